@@ -1,6 +1,6 @@
 from .engine.app import App as App
 from .engine.records import Reply as Reply
-from .engine.simulate import simulate as simulate
+from .engine.replay.simulate import simulate as simulate
 from .errors import Busy as Busy
 from .errors import DefinitionError as DefinitionError
 from .errors import InputError as InputError
@@ -50,11 +50,11 @@ from .flow.steps import confirm as confirm
 from .flow.steps import finish as finish
 from .flow.steps import handoff as handoff
 from .flow.steps import reply as reply
-from .runtime.activities import read as read
-from .runtime.activities import save as save
 from .runtime.client import Client as Client
 from .runtime.client import connect as connect
-from .runtime.plugin import OnlyifPlugin as OnlyifPlugin
-from .runtime.worker import run_worker as run_worker
+from .runtime.worker.activities import read as read
+from .runtime.worker.activities import save as save
+from .runtime.worker.plugin import OnlyifPlugin as OnlyifPlugin
+from .runtime.worker.running import run_worker as run_worker
 from .settings import Settings as Settings
 from .web.tokens import customer_token as customer_token

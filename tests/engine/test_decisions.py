@@ -30,7 +30,7 @@ from onlyif import (
     remember,
     simulate,
 )
-from onlyif.engine.turn import World
+from onlyif.engine.turn import Deployment
 from onlyif.flow.calls import Attempt, Result, Usage
 from onlyif.testing import photo
 from rules.returns import Order
@@ -80,7 +80,7 @@ def release(chat, flow):
     app = App(flow)
     app.flows[chat.scene.flow] = flow
     object.__setattr__(flow, "family", {chat.scene.flow: flow, flow.name: flow})
-    chat.world = World(app)
+    chat.world = Deployment(app)
 
 
 @conversation(wording=WORDING)

@@ -11,7 +11,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
 from onlyif import NotFound, Settings, Unavailable
-from onlyif.runtime import binary
+from onlyif.runtime.server import binary
 from onlyif.store import Store
 
 ROOT = Path(__file__).parents[2]

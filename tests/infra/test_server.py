@@ -13,8 +13,9 @@ import psutil
 import pytest
 
 from onlyif.errors import InputError, Unavailable
-from onlyif.runtime import binary, connection, server
+from onlyif.runtime import connection, server
 from onlyif.runtime.connection import connect_temporal
+from onlyif.runtime.server import binary
 
 
 async def kill(pid):

@@ -29,7 +29,7 @@ from onlyif import (
     lookup,
     reply,
 )
-from onlyif.runtime.sending import deliver
+from onlyif.runtime.client.sending import deliver
 from onlyif.testing import photo_file
 
 

@@ -78,12 +78,12 @@ def start(
     """Start a job, and wait until it ends or pauses."""
     import asyncio
 
-    from onlyif.runtime.sending import new_job_id
+    from onlyif.runtime.client.sending import new_job_id
 
     values, job = fields(sets), new_job_id(flow) if id is None else id
 
     async def show_stages(client: "Client") -> None:
-        from onlyif.runtime.progress import stages
+        from onlyif.runtime.client.progress import stages
 
         async for stage in stages(client.temporal, job.strip()):
             note(f"{job}: {stage}")

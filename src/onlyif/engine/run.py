@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from onlyif import limits
 from onlyif.engine.merge import Merge
 from onlyif.engine.records import Branch, Performed, Request
-from onlyif.engine.stepping import Halt, Stepper
+from onlyif.engine.replay.stepper import Halt, Stepper
 from onlyif.engine.values import load
 from onlyif.errors import DefinitionError
 from onlyif.flow import context

@@ -12,7 +12,7 @@ from babel import Locale, UnknownLocaleError, dates, lists, numbers
 
 from onlyif.engine.prompts import ANSWER, PHRASE, AnswerInput, Mood, PhraseInput
 from onlyif.engine.records import Line
-from onlyif.engine.stepping import OverLimit
+from onlyif.engine.replay.stepper import OverLimit
 from onlyif.engine.values import fold
 from onlyif.errors import DefinitionError
 from onlyif.flow.calls import digest

@@ -14,10 +14,10 @@ from onlyif.engine.patterns import Reader, Reading
 from onlyif.engine.prompts import Mood
 from onlyif.engine.reading import read
 from onlyif.engine.records import Conversation, Message, Question, StepView
+from onlyif.engine.replay.stepper import OverLimit, Stepper
 from onlyif.engine.requests import Requests
 from onlyif.engine.run import Diverged, FlowRun, GiveWay, Unconfirmed
 from onlyif.engine.serving import Serving
-from onlyif.engine.stepping import OverLimit, Stepper
 from onlyif.errors import InputError
 from onlyif.flow.calls import Call, CallFailed, Result, digest
 from onlyif.flow.flows import Flow
@@ -25,7 +25,7 @@ from onlyif.flow.steps import Step
 
 
 @dataclass(frozen=True)
-class World:
+class Deployment:
     """What a release or a worker can change. It acts only through decisions, which are recorded."""
 
     app: App
@@ -36,7 +36,7 @@ class World:
 
 @dataclass
 class Turn:
-    world: World
+    world: Deployment
     entry: Flow
     conversation: Conversation
     message: Message

@@ -9,13 +9,13 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.converter import DataConverter
 
-from onlyif.engine.decide import Json, applied
 from onlyif.engine.records import Message, Reply, Status
+from onlyif.engine.replay.decide import Json, applied
 from onlyif.flow.calls import Result
 from onlyif.ledger.records import Entry, Turn
 from onlyif.runtime import names
-from onlyif.runtime.progress import retry_scheduled
-from onlyif.runtime.workflow import attempts_of, failed_result
+from onlyif.runtime.client.progress import retry_scheduled
+from onlyif.runtime.worker.workflow import attempts_of, failed_result
 
 
 def _time(event: HistoryEvent) -> datetime:

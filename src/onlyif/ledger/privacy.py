@@ -16,7 +16,7 @@ from onlyif.ledger.history import DEADLINE, asking, read, unknown
 from onlyif.ledger.rows import matching
 from onlyif.runtime import names
 from onlyif.runtime.client import Client
-from onlyif.runtime.workflow import HEARTBEAT_TIMEOUT
+from onlyif.runtime.worker.workflow import HEARTBEAT_TIMEOUT
 from onlyif.telemetry import allowed, pseudonym
 
 T = TypeVar("T")

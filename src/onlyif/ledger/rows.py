@@ -15,7 +15,7 @@ from onlyif.ledger.history import DEADLINE, asking, read
 from onlyif.ledger.records import Ledger
 from onlyif.runtime import names
 from onlyif.runtime.client import Client
-from onlyif.runtime.progress import retry_scheduled
+from onlyif.runtime.client.progress import retry_scheduled
 
 READS_AT_ONCE = 16
 # Failed runs are refused first messages. Temporal orders open runs by start, and closed ones by end.

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from onlyif.engine.app import App, describe
-from onlyif.engine.simulate import simulate
+from onlyif.engine.replay.simulate import simulate
 from onlyif.engine.values import accept, fold
 from onlyif.errors import InputError
 from onlyif.flow.calls import Call, PromptArgs, Result, jsonable

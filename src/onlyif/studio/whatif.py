@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from onlyif.analysis import require_sound
 from onlyif.engine.app import App
-from onlyif.engine.decide import Json, Scene, decide, take_turn
 from onlyif.engine.records import Message
-from onlyif.engine.turn import World
+from onlyif.engine.replay.decide import Json, TurnInput, decide, take_turn
+from onlyif.engine.turn import Deployment
 from onlyif.flow.calls import Call, dump
 from onlyif.ledger import Ledger, Turn, ledgers
 from onlyif.runtime.client import Client
@@ -99,7 +99,7 @@ async def judge(app: App, ledger: Ledger) -> list[tuple[int, Finding]]:
         start = carried if carried.get("turns") == turn.before.get("turns") else turn.before
         # Recorded prompts were given the replies as they were really worded.
         start = start | {"spent": 0, "recent": turn.before.get("recent", [])}
-        scene, carried = Scene(ledger.flow, ledger.id, ledger.origin, start), {}
+        scene, carried = TurnInput(ledger.flow, ledger.id, ledger.origin, start), {}
         step = turn.reply.step
         name = recording.name_now(step.name) if step.kind == "ask" else step.name
         was = _outcome(step.kind, name, turn.reply.effects)
@@ -134,11 +134,11 @@ def as_sent_now(message: Message, recording: Recording) -> Message:
     )
 
 
-async def _replay(recording: Recording, scene: Scene, turn: Turn) -> str:
-    world = World(recording.app, has_model=not turn.no_model)
+async def _replay(recording: Recording, scene: TurnInput, turn: Turn) -> str:
+    world = Deployment(recording.app, has_model=not turn.no_model)
     recording.holds(*recorded_in(turn, recording.app))
 
-    async def record(scene: Scene) -> Json:
+    async def record(scene: TurnInput) -> Json:
         # A message that came after an effect had started could not stop it.
         number = scene.conversation.get("turns", 0) + 1
         done = sum(call.kind == "effect" and call.turn == number for call in turn.calls)

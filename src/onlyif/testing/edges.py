@@ -19,7 +19,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 class Coverage:
     def __init__(self, config: pytest.Config) -> None:
-        from onlyif.engine.decide import watchers
+        from onlyif.engine.replay.decide import watchers
 
         self.config = config
         # The flow, then a branch: its function, condition and verdict.

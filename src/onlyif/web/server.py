@@ -13,7 +13,7 @@ from temporalio.service import RPCError
 from onlyif.engine.app import App
 from onlyif.errors import InputError
 from onlyif.runtime.client import Client, connect
-from onlyif.runtime.worker import settle
+from onlyif.runtime.worker.running import settle
 from onlyif.settings import NO_MODEL, Settings
 from onlyif.web.app import create_app, log
 from onlyif.web.tokens import operator_token

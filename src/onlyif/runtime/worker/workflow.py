@@ -16,8 +16,8 @@ from temporalio import exceptions, workflow
 from temporalio.common import RawValue, RetryPolicy
 
 from onlyif import limits
-from onlyif.engine.decide import Json, Scene, decide, take_turn
-from onlyif.engine.turn import World
+from onlyif.engine.replay.decide import Json, TurnInput, decide, take_turn
+from onlyif.engine.turn import Deployment
 from onlyif.errors import DefinitionError
 from onlyif.flow.calls import Attempt, Call, Result, digest, dump
 from onlyif.runtime import names
@@ -27,17 +27,17 @@ HEARTBEAT_TIMEOUT = timedelta(seconds=6)
 
 
 @dataclass(frozen=True)
-class Host:
+class WorkerSetup:
     """What a worker lends to its workflows."""
 
-    world: World
+    world: Deployment
     turns_per_run: int
     # By prompt: the task queue that limits the rate of its model.
     queues: dict[str, str]
 
 
-def _host() -> Host:
-    host: Host = workflow.extern_functions()["onlyif"]()
+def _host() -> WorkerSetup:
+    host: WorkerSetup = workflow.extern_functions()["onlyif"]()
     return host
 
 
@@ -53,7 +53,7 @@ class FlowWorkflow:
         if carried.get("format", 1) > names.FORMAT:
             raise LookupError(f"This run is in format {carried['format']}. Upgrade onlyif on this worker.")
         self.number: int = carried["run"]
-        self.scene = Scene(
+        self.scene = TurnInput(
             info.workflow_type, info.workflow_id, info.first_execution_run_id, carried.get("conversation", {})
         )
         self.remind_at: float | None = carried.get("remind_at")
@@ -156,7 +156,7 @@ class FlowWorkflow:
         if decision.get("ends") and not (reply["step"]["kind"] == "rejected" and self.inbox):
             self.outcome = reply | {"effects": []}
 
-    async def _record(self, scene: Scene) -> Json:
+    async def _record(self, scene: TurnInput) -> Json:
         host = _host()
         decision = decide(host.world, scene)
         for call in decision.calls:

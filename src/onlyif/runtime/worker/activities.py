@@ -22,7 +22,7 @@ from onlyif.flow.calls import PromptArgs, Result, dump, size_of
 from onlyif.flow.prompt import AnyPrompt
 from onlyif.flow.state import Artifact, Attachment
 from onlyif.runtime import names
-from onlyif.runtime.workflow import attempts_of
+from onlyif.runtime.worker.workflow import attempts_of
 from onlyif.settings import NO_MODEL, Settings
 from onlyif.store import Store
 

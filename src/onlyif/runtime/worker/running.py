@@ -15,8 +15,8 @@ from temporalio.worker import Worker
 from onlyif.engine.app import App
 from onlyif.errors import OnlyifError
 from onlyif.runtime.connection import connect_temporal
-from onlyif.runtime.plugin import OnlyifPlugin
 from onlyif.runtime.pollers import identity
+from onlyif.runtime.worker.plugin import OnlyifPlugin
 from onlyif.settings import NO_MODEL, Settings
 
 

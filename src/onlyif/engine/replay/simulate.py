@@ -11,9 +11,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from onlyif.engine.app import App
-from onlyif.engine.decide import Json, Scene, decide, take_turn
 from onlyif.engine.records import Conversation, Decision, Message, Reply, Request
-from onlyif.engine.turn import World
+from onlyif.engine.replay.decide import Json, TurnInput, decide, take_turn
+from onlyif.engine.turn import Deployment
 from onlyif.errors import DefinitionError, faults_of
 from onlyif.flow.actions import result_of
 from onlyif.flow.calls import Call, Result, dump, jsonable
@@ -28,8 +28,8 @@ class Simulation:
 
     def __init__(
         self,
-        world: World,
-        scene: Scene,
+        world: Deployment,
+        scene: TurnInput,
         fakes: Mapping[str, Any],
         otherwise: Callable[[Call], Awaitable[Result]] | None,
         at: datetime,
@@ -68,7 +68,7 @@ class Simulation:
             replies |= {message["id"]: Reply.model_validate(decision["reply"]) for message in read}
         return [replies[message.id] for message in messages]
 
-    async def _record(self, scene: Scene) -> Json:
+    async def _record(self, scene: TurnInput) -> Json:
         self.decisions.append(decide(self.world, scene))
         return dump(self.decisions[-1])
 
@@ -128,5 +128,7 @@ def simulate(
         start.request = Request(flow=flow.name, state=jsonable(dict(state)))
         start.request.wanted = not all(flow.fields[name].trusted for name in state)
         start.kept = {name: value for name, value in start.request.state.items() if flow.fields[name].trusted}
-    world = World(app, has_model=bool(set(fakes) & set(app.prompts)) if model is None else model)
-    return Simulation(world, Scene(flow.name, id, "", dump(start)), fakes, otherwise, at or datetime.now(UTC))
+    world = Deployment(app, has_model=bool(set(fakes) & set(app.prompts)) if model is None else model)
+    return Simulation(
+        world, TurnInput(flow.name, id, "", dump(start)), fakes, otherwise, at or datetime.now(UTC)
+    )

@@ -10,8 +10,8 @@ from onlyif import limits
 from onlyif.engine.app import describe
 from onlyif.engine.given import Rejected
 from onlyif.engine.records import Branch, Conversation, Decision, Message, Reply, Status, StepView
-from onlyif.engine.stepping import UNANSWERED, Stepper, step
-from onlyif.engine.turn import Turn, World
+from onlyif.engine.replay.stepper import UNANSWERED, Stepper, step
+from onlyif.engine.turn import Deployment, Turn
 from onlyif.engine.values import load
 from onlyif.errors import DefinitionError, InputError
 from onlyif.flow import context
@@ -26,7 +26,7 @@ watchers: list[Callable[[str, list[Branch]], None]] = []
 
 
 @dataclass
-class Scene:
+class TurnInput:
     """All that a decision depends on, apart from the code. It is JSON, as history recorded it."""
 
     flow: str
@@ -43,9 +43,9 @@ class Scene:
 
 
 async def take_turn(
-    scene: Scene,
+    scene: TurnInput,
     inbox: deque[Json],
-    record: Callable[[Scene], Awaitable[Json]],
+    record: Callable[[TurnInput], Awaitable[Json]],
     execute: Callable[[Json], Awaitable[Json]],
 ) -> tuple[list[Json], Json]:
     """Answer the inbox's first message, and any that it gives way to. Returns them, and the last decision.
@@ -89,7 +89,7 @@ def applied(conversation: Json, decision: Json) -> Json:
     }
 
 
-def decide(world: World, scene: Scene) -> Decision:
+def decide(world: Deployment, scene: TurnInput) -> Decision:
     """The next calls, or the end of the turn. An exception becomes a decision too."""
     try:
         return _decide(world, scene)
@@ -114,7 +114,7 @@ def decide(world: World, scene: Scene) -> Decision:
         )
 
 
-def _decide(world: World, scene: Scene) -> Decision:
+def _decide(world: Deployment, scene: TurnInput) -> Decision:
     conversation = Conversation.model_validate(scene.conversation)
     message = Message.model_validate(scene.message)
     number = conversation.turns + 1
@@ -151,7 +151,7 @@ def _decide(world: World, scene: Scene) -> Decision:
     return _conclude(turn, scene)
 
 
-def _conclude(turn: Turn, scene: Scene) -> Decision:
+def _conclude(turn: Turn, scene: TurnInput) -> Decision:
     conversation, request = turn.conversation, turn.requests.current
     turn.requests.keep()
     path = [branch for _, branches in turn.serving.paths for branch in branches]

@@ -18,10 +18,10 @@ from onlyif.engine.records import Message, Reply
 from onlyif.errors import InputError, Unavailable
 from onlyif.flow.state import Attachment
 from onlyif.runtime import names, observe, server
+from onlyif.runtime.client.sending import compose, deliver, new_job_id
 from onlyif.runtime.connection import connect_temporal, full_disk, uses_cluster
 from onlyif.runtime.keys import guarded
 from onlyif.runtime.pollers import TEMPORARY, WITHOUT_MODEL, live_workers
-from onlyif.runtime.sending import compose, deliver, new_job_id
 from onlyif.settings import Settings
 from onlyif.store import Store
 
@@ -237,8 +237,8 @@ class Client:
 
     def start_worker(self, *, temporary: bool = False) -> None:
         """Run a worker in this process until `stop_worker` or `close`."""
-        from onlyif.runtime.plugin import OnlyifPlugin
-        from onlyif.runtime.worker import build_worker
+        from onlyif.runtime.worker.plugin import OnlyifPlugin
+        from onlyif.runtime.worker.running import build_worker
 
         if self._worker is None:
             worker = build_worker(self.temporal, OnlyifPlugin(self._app, self.settings), temporary=temporary)

@@ -16,14 +16,14 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from onlyif.analysis import require_sound
 from onlyif.engine.app import App
-from onlyif.engine.turn import World
+from onlyif.engine.turn import Deployment
 from onlyif.flow import context
 from onlyif.flow.calls import CallFailed
 from onlyif.model.check import check_prompt
 from onlyif.runtime import codec, observe
-from onlyif.runtime.activities import HEARTBEAT_SECONDS, Activities
 from onlyif.runtime.keys import KeyGuard
-from onlyif.runtime.workflow import ClaimWorkflow, FlowWorkflow, Host, perform_outside
+from onlyif.runtime.worker.activities import HEARTBEAT_SECONDS, Activities
+from onlyif.runtime.worker.workflow import ClaimWorkflow, FlowWorkflow, WorkerSetup, perform_outside
 from onlyif.settings import Settings
 
 context.outside = perform_outside
@@ -44,7 +44,7 @@ class _Phrases(LRUCache[str, str]):
 
 
 class _Lend(Interceptor):
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: WorkerSetup) -> None:
         self.host = host
 
     def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
@@ -77,13 +77,13 @@ class OnlyifPlugin(SimplePlugin):
         self._activities = Activities(app, settings)
         self._rates = {f"{settings.task_queue}:{model}": rate for model, rate in settings.model_rates.items()}
         queues = {p.name: f"{settings.task_queue}:{p.model or settings.model}" for p in app.prompts.values()}
-        world = World(
+        world = Deployment(
             app,
             settings.has_model,
             settings.spending_limit,
             _Phrases(10_000) if settings.phrase_cache else None,
         )
-        host = Host(
+        host = WorkerSetup(
             world, settings.turns_per_run, {name: q for name, q in queues.items() if q in self._rates}
         )
         super().__init__(

@@ -19,7 +19,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, UpdateNa
 from temporalio.service import ConnectConfig, RPCError, ServiceClient
 
 from onlyif.errors import Unavailable
-from onlyif.runtime import binary
+from onlyif.runtime.server import binary
 from onlyif.settings import Settings
 from onlyif.store.places import make_folder, on_disk, write_file
 
