@@ -23,6 +23,8 @@ DECISION_BYTES = 1_500_000
 CALLS_AT_ONCE = 20
 DECISIONS = 200
 OUTPUT_TOKENS = 64_000
+# The most seconds that ONLYIF_ENGINE_TIMEOUT can give an attempt.
+ENGINE_TIMEOUT = 900
 
 
 def within(item: str, size: int, limit: int, unit: str, advice: str) -> None:

@@ -5,11 +5,13 @@ import os
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from onlyif import limits
 from onlyif.errors import InputError, faults_of
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
+DEFAULT_ENGINE_MODEL = "claude-haiku-5-5"
 NO_MODEL = (
     "No model is configured, so messages are read by pattern and replies use fixed wording. "
     "Set ANTHROPIC_API_KEY to use Claude."
@@ -34,6 +36,10 @@ class Settings(BaseModel):
 
     # The model
     model: str = DEFAULT_MODEL
+    # For the engine's own prompts. It follows `model` if only that is set.
+    engine_model: str = DEFAULT_ENGINE_MODEL
+    # Seconds for an attempt at any of the engine's prompts, in place of each one's own.
+    engine_timeout: float | None = Field(default=None, gt=0, le=limits.ENGINE_TIMEOUT)
     api_key: str | None = Field(default_factory=lambda: os.getenv("ANTHROPIC_API_KEY"), repr=False)
     base_url: str | None = Field(default_factory=lambda: os.getenv("ANTHROPIC_BASE_URL"))
 
@@ -55,6 +61,11 @@ class Settings(BaseModel):
     ui_url: str | None = None
     # Seconds that a stopping worker gives its calls to finish.
     shutdown_grace: float = Field(default=90, ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_model_for_all(cls, given: Any) -> Any:
+        return {"engine_model": given["model"], **given} if "model" in given else given
 
     @field_validator("prices", "model_rates", mode="before")
     @classmethod

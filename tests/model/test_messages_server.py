@@ -5,7 +5,7 @@ import json
 import anthropic
 import pytest
 
-from onlyif.testing.messages import MessagesServer, Refusal, Stall, ToolUse, extracted
+from onlyif.testing import MessagesServer, Refusal, Stall, ToolUse, extracted
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """A prompt: one model call, with one template, typed input and output, and its own budgets."""
 
+import copy
 import hashlib
 import sys
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +16,7 @@ from onlyif import limits
 from onlyif.errors import DefinitionError, faults_of
 from onlyif.flow import context
 from onlyif.flow.calls import Call, CallFailed, Outcome, PromptArgs, Repair, Result, dump, jsonable
+from onlyif.settings import Settings
 
 In = TypeVar("In", bound=BaseModel)
 Out = TypeVar("Out", bound=BaseModel)
@@ -49,6 +52,7 @@ class Prompt(Generic[In, Out]):
 
     `attempts` bounds Temporal's retries of a call that failed, each limited to `timeout` seconds.
     `repairs` bounds new calls after a reply that arrived but is invalid. Neither uses up the other.
+    `engine` marks the engine's own prompts, whose model, timeout and template an application can set.
     """
 
     def __init__(
@@ -64,12 +68,13 @@ class Prompt(Generic[In, Out]):
         timeout: float = 60,
         attempts: int = 3,
         repairs: int = 1,
+        engine: bool = False,
     ) -> None:
         if attempts < 1 or repairs < 0 or timeout <= 0 or max_tokens < 1:
             raise DefinitionError(f"The prompt {name} needs a positive timeout, attempts and max_tokens.")
         self.name, self.input, self.output = name, input, output
         self.model, self.effort, self.max_tokens = model, effort, max_tokens
-        self.timeout, self.attempts, self.repairs = timeout, attempts, repairs
+        self.timeout, self.attempts, self.repairs, self.engine = timeout, attempts, repairs, engine
         self._template = template or f"prompts/{name}.md"
         self._declared_in = Path(sys._getframe(1).f_code.co_filename)
 
@@ -85,6 +90,16 @@ class Prompt(Generic[In, Out]):
     def version(self) -> str:
         return version_of(self.source)
 
+    def model_under(self, settings: Settings) -> str:
+        return self.model or (settings.engine_model if self.engine else settings.model)
+
+    def timeout_under(self, settings: Settings, args: PromptArgs) -> float:
+        return self._stretched(settings.engine_timeout if self.engine else None, args)
+
+    def _stretched(self, timeout: float | None, args: PromptArgs) -> float:
+        """A reply that may be four times as long gets four times as long to arrive."""
+        return (timeout or self.timeout) * max(1, (args.max_tokens or 0) / self.max_tokens)
+
     def call(self, args: PromptArgs) -> Call:
         number = args.repair.number if args.repair else args.refinement
         summary = f"repair {number}" if number else ""
@@ -94,7 +109,8 @@ class Prompt(Generic[In, Out]):
             kind="prompt",
             name=self.name,
             args=dump(args),
-            timeout=self.timeout,
+            # The worker that takes the call enforces ONLYIF_ENGINE_TIMEOUT, so leave room for any value.
+            timeout=self._stretched(limits.ENGINE_TIMEOUT if self.engine else None, args),
             attempts=self.attempts,
             summary=summary,
         )
@@ -132,6 +148,28 @@ class Prompt(Generic[In, Out]):
             return await self(input)
         except CallFailed as error:
             return Failed(error.result.outcome, str(error))
+
+
+def with_own_templates(
+    prompts: dict[str, "AnyPrompt"], flows: Iterable[Callable[..., Any]]
+) -> dict[str, "AnyPrompt"]:
+    """The prompts, with each of the engine's reading `prompts/NAME.md` if the application has that file."""
+    # From a flow's own folder up to the one that its package is imported from, and no further.
+    folders = [
+        folder
+        for fn in flows
+        for folder in Path(fn.__code__.co_filename).resolve().parents[: fn.__module__.count(".") + 1]
+    ]
+    taken = {Path(prompt._template).name for prompt in prompts.values() if not prompt.engine}
+    replaced = {}
+    for name, prompt in prompts.items():
+        files = (folder / "prompts" / f"{name}.md" for folder in folders)
+        if prompt.engine and f"{name}.md" not in taken and (file := next(filter(Path.is_file, files), None)):
+            replaced[name] = own = copy.copy(prompt)
+            own.path = file
+            for cached in ("source", "version"):
+                vars(own).pop(cached, None)
+    return prompts | replaced
 
 
 def read_text(path: Path) -> str:

@@ -23,7 +23,7 @@ from onlyif.model.failures import Failure
 from onlyif.model.images import image_block, photos_in
 from onlyif.model.output import read_reply, schema_of, storable
 from onlyif.model.prices import cost_of, provider_id
-from onlyif.model.template import render
+from onlyif.model.template import render_blocks
 from onlyif.settings import Settings
 
 Read = Callable[[Attachment], Awaitable[bytes]]
@@ -127,7 +127,7 @@ class Model:
     ) -> Tried:
         """Whatever goes wrong is in the result. `source` and `model` stand in for the prompt's own."""
         started = time.monotonic()
-        model = model or prompt.model or self.settings.model
+        model = model or prompt.model_under(self.settings)
         version, failure = None, None
         try:
             with _failing_as(failures.BAD_TEMPLATE):
@@ -177,8 +177,9 @@ class Model:
     ) -> _Message:
         with _failing_as(failures.BAD_SCHEMA):
             config = _output_config(prompt)
+        timeout = prompt.timeout_under(self.settings, args)
         try:
-            async with asyncio.timeout(prompt.timeout):
+            async with asyncio.timeout(timeout):
                 messages = await _messages(prompt, args, source, read)
                 response = await self.client.messages.with_raw_response.create(
                     model=provider_id(self.settings, model),
@@ -187,7 +188,7 @@ class Model:
                     output_config=config,
                     extra_headers={"x-onlyif-prompt": quote(prompt.name)},
                     # The SDK refuses a high token limit unless it is given a timeout.
-                    timeout=httpx2.Timeout(None, connect=min(5, prompt.timeout / 2)),
+                    timeout=httpx2.Timeout(None, connect=min(5, timeout / 2)),
                 )
                 body = await response.http_response.aread()
         except _Failed:
@@ -204,8 +205,11 @@ async def _messages(prompt: AnyPrompt, args: PromptArgs, source: str, read: Read
     with _failing_as(failures.BAD_INPUT):
         input = prompt.input.model_validate(args.input, by_name=True, strict=False)
     with _failing_as(failures.BAD_TEMPLATE):
-        text = storable(render(source, input))
-    content: list[dict[str, Any]] = []
+        *fixed, text = map(storable, render_blocks(source, input))
+    # Photos follow the fixed part, since only a prefix is cached.
+    content: list[dict[str, Any]] = [
+        {"type": "text", "text": block, "cache_control": {"type": "ephemeral"}} for block in fixed
+    ]
     for photo in dict.fromkeys(photos_in(input)):
         with _failing_as(failures.NO_IMAGE):
             if read is None:
@@ -213,7 +217,9 @@ async def _messages(prompt: AnyPrompt, args: PromptArgs, source: str, read: Read
             data = await read(photo)
         with _failing_as(failures.BAD_IMAGE):
             content.append(await asyncio.to_thread(image_block, data))
-    messages = [{"role": "user", "content": [*content, {"type": "text", "text": text}]}]
+    if text.strip() or not content:
+        content.append({"type": "text", "text": text})
+    messages = [{"role": "user", "content": content}]
     if args.repair:
         faults = "".join(f"- {fault}\n" for fault in args.repair.faults)
         messages += [

@@ -9,7 +9,7 @@ from pydantic import BaseModel, PydanticUserError
 
 from onlyif.errors import DefinitionError
 from onlyif.flow.prompt import AnyPrompt
-from onlyif.model.template import JINJA, offers
+from onlyif.model.template import CACHE_BREAKS, JINJA, offers
 
 OPTIONAL_FIELDS = 24
 UNION_FIELDS = 16
@@ -41,6 +41,8 @@ def _check_template(tree: nodes.Template, input: type[BaseModel]) -> None:
             if use.name not in known:
                 raise TemplateSyntaxError(f"there is no {kind.__name__.lower()} {use.name!r}.", use.lineno)
     names = list(tree.find_all(nodes.Name))
+    for extra in [name for name in names if name.name == "cache_break"][CACHE_BREAKS:]:
+        raise TemplateSyntaxError(f"it has over {CACHE_BREAKS} cache breaks. Take one out.", extra.lineno)
     looped = {id(loop.target) for loop in tree.find_all(nodes.For)}
     assigned = {name.name for name in names if name.ctx != "load" and id(name) not in looped}
     # Jinja counts a name as undeclared when it is set only inside an `if`.

@@ -1,6 +1,7 @@
 """A prompt's template: sandboxed Jinja, rendered from the typed input."""
 
 import json
+import secrets
 from enum import Enum
 from functools import lru_cache
 from pathlib import PurePath
@@ -15,6 +16,9 @@ from onlyif.flow.calls import jsonable
 
 # About a million tokens, which no model's window exceeds.
 RENDERED_CHARS = 4_000_000
+# What `{{ cache_break }}` renders as. No value in a template can know it.
+_BREAK = f"<{secrets.token_hex(16)}>"
+CACHE_BREAKS = 3
 _PYDANTIC = frozenset(dir(BaseModel)) - {"model_dump", "model_dump_json"}
 
 
@@ -44,6 +48,7 @@ def _shown(value: Any) -> Any:
 
 JINJA = _Sandbox(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_shown)
 JINJA.filters["tojson"] = tojson
+JINJA.globals["cache_break"] = _BREAK
 
 
 @lru_cache(maxsize=256)
@@ -53,6 +58,23 @@ def _compiled(source: str, model: type[BaseModel]) -> tuple[Template, list[str]]
 
 
 def render(source: str, input: BaseModel) -> str:
+    return "".join(render_blocks(source, input))
+
+
+def render_blocks(source: str, input: BaseModel) -> list[str]:
+    """The text, cut at each `{{ cache_break }}`. Every block but the last is to be cached."""
+    *fixed, rest = _text(source, input).replace(f"{_BREAK}\n", _BREAK).split(_BREAK)
+    blocks = [""]
+    for part in fixed:
+        blocks[-1] += part
+        # The API refuses a blank block.
+        if part.strip() and len(blocks) <= CACHE_BREAKS:
+            blocks.append("")
+    blocks[-1] += rest
+    return blocks
+
+
+def _text(source: str, input: BaseModel) -> str:
     template, names = _compiled(source, type(input))
     parts, size = [], 0
     for part in template.generate({name: getattr(input, name) for name in names}):

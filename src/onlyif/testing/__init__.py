@@ -12,8 +12,8 @@ from onlyif.testing.messages import (
     Stop,
     ToolUse,
     Truncated,
-    extracted,
 )
+from onlyif.testing.readings import extracted
 
 __all__ = [
     "Clock",

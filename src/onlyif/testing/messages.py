@@ -5,14 +5,15 @@ import inspect
 import json
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import unquote
 
-from pydantic_core import to_jsonable_python
+from onlyif.testing.billing import PromptCache, texts, tokens
+from onlyif.testing.readings import as_text, completed, unscripted
 
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -85,70 +86,22 @@ class Request:
     body: dict[str, Any]
     headers: dict[str, str]
     path: str
-    # What it was billed: nothing for an error, or until it is answered.
+    # What it was billed: nothing for an error, or until it is answered. The input includes the cache's part.
     input_tokens: int = 0
     output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
 
     @property
     def text(self) -> str:
         """All the text that was sent: the system prompt, every message, and tool results."""
-        return "\n".join(_texts([self.body.get("system"), self.body.get("messages")]))
-
-
-def _texts(part: Any) -> Iterator[str]:
-    if isinstance(part, str):
-        yield part
-    elif isinstance(part, dict):
-        yield from _texts(part.get("text", part.get("content")))
-    elif isinstance(part, list):
-        for item in part:
-            yield from _texts(item)
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, default=to_jsonable_python)
-
-
-def _tokens(text: str) -> int:
-    return (len(text) + 3) // 4
-
-
-def extracted(
-    kind: str = "answer",
-    confirm: str = "none",
-    requests: Mapping[str, Mapping[str, Any]] | Iterable[str] = (),
-    language: str = "en",
-    mood: str = "neutral",
-    **fields: Any,
-) -> dict[str, Any]:
-    """A reply for the `extract` prompt: `extracted(order_id="4522")`."""
-
-    def changes(values: Mapping[str, Any]) -> list[dict[str, str]]:
-        return [
-            {"field": name, "value": _as_text(to_jsonable_python(value))} for name, value in values.items()
-        ]
-
-    if not isinstance(requests, Mapping):
-        requests = {name: {} for name in ([requests] if isinstance(requests, str) else requests)}
-    return {
-        "changes": changes(fields),
-        "kind": kind,
-        "confirm": confirm,
-        "requests": [{"flow": name, "changes": changes(values)} for name, values in requests.items()],
-        "language": language,
-        "mood": mood,
-    }
+        return "\n".join(texts([self.body.get("system"), self.body.get("messages")]))
 
 
 def _unscripted(request: Request) -> Any:
-    if request.prompt == "extract":
-        return {}
-    if request.prompt == "phrase":
-        # The last opening tag, since the instructions above it may name the tag too.
-        return {"text": request.text.rpartition("<wording>")[2].partition("</wording>")[0].strip()}
-    return Error(
-        400, message=f"No reply is scripted for {request.prompt}. Call script({request.prompt!r}, ...)."
-    )
+    reply, name = unscripted(request.prompt, request.text), request.prompt
+    missing = Error(400, message=f"No reply is scripted for {name}. Call script({name!r}, ...).")
+    return missing if reply is None else reply
 
 
 class MessagesServer:
@@ -161,6 +114,7 @@ class MessagesServer:
         self.latency = latency
         self.requests: list[Request] = []
         self._scripts: dict[str, deque[Any]] = {}
+        self.cache = PromptCache()
 
     def script(self, prompt: str, *replies: Any) -> None:
         """Replace the prompt's replies. They are given in order, and the last one repeats.
@@ -181,7 +135,7 @@ class MessagesServer:
         return sum(request.output_tokens for request in self.requests)
 
     def reset(self) -> None:
-        self.latency, self.requests, self._scripts = 0, [], {}
+        self.latency, self.requests, self._scripts, self.cache = 0, [], {}, PromptCache()
 
     def __enter__(self) -> Self:
         ready: Future[None] = Future()
@@ -244,8 +198,11 @@ class MessagesServer:
                 return _response(200, "<html><body>Sign in to continue</body></html>", "text/html", {})
             case Error():
                 return _error(reply)
-            case dict() if request.prompt == "extract":
-                reply = extracted(kind="other") | reply
+            case dict():
+                reply = completed(request.prompt, reply)
+        request.input_tokens, request.cache_read_tokens, request.cache_write_tokens = self.cache.bill(
+            request.body
+        )
         return _message(request, reply)
 
 
@@ -253,14 +210,13 @@ def _message(request: Request, reply: Any) -> bytes:
     name = f"{id(request):x}"
     if isinstance(reply, ToolUse):
         reason: str | None = "tool_use"
-        text = _as_text(reply.input)
+        text = as_text(reply.input)
         content = [{"type": "tool_use", "id": f"toolu_{name}", "name": reply.name, "input": reply.input}]
     else:
         stop = reply if isinstance(reply, Stop) else Stop("end_turn", reply)
-        reason, text = stop.reason, _as_text(stop.text)
+        reason, text = stop.reason, as_text(stop.text)
         content = [{"type": "text", "text": text}] if text else []
-    schemas = [_as_text(request.body[key]) for key in ("tools", "output_config") if key in request.body]
-    request.input_tokens, request.output_tokens = _tokens("".join([request.text, *schemas])), _tokens(text)
+    request.output_tokens = tokens(text)
     message = {
         "id": f"msg_{name}",
         "type": "message",
@@ -269,9 +225,14 @@ def _message(request: Request, reply: Any) -> bytes:
         "content": content,
         "stop_reason": reason,
         "stop_sequence": None,
-        "usage": {"input_tokens": request.input_tokens, "output_tokens": request.output_tokens},
+        "usage": {
+            "input_tokens": request.input_tokens - request.cache_read_tokens - request.cache_write_tokens,
+            "cache_read_input_tokens": request.cache_read_tokens,
+            "cache_creation_input_tokens": request.cache_write_tokens,
+            "output_tokens": request.output_tokens,
+        },
     }
-    return _response(200, _as_text(message), "application/json", {})
+    return _response(200, as_text(message), "application/json", {})
 
 
 def _error(error: Error) -> bytes:
