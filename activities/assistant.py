@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field, StringConstraints
 
 from onlyif import Prompt
-from rules.assistant import SUMMARY_CHARS, Fact, Intent, Plan, Revision
+from rules.assistant import SUMMARY_CHARS, Change, Fact, Intent, Plan, Revision
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -25,17 +25,17 @@ class Informed(Said):
 class Briefed(Said):
     # The summary, or the facts themselves while there is none.
     about_user: str | list[Fact]
-    saved: bool
+    change: Change
 
 
 class Planned(Informed):
     steps: list[str]
-    saved: bool
+    change: Change
 
 
 class Statements(BaseModel):
     stated: list[str]
-    withdrawn: list[str] = Field(description="What the user says is no longer true, or asks you to forget")
+    withdrawn: list[str] = Field(description="What the user asks you to forget")
 
 
 class Known(BaseModel):
@@ -57,7 +57,7 @@ class Answer(BaseModel):
 intent_simple = Prompt("intent_simple", Said, Intent, effort="low")
 intent_complex = Prompt("intent_complex", Said, Intent, effort="medium")
 # The reply goes out without these, so the user does not wait long on them.
-extract_facts = Prompt("extract_facts", Said, Statements, effort="low", timeout=30, attempts=2)
+extract_facts = Prompt("extract_facts", Informed, Statements, effort="low", timeout=30, attempts=2)
 classify_facts = Prompt("classify_facts", Compared, Revision, effort="low", timeout=30, attempts=2)
 summarize_facts = Prompt("summarize_facts", Known, Summary, effort="low", timeout=30, attempts=2)
 plan_reply = Prompt("plan_reply", Informed, Plan, effort="medium", attempts=2)

@@ -34,7 +34,16 @@ class Revision(BaseModel):
 
 class Intent(BaseModel):
     kind: Literal["chat", "question", "task", "goodbye"]
-    about_user: bool = Field(description="It states, corrects or withdraws something about the user")
+
+
+class Change(BaseModel):
+    """What a message did to memory, as the reply is told it."""
+
+    failed: bool = False
+    added: list[str] = []
+    removed: list[str] = []
+    # How many facts went at the user's request, if they made one. Their words are not passed on.
+    forgotten: int | None = None
 
 
 class Plan(BaseModel):
@@ -50,8 +59,17 @@ def needs_plan(intent: Intent) -> bool:
     return intent.kind == "task"
 
 
-def has_several_steps(plan: Plan) -> bool:
-    return len(plan.steps) > 1
+def change_between(before: list[Fact], after: list[Fact], asked_to_forget: bool) -> Change:
+    added = [fact.text for fact in after if fact not in before]
+    removed = [fact.text for fact in before if fact not in after]
+    if asked_to_forget:
+        return Change(added=added, forgotten=len(removed))
+    return Change(added=added, removed=removed)
+
+
+def visible(turns: list[tuple[str, str]], since_forgetting: int | None) -> list[tuple[str, str]]:
+    """Any turn up to a request to forget may repeat the thing in other words, so only later ones show."""
+    return turns if since_forgetting is None else turns[max(len(turns) - since_forgetting, 0) :]
 
 
 def fits(revision: Revision, facts: list[Fact]) -> bool:

@@ -3,12 +3,14 @@ from typing import Annotated
 from pydantic import Field
 
 from activities.assistant import (
+    Answer,
     Briefed,
     Compared,
     Informed,
     Known,
     Planned,
     Said,
+    Statements,
     classify_facts,
     extract_facts,
     intent_complex,
@@ -37,17 +39,18 @@ from onlyif import (
 from rules.assistant import (
     FACT_CHARS,
     FACTS,
+    Change,
     Fact,
     Intent,
-    Plan,
     Revision,
+    change_between,
     command,
     fits,
-    has_several_steps,
     is_simple,
     listed,
     needs_plan,
     revised,
+    visible,
 )
 
 WORDING = {
@@ -62,6 +65,7 @@ NOT_SAVED = "\n\n(I couldn't update my memory just now. Tell me again if I shoul
 class Memory(State):
     facts: Annotated[list[Fact], Trusted, Kept] = Field([], max_length=FACTS)
     summary: Annotated[str | None, Trusted, Kept] = None
+    turns_since_forgetting: Annotated[int | None, Trusted, Kept] = None
 
 
 @conversation(wording=WORDING, extract=False)
@@ -72,39 +76,48 @@ async def assistant(state: Memory) -> Step:
     if not has_model():
         return await keep_notes(state)
 
-    said = Said(message=message(), recent=recent(), today=today())
-    if is_simple(said.message):
-        intent = await intent_simple(said)
+    heard = Informed(**dict(said(state)), facts=state.facts)
+    intent, statements = await parallel(classify(said(state)), extract_facts.attempt(heard))
+    change = await learn(state, statements)
+    if needs_plan(intent):
+        answer, summary = await parallel(answer_by_plan(state, change), summarize(state))
     else:
-        intent = await intent_complex(said)
-    saved = True
-    if intent.about_user:
-        saved = await learn(state, said)
-    summary, plan = await parallel(summarize(state), make_plan(state, said, intent))
+        briefed = Briefed(**dict(said(state)), about_user=state.summary or state.facts, change=change)
+        answer, summary = await parallel(reply_simple(briefed), summarize(state))
     await remember(summary=summary)
+    if change.forgotten is None:
+        await count_turn(state)
 
-    note = "" if saved else NOT_SAVED
-    if has_several_steps(plan):
-        answer = await reply_complex(Planned(**dict(said), facts=state.facts, steps=plan.steps, saved=saved))
-        return reply("complex", text=answer.text + note)
-    answer = await reply_simple(Briefed(**dict(said), about_user=summary or state.facts, saved=saved))
+    text = answer.text + (NOT_SAVED if change.failed else "")
+    if needs_plan(intent):
+        return reply("complex", text=text)
     if intent.kind == "goodbye":
-        return finish("goodbye", text=answer.text + note)
-    return reply("simple", text=answer.text + note)
+        return finish("goodbye", text=text)
+    return reply("simple", text=text)
 
 
-async def learn(state: Memory, said: Said) -> bool:
-    """False if a call failed, which leaves memory as it was."""
-    found = await extract_facts.attempt(said)
-    if isinstance(found, Failed):
-        return False
-    if not (found.stated or found.withdrawn):
-        return True
-    revision = await classify_facts.attempt(Compared(facts=state.facts, statements=found))
-    if isinstance(revision, Failed) or not fits(revision, state.facts):
-        return False
+def said(state: Memory) -> Said:
+    return Said(message=message(), recent=visible(recent(), state.turns_since_forgetting), today=today())
+
+
+async def classify(said: Said) -> Intent:
+    return await (intent_simple(said) if is_simple(said.message) else intent_complex(said))
+
+
+async def learn(state: Memory, statements: Statements | Failed) -> Change:
+    """A failed call leaves the facts as they were."""
+    if isinstance(statements, Failed):
+        return Change(failed=True)
+    if not (statements.stated or statements.withdrawn):
+        return Change()
+    if statements.withdrawn:
+        await remember(turns_since_forgetting=0)
+    before = state.facts
+    revision = await classify_facts.attempt(Compared(facts=before, statements=statements))
+    if isinstance(revision, Failed) or not fits(revision, before):
+        return Change(failed=True, forgotten=0 if statements.withdrawn else None)
     await revise(state, revision)
-    return True
+    return change_between(before, state.facts, bool(statements.withdrawn))
 
 
 async def revise(state: Memory, revision: Revision) -> None:
@@ -114,6 +127,12 @@ async def revise(state: Memory, revision: Revision) -> None:
         await remember(facts=facts, summary=None)
 
 
+async def count_turn(state: Memory) -> None:
+    """Called only once the reply is certain: a count that ran ahead would show a hidden turn."""
+    if state.turns_since_forgetting is not None:
+        await remember(turns_since_forgetting=state.turns_since_forgetting + 1)
+
+
 async def summarize(state: Memory) -> str | None:
     if state.summary or not state.facts:
         return state.summary
@@ -121,16 +140,21 @@ async def summarize(state: Memory) -> str | None:
     return None if isinstance(summary, Failed) else summary.text
 
 
-async def make_plan(state: Memory, said: Said, intent: Intent) -> Plan:
-    if not needs_plan(intent):
-        return Plan(steps=[])
-    plan = await plan_reply.attempt(Informed(**dict(said), facts=state.facts))
-    return Plan(steps=[]) if isinstance(plan, Failed) else plan
+async def answer_by_plan(state: Memory, change: Change) -> Answer:
+    informed = Informed(**dict(said(state)), facts=state.facts)
+    plan = await plan_reply.attempt(informed)
+    steps = [] if isinstance(plan, Failed) else plan.steps
+    return await reply_complex(Planned(**dict(informed), steps=steps, change=change))
 
 
 async def keep_notes(state: Memory) -> Step:
     revision = command(message(), state.facts)
     if revision is None:
+        await count_turn(state)
         return reply("no_model", limit=FACT_CHARS, notes=listed(state.facts))
     await revise(state, revision)
+    if revision.drop:
+        await remember(turns_since_forgetting=0)
+    else:
+        await count_turn(state)
     return reply("noted", notes=listed(state.facts))

@@ -14,16 +14,21 @@ from workflows.assistant import assistant
 
 DOWN = Result(outcome="failed", error="server_error", cause="the provider answered 500")
 PORTO = {"text": "Lives in Porto.", "kind": "identity", "since": "2027-01-01"}
-KNOWS_PORTO = {"facts": [PORTO], "summary": "They live in Porto."}
+KNOWS_PORTO = {"facts": [PORTO], "summary": "They live in Porto.", "turns_since_forgetting": None}
+NOTHING = {"stated": [], "withdrawn": []}
+FORGET = {
+    "extract_facts": {"stated": [], "withdrawn": ["where they live"]},
+    "classify_facts": {"new": [], "drop": [1]},
+}
 LONG = "I moved to Braga. It is lovely. Plan me a weekend there."
 
 
 def script(kind="chat", about_user=False, **changes):
-    intent = {"kind": kind, "about_user": about_user}
+    intent = {"kind": kind}
     return {
         "intent_simple": intent,
         "intent_complex": intent,
-        "extract_facts": {"stated": ["Lives in Braga."], "withdrawn": []},
+        "extract_facts": {"stated": ["Lives in Braga."], "withdrawn": []} if about_user else NOTHING,
         "classify_facts": {"new": [{"text": "Lives in Braga.", "kind": "identity"}], "drop": [1]},
         "summarize_facts": lambda known: {"text": " ".join(fact.text for fact in known.facts)},
         "plan_reply": {"steps": ["Saturday", "Sunday"]},
@@ -36,65 +41,95 @@ def rounds(chat):
     return [[call.name for call in decision.calls] for decision in chat.decisions if decision.calls]
 
 
+def told(chat, prompt):
+    return chat.called(prompt)[-1]["input"]
+
+
 def facts(reply):
     return [fact["text"] for fact in reply.state["facts"]]
 
 
-async def test_small_talk_takes_two_calls_and_the_reply_goes_out_as_written():
-    chat = simulate(assistant, script(), state=KNOWS_PORTO)
+@pytest.mark.parametrize(
+    "kind, about_user, later",
+    [
+        ("chat", False, [["reply_simple"]]),
+        ("task", False, [["plan_reply"], ["reply_complex"]]),
+        ("chat", True, [["classify_facts"], ["reply_simple", "summarize_facts"]]),
+        ("task", True, [["classify_facts"], ["plan_reply", "summarize_facts"], ["reply_complex"]]),
+    ],
+)
+@pytest.mark.parametrize("text, intent", [("Hello!", "intent_simple"), (LONG, "intent_complex")])
+async def test_a_reply_waits_for_two_calls_a_task_for_three_and_a_new_fact_for_one_more(
+    kind, about_user, later, text, intent
+):
+    chat = simulate(assistant, script(kind, about_user), state=KNOWS_PORTO)
 
-    reply = await chat.say("Hello!")
+    reply = await chat.say(text)
 
-    assert rounds(chat) == [["intent_simple"], ["reply_simple"]]
-    assert (reply.step.name, reply.text, reply.state) == ("simple", "A short {answer}.", KNOWS_PORTO)
+    assert rounds(chat) == [[intent, "extract_facts"], *later]
+    assert reply.text == ("A long answer." if kind == "task" else "A short {answer}.")
 
 
-async def test_a_task_with_a_correction_summarizes_and_plans_together_on_the_corrected_facts():
+async def test_a_correction_is_planned_on_the_new_facts_and_the_reply_is_told_of_it():
     chat = simulate(assistant, script("task", about_user=True), state=KNOWS_PORTO)
 
     reply = await chat.say(LONG)
 
-    assert rounds(chat) == [
-        ["intent_complex"],
-        ["extract_facts"],
-        ["classify_facts"],
-        ["summarize_facts", "plan_reply"],
-        ["reply_complex"],
-    ]
-    assert "Porto" not in str([chat.called("plan_reply"), chat.called("reply_complex"), reply.state])
+    assert "Porto" not in str([chat.called("plan_reply"), reply.state])
     assert (reply.step.name, facts(reply)) == ("complex", ["Lives in Braga."])
-    assert reply.state.keys() == {"facts", "summary"}
+    change = told(chat, "reply_complex")["change"]
+    assert (change["added"], change["removed"]) == (["Lives in Braga."], ["Lives in Porto."])
 
 
-@pytest.mark.parametrize("plan", [{"steps": ["Answer it"]}, DOWN])
-async def test_a_task_with_one_step_or_no_plan_gets_the_simple_reply(plan):
-    chat = simulate(assistant, script("task", plan_reply=plan))
+async def test_a_task_whose_plan_failed_is_still_answered():
+    chat = simulate(assistant, script("task", plan_reply=DOWN))
 
-    assert (await chat.say("Translate 'cat'")).step.name == "simple"
-    assert rounds(chat) == [["intent_simple"], ["plan_reply"], ["reply_simple"]]
+    assert (await chat.say("Translate 'cat'")).text == "A long answer."
 
 
 @pytest.mark.parametrize(
-    "nothing_new, last",
-    [
-        ({"extract_facts": {"stated": [], "withdrawn": []}}, "extract_facts"),
-        (
-            {"classify_facts": {"new": [{"text": "Is tired.", "kind": "passing"}], "drop": []}},
-            "classify_facts",
-        ),
-        (
-            {"classify_facts": {"new": [{"text": "lives in porto", "kind": "note"}], "drop": []}},
-            "classify_facts",
-        ),
-    ],
+    "new", [{"text": "Is tired.", "kind": "passing"}, {"text": "lives in porto", "kind": "note"}]
 )
-async def test_memory_calls_stop_once_there_is_nothing_new(nothing_new, last):
-    chat = simulate(assistant, script(about_user=True, **nothing_new), state=KNOWS_PORTO)
+async def test_a_passing_remark_or_a_known_fact_changes_nothing(new):
+    fakes = script(about_user=True, classify_facts={"new": [new], "drop": []})
+    chat = simulate(assistant, fakes, state=KNOWS_PORTO)
 
     reply = await chat.say("About me")
 
-    assert rounds(chat)[-2:] == [[last], ["reply_simple"]]
+    assert rounds(chat)[-1] == ["reply_simple"] and told(chat, "reply_simple")["change"]["added"] == []
     assert (reply.text, reply.state) == ("A short {answer}.", KNOWS_PORTO)
+
+
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(st.lists(st.sampled_from(["chat", "task", "goodbye", "down", "refused", "empty"]), max_size=8))
+async def test_what_was_forgotten_reaches_no_later_prompt_whatever_the_turns_after_it(turns):
+    failures = {"down": DOWN, "refused": Result(outcome="refused")}
+    chat = simulate(assistant, script(reply_simple={"text": "Porto is lovely."}), state=KNOWS_PORTO)
+    await chat.say("What is on in Porto?")
+    chat.fakes = script(**FORGET)
+    await chat.say("Forget that I live in Porto")
+    since = len(chat.calls)
+
+    for turn in [*turns, "task"]:
+        chat.fakes = script(reply_simple=failures[turn]) if turn in failures else script(turn)
+        await chat.say("" if turn == "empty" else "And now?")
+
+    assert chat.calls[since:] and "Porto" not in str(chat.calls[since:])
+
+
+async def test_the_turn_that_forgets_plans_without_it_and_later_turns_show_again():
+    chat = simulate(assistant, script(), state=KNOWS_PORTO)
+    await chat.say("What is on in Porto?")
+    chat.fakes = script("task", **FORGET)
+
+    await chat.say("Forget where I live, and plan my weekend")
+    assert "Porto" not in str([chat.called("plan_reply"), chat.called("reply_complex")])
+    assert told(chat, "reply_complex")["change"]["forgotten"] == 1
+
+    chat.fakes = script()
+    await chat.say("One")
+    await chat.say("Two")
+    assert told(chat, "reply_simple")["recent"] == [["One", "A short {answer}."]]
 
 
 @pytest.mark.parametrize(
@@ -114,16 +149,15 @@ async def test_a_failed_memory_call_keeps_the_memory_and_the_reply_and_says_so(f
     reply = await chat.say("I moved to Braga")
 
     assert reply.text.startswith("A ") and "couldn't update my memory" in reply.text
-    assert reply.state == KNOWS_PORTO and chat.calls[-1].args["input"]["saved"] is False
+    assert reply.state == KNOWS_PORTO and chat.calls[-1].args["input"]["change"]["failed"]
 
 
 async def test_a_failed_summary_never_brings_back_a_corrected_fact_and_is_made_next_turn():
     chat = simulate(assistant, script(about_user=True, summarize_facts=DOWN), state=KNOWS_PORTO)
 
     reply = await chat.say("I moved to Braga")
-    told = str(chat.called("reply_simple"))
     assert (facts(reply), reply.state["summary"]) == (["Lives in Braga."], None)
-    assert "Lives in Braga." in told and "Porto" not in told
+    assert [fact["text"] for fact in told(chat, "reply_simple")["about_user"]] == ["Lives in Braga."]
 
     chat.fakes = script()
     assert (await chat.say("Hello")).state["summary"] == "Lives in Braga."
@@ -134,7 +168,9 @@ async def test_forgetting_everything_empties_the_summary_too():
     fakes = script(about_user=True, classify_facts={"new": [], "drop": [1]}, **forget)
     chat = simulate(assistant, fakes, state=KNOWS_PORTO)
 
-    assert (await chat.say("Forget everything")).state == {"facts": [], "summary": None}
+    reply = await chat.say("Forget everything")
+
+    assert (reply.state["facts"], reply.state["summary"]) == ([], None)
     assert chat.called("summarize_facts") == []
 
 
@@ -168,7 +204,8 @@ async def test_with_no_model_it_says_so_and_keeps_notes():
         assert (await chat.say(unusable)).step.name == "no_model"
     assert (await chat.say("forget 2")).text.endswith("\n1. I live at number 2\n2. I like {tea}")
     assert facts(await chat.say("Forget TEA")) == ["I live at number 2"]
-    assert facts(await chat.say("forget everything, please")) == []
+    reply = await chat.say("forget everything, please")
+    assert (facts(reply), reply.state["turns_since_forgetting"]) == ([], 0)
     assert chat.calls == []
 
 
@@ -192,10 +229,10 @@ def test_memory_is_bounded_keeps_the_news_and_gives_up_identity_last(old, new):
 
 async def test_nine_days_a_goodbye_and_a_new_worker_later_it_still_remembers(run_app, model, clock):
     client = await run_app(assistant, turns_per_run=1)
-    told, bye, task = ({"kind": k, "about_user": k != "goodbye"} for k in ("chat", "goodbye", "task"))
-    model.script("intent_simple", told, bye)
+    chat, bye, task = ({"kind": kind} for kind in ("chat", "goodbye", "task"))
+    model.script("intent_simple", chat, bye)
     model.script("intent_complex", task)
-    model.script("extract_facts", {"stated": ["Is allergic to nuts."], "withdrawn": []}, Refusal())
+    model.script("extract_facts", {"stated": ["Is allergic to nuts."], "withdrawn": []}, NOTHING, Refusal())
     model.script(
         "classify_facts", {"new": [{"text": "Is allergic to nuts.", "kind": "identity"}], "drop": []}
     )
@@ -212,6 +249,7 @@ async def test_nine_days_a_goodbye_and_a_new_worker_later_it_still_remembers(run
     reply = await client.say("assistant", "c", "Guests are coming. Six of them. Plan a dinner.")
 
     assert reply.text.startswith("A menu.") and facts(reply) == ["Is allergic to nuts."]
+    assert '- added: ["Is allergic to nuts."]' in model.calls("reply_simple")[0].text
     assert "No nuts for them." in model.calls("reply_simple")[1].text
     [request] = model.calls("reply_complex")
     assert "Is allergic to nuts." in request.text and str(clock().date()) in request.text
