@@ -86,7 +86,7 @@ async def play(settings: Settings, url: str) -> int:
                 transcript = []
                 back_end = back_end_of(flow)(datetime.now(flow.zone), transcript)
                 for name in filter(lambda name: hasattr(back_end, name), app.actions):
-                    app.actions[name].fn = awaitable(getattr(back_end, name))
+                    app.actions[name].body = awaitable(getattr(back_end, name))
                 for said in dialogue.messages:
                     transcript.append(said)
                     files = [(name, data.files[name][1]) for name in said.attach]

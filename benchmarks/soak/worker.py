@@ -24,7 +24,7 @@ OUTAGES = 0.05
 
 
 def make_unreliable(effect: Action[..., Any], seed: str, idempotent: bool) -> None:
-    write, writes = effect.fn, Counter[str]()
+    write, writes = effect.body, Counter[str]()
 
     async def unreliable(**arguments: Any) -> Any:
         if effect.key_parameter and not idempotent:
@@ -46,7 +46,7 @@ def make_unreliable(effect: Action[..., Any], seed: str, idempotent: bool) -> No
             raise ConnectionResetError("The write was made, and its response was lost.")
         return result
 
-    effect.fn = unreliable
+    effect.body = unreliable
 
 
 if __name__ == "__main__":

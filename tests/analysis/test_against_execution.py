@@ -126,7 +126,7 @@ class World:
     def remember(self, values):
         vars(self.state).update({name: value.model_copy() for name, value in values.items()})
 
-    def took(self, *branch):
+    def note_branch(self, *branch):
         self.path.append(branch)
 
 

@@ -113,7 +113,7 @@ def doomed(name, fn):
 
 app = App(itinerary)
 for action in app.actions.values():
-    action.fn = doomed(action.name, action.fn)
+    action.body = doomed(action.name, action.body)
 run_worker(app)
 """
 STAGES = [

@@ -109,7 +109,7 @@ class Reach:
         """Another effect that the body of a lookup or effect can run."""
         found = [action]
         for known in found:
-            body = self.of(known.fn)
+            body = self.of(known.body)
             found += [c for c in [*body.calls, *body.bare] if isinstance(c, Action) and c not in found]
         return next((other.name for other in found[1:] if isinstance(other, Effect)), None)
 

@@ -6,14 +6,14 @@ import pkgutil
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType
 from typing import Any, Self
 
 from onlyif.engine.prompts import ANSWER, EXTRACT, PHRASE, PICK
 from onlyif.errors import DefinitionError, NotFound
-from onlyif.flow.actions import Action
+from onlyif.flow.actions import Action, Effect
 from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import AnyPrompt, Prompt
 from onlyif.flow.tracing import instrument
@@ -72,6 +72,12 @@ class App:
         return cls(*parts)
 
 
+@cache
+def effects_of(flow: Flow) -> frozenset[str]:
+    """The names of the effects that this flow's own code can reach."""
+    return frozenset(part.name for part in _reachable([flow.fn]) if isinstance(part, Effect))
+
+
 def describe(error: BaseException) -> str:
     """An exception in an author's code, with the last place in that code that it passed."""
     library = str(Path(__file__).parent.parent)
@@ -101,7 +107,9 @@ def _reachable(roots: list[Any]) -> Iterator[Any]:
         seen[id(value)] = value
         yield value
         if isinstance(value, Flow):
-            roots += [value.fn, value.deliver, *value.offers]
+            roots += [value.fn, value.deliver, *value.offers, *value.may_read]
+        elif isinstance(value, Effect):
+            roots.append(value.undo)
         elif isinstance(value, partial):
             roots += [value.func, *value.args, *value.keywords.values()]
         elif isinstance(value, dict | list | tuple):

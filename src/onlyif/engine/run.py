@@ -49,6 +49,7 @@ class FlowRun:
     started: list[str]
     corrected: bool
     waiting: bool
+    spending_left: float
     path: list[Branch] = field(default_factory=list)
     performed: list[str] = field(default_factory=list)
     held: set[str] = field(default_factory=set)
@@ -100,7 +101,9 @@ class FlowRun:
             return self._value(effect, earlier.result)
 
         for guard in effect.guards:
-            if not guard.holds(arguments):
+            values = {name: arguments[name] for name in guard.parameters}
+            check = guard.check
+            if not (check(**values) if callable(check) else context.confirmed(check.name, *values.values())):
                 raise DefinitionError(
                     f"{effect.name} was reached although {guard.name} is false. Run `check`."
                 )
@@ -166,7 +169,14 @@ class FlowRun:
                 ) from None
         vars(self.state).update(vars(load(self.flow, self.request.state)))
 
-    def confirmed(self, name: str, values: tuple[Any, ...]) -> bool:
+    def declined(self, name: str, values: tuple[Any, ...]) -> bool:
+        raise NotImplementedError
+
+    def event(self, name: str, key: str) -> Any:
+        raise NotImplementedError
+
+    def confirmed(self, yes: context.Confirmed) -> bool:
+        name, values = yes.name, yes.values
         if name not in self.request.confirmations:
             return False
         shown = iter(self.request.confirmations[name])
@@ -174,5 +184,5 @@ class FlowRun:
             self.held.add(name)
         return holds
 
-    def took(self, function: str, condition: str, verdict: bool) -> None:
+    def note_branch(self, function: str, condition: str, verdict: bool) -> None:
         self.path.append((function, condition, verdict))

@@ -201,6 +201,8 @@ class Turn:
             has_model=self.world.has_model,
             correlation_id=self.message.trace.get("correlation_id") or self.scope[0],
             scope=self.scope,
+            spending_left=(self.conversation.limit or self.entry.spending_limit or self.world.spending_limit)
+            - self.conversation.spent,
             started=self.started,
             corrected=self.requests.corrected or self.conversation.uncorrected is not None,
             waiting=self.waiting and self.message.kind == "say" and not self.is_job,

@@ -1,18 +1,35 @@
 """Lookups read, effects write, and a delivery sends what the bot or an operator starts."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 from types import SimpleNamespace
-from typing import Any, Generic, Never, NewType, ParamSpec, TypeVar, Union, get_args, get_type_hints, overload
+from typing import (
+    Any,
+    Generic,
+    Never,
+    NewType,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    Union,
+    get_args,
+    get_type_hints,
+    overload,
+)
 
 from pydantic import TypeAdapter, ValidationError
 
 from onlyif.errors import DefinitionError, faults_of
 from onlyif.flow import context
 from onlyif.flow.calls import Call, CallFailed, CallKind, Result, jsonable
+from onlyif.flow.dependencies import Dependency, available, opened
+from onlyif.flow.prompt import Failed
+from onlyif.flow.trip import is_json, refuse_secrets, sent
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -28,32 +45,53 @@ class Refused:
 
 
 class Action(Generic[P, R]):
-    """An async function that runs as a Temporal activity. `fn` is the function itself."""
+    """A function that runs as a Temporal activity.
+
+    `body` is the author's function. `fn` is the same, or if it has dependencies, a coroutine that fills them.
+    """
 
     kind: CallKind
 
-    def __init__(
-        self, fn: Callable[P, Awaitable[R]], name: str | None, timeout: float, attempts: int
-    ) -> None:
+    def __init__(self, fn: Callable[..., Any], name: str | None, timeout: float, attempts: int) -> None:
         self.__name__, self.__doc__ = fn.__name__, fn.__doc__
-        # So that the proof can tell an effect's bare function from a sub-flow, under whatever name.
-        vars(fn)["onlyif_action"] = self
-        self.fn, self.name, self.timeout, self.attempts = fn, name or fn.__name__, timeout, attempts
-        if not inspect.iscoroutinefunction(fn) or attempts < 1 or timeout <= 0:
-            raise DefinitionError(f"{self.name} must be `async def`, with a positive timeout and attempts.")
+        self.body, self.name, self.timeout, self.attempts = fn, name or fn.__name__, timeout, attempts
+        if attempts < 1 or timeout <= 0:
+            raise DefinitionError(f"{self.name} needs a positive timeout and attempts.")
         self.hints = get_type_hints(fn, include_extras=True)
         signature = inspect.signature(fn)
         if untyped := {*signature.parameters, "return"} - set(self.hints):
             raise DefinitionError(f"{self.name} has no type for {min(untyped)!r}. Annotate it.")
-        if any(
-            p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in signature.parameters.values()
-        ):
+        parameters = signature.parameters.values()
+        if any(p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters):
             raise DefinitionError(f"{self.name} takes *args, **kwargs or `/`. Give each parameter a name.")
-        self.key_parameter = next((n for n in signature.parameters if self.hints[n] is IdempotencyKey), None)
-        # As a flow calls it: the engine supplies the key.
+        self.dependencies = {
+            p.name: p.default.opener for p in parameters if isinstance(p.default, Dependency)
+        }
+        self.hints = {name: hint for name, hint in self.hints.items() if name not in self.dependencies}
+        for part, hint in self.hints.items():
+            refuse_secrets(hint, f"{self.name}.{part}")
+        self.key_parameter = next((n for n, hint in self.hints.items() if hint is IdempotencyKey), None)
+        # As a flow calls it: the engine supplies the key, and the worker the dependencies.
         self.signature = signature.replace(
-            parameters=[p for p in signature.parameters.values() if p.name != self.key_parameter]
+            parameters=[p for p in parameters if p.name in self.hints and p.name != self.key_parameter]
         )
+
+        async def with_dependencies(*args: Any, **kwargs: Any) -> Any:
+            return await self.run(dict(signature.bind(*args, **kwargs).arguments))
+
+        self.fn: Callable[..., Any] = with_dependencies if self.dependencies else fn
+        # So that the proof can tell an effect's bare function from a sub-flow, under whatever name.
+        vars(fn)["onlyif_action"] = vars(self.fn)["onlyif_action"] = self
+
+    async def run(self, arguments: dict[str, Any]) -> Any:
+        """Run the function, a plain one in a thread. A dependency not yet open lasts for this call."""
+        lacking = {name: opener for name, opener in self.dependencies.items() if name not in arguments}
+        async with opened(lacking.values(), available.get({})) as values:
+            arguments = arguments | {name: values[opener] for name, opener in lacking.items()}
+            if inspect.iscoroutinefunction(self.body):
+                return await self.body(**arguments)
+            value = await asyncio.to_thread(self.body, **arguments)
+            return await value if inspect.isawaitable(value) else value
 
     @property
     def can_refuse(self) -> bool:
@@ -76,7 +114,10 @@ class Action(Generic[P, R]):
         return Call(
             kind=self.kind,
             name=self.name,
-            args=jsonable(arguments),
+            args={
+                name: sent(value, self.adapters[name], f"The argument {name} of {self.name}")
+                for name, value in arguments.items()
+            },
             timeout=self.timeout,
             attempts=self.attempts,
         )
@@ -92,21 +133,32 @@ class Action(Generic[P, R]):
     def load_value(self, result: Result) -> Any:
         if result.outcome == "refused":
             return Refused(result.value)
+        if result.outcome == "invalid":
+            raise DefinitionError(result.cause)
         if result.outcome != "ok":
             raise CallFailed(self.name, result)
         return self.adapters["return"].validate_python(result.value, by_name=True)
 
-
-def result_of(value: object) -> Result:
-    """What an action returned, as history stores it."""
-    if isinstance(value, Refused):
-        return Result(outcome="refused", value=value.reason)
-    return Result(value=jsonable(value))
+    def result_of(self, value: object) -> Result:
+        """What the function returned, as history stores it. It is "invalid" if JSON would change it."""
+        if isinstance(value, Refused):
+            return Result(outcome="refused", value=value.reason)
+        adapter, what = self.adapters["return"], f"The result of {self.name}"
+        try:
+            if not is_json(value):
+                return Result(value=sent(value, adapter, what))
+            # JSON may stand for the declared type, as a row does for a model. `load_value` reports a misfit.
+            with suppress(ValidationError):
+                sent(adapter.validate_python(value, by_name=True), adapter, what)
+            return Result(value=value)
+        except DefinitionError as error:
+            return Result(outcome="invalid", error="changed_by_json", cause=str(error))
 
 
 class Lookup(Action[P, R]):
     kind = "lookup"
     fresh = False
+    public = False
 
     async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         call = self.call(self.bind(*args, **kwargs))
@@ -124,26 +176,28 @@ class Lookup(Action[P, R]):
                 ) from None
         return value
 
+    async def attempt(self, *args: P.args, **kwargs: P.kwargs) -> R | Failed:
+        """The same call, for a flow that has a way to go on when the lookup stays unavailable."""
+        try:
+            return await self(*args, **kwargs)
+        except CallFailed as error:
+            return Failed(error.result.outcome, str(error))
+
 
 @dataclass(frozen=True)
 class Guard:
-    """A condition on an effect, over the effect's parameters of the same names."""
+    """A condition on an effect, over the effect's parameters of the same names. The gate judges it."""
 
     name: str
     parameters: tuple[str, ...]
     check: Callable[..., object] | context.Confirmed
-
-    def holds(self, arguments: dict[str, Any]) -> bool:
-        values = {name: arguments[name] for name in self.parameters}
-        if isinstance(self.check, context.Confirmed):
-            return bool(context.confirmed(self.check.name, *values.values()))
-        return bool(self.check(**values))
 
 
 class Effect(Action[P, R]):
     kind = "effect"
     guards: tuple[Guard, ...] = ()
     once_per: str | None = None
+    undo: "Effect[..., Any] | None" = None
 
     async def __call__(self, *args: Any, **kwargs: Any) -> R:
         run = context.running(f"The effect {self.name}")
@@ -152,7 +206,7 @@ class Effect(Action[P, R]):
 
     def guard(self, check: Callable[..., object] | context.Confirmed) -> Guard:
         if isinstance(check, context.Confirmed):
-            guard = Guard(f"confirmed({check.name})", check.values, check)
+            guard = Guard(f"{check.function}({check.name})", check.values, check)
         elif (
             inspect.isfunction(check)
             and check.__name__.isidentifier()
@@ -180,25 +234,72 @@ class Effect(Action[P, R]):
             )
         return str(value)
 
+    def undone_by(self, undo: object) -> None:
+        if not isinstance(undo, Effect) or undo.undo:
+            raise DefinitionError(f"The undo of {self.name} must be an @effect with no undo of its own.")
+        if self.once_per or undo.once_per:
+            raise DefinitionError(
+                f"{self.name} cannot have both undo and once_per: once it was undone, the same key "
+                "would stop it from being done again. Remove one of them."
+            )
+        for name, parameter in undo.signature.parameters.items():
+            if name not in (*self.signature.parameters, "result") and parameter.default is parameter.empty:
+                raise DefinitionError(
+                    f"{undo.name} takes {name!r}, but {self.name} has no such parameter. An undo gets "
+                    "its effect's arguments by name, and what it returned as `result`."
+                )
+        self.undo = undo
+
 
 class Delivery(Action[[str, str], None]):
     kind = "delivery"
 
 
+class _DeclaresLookup(Protocol):
+    @overload
+    def __call__(self, fn: Callable[P, Awaitable[R]], /) -> Lookup[P, R]: ...
+    @overload
+    def __call__(self, fn: Callable[P, R], /) -> Lookup[P, R]: ...
+
+
+class _DeclaresEffect(Protocol):
+    @overload
+    def __call__(self, fn: Callable[P, Awaitable[R]], /) -> Effect[P, R]: ...
+    @overload
+    def __call__(self, fn: Callable[P, R], /) -> Effect[P, R]: ...
+
+
 @overload
 def lookup(fn: Callable[P, Awaitable[R]], /) -> Lookup[P, R]: ...
 @overload
+def lookup(fn: Callable[P, R], /) -> Lookup[P, R]: ...
+@overload
 def lookup(
-    *, fresh: bool = ..., name: str | None = ..., timeout: float = ..., attempts: int = ...
-) -> Callable[[Callable[P, Awaitable[R]]], Lookup[P, R]]: ...
+    *,
+    fresh: bool = ...,
+    public: bool = ...,
+    name: str | None = ...,
+    timeout: float = ...,
+    attempts: int = ...,
+) -> _DeclaresLookup: ...
 def lookup(
-    fn: Any = None, /, *, fresh: bool = False, name: str | None = None, timeout: float = 30, attempts: int = 5
+    fn: Any = None,
+    /,
+    *,
+    fresh: bool = False,
+    public: bool = False,
+    name: str | None = None,
+    timeout: float = 30,
+    attempts: int = 5,
 ) -> Any:
-    """A read. A conversation makes it on every turn; a resumed job reuses its result unless `fresh`."""
+    """A read. A conversation makes it on every turn; a job resumed from an `ask` reuses it unless `fresh`.
 
-    def declare(fn: Callable[P, Awaitable[R]]) -> Lookup[P, R]:
-        action = Lookup(fn, name, timeout, attempts)
-        action.fresh = fresh
+    `public` says that anyone may see its results, so that `may_read` can offer it before sign-in.
+    """
+
+    def declare(fn: Callable[..., Any]) -> Lookup[..., Any]:
+        action = Lookup[..., Any](fn, name, timeout, attempts)
+        action.fresh, action.public = fresh, public
         return action
 
     return declare(fn) if fn else declare
@@ -208,21 +309,23 @@ def effect(
     *bare: Never,
     only_if: Iterable[Callable[..., object] | context.Confirmed] = (),
     once_per: str | None = None,
+    undo: Effect[..., Any] | None = None,
     name: str | None = None,
     timeout: float = 30,
     attempts: int = 5,
-) -> Callable[[Callable[P, Awaitable[R]]], Effect[P, R]]:
-    """A write, which runs only if every guard holds.
+) -> _DeclaresEffect:
+    """A write, which runs only if every guard returns True.
 
     A parameter of type `IdempotencyKey` gets the same key on every attempt, for the back end to enforce.
     Without one the effect is tried once, and an unknown outcome goes to a person. `once_per="order.id"`
     makes the key the same across requests and conversations. Set `name` to keep keys when renaming.
+    `undo` is the effect that takes this one back if its request is withdrawn.
     """
     if bare:
         raise DefinitionError("Write @effect(only_if=[...]), or @effect() for one that needs no guard.")
 
-    def declare(fn: Callable[P, Awaitable[R]]) -> Effect[P, R]:
-        action = Effect(fn, name, timeout, attempts)
+    def declare(fn: Callable[..., Any], /) -> Any:
+        action = Effect[..., Any](fn, name, timeout, attempts)
         action.guards, action.once_per = tuple(map(action.guard, only_if)), once_per
         if once_per and not (
             action.key_parameter and once_per.partition(".")[0] in action.signature.parameters
@@ -231,6 +334,8 @@ def effect(
                 f"once_per={once_per!r} of {action.name} must start with one of its parameters, "
                 "and it must take an `IdempotencyKey`."
             )
+        if undo is not None:
+            action.undone_by(undo)
         if not action.key_parameter:
             action.attempts = 1
         return action
@@ -238,7 +343,7 @@ def effect(
     return declare
 
 
-def delivery(fn: Callable[..., Awaitable[None]]) -> Delivery:
+def delivery(fn: Callable[..., Awaitable[None] | None]) -> Delivery:
     """Sends reminders and operators' replies: `async def send(id: str, text: str, key: IdempotencyKey)`."""
     action = Delivery(fn, None, timeout=30, attempts=8)
     if list(action.signature.parameters) != ["id", "text"]:

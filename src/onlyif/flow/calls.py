@@ -2,14 +2,15 @@
 
 import hashlib
 import json
+from collections.abc import Collection, Set
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 from pydantic_core import to_json, to_jsonable_python
 
 from onlyif.errors import OnlyifError
 
-CallKind = Literal["prompt", "lookup", "effect", "claim", "delivery"]
+CallKind = Literal["prompt", "lookup", "effect", "claim", "delivery", "cache"]
 Outcome = Literal["ok", "invalid", "truncated", "refused", "failed"]
 
 # Dollars a token, in and out, charged against a spending limit when a model's price is unknown.
@@ -29,6 +30,8 @@ class Call(BaseModel):
     # The guards that held on these arguments, for an effect.
     guards: list[str] = []
     queue: str | None = None
+    # For an effect: the number of its request, and the key under which that request records it.
+    record: tuple[int, str] | None = None
 
 
 class Repair(BaseModel):
@@ -110,12 +113,26 @@ class CallFailed(OnlyifError):
 
 
 def jsonable(value: Any) -> Any:
-    return to_jsonable_python(value, by_alias=False)
+    """The value as JSON, the same in every process: sets are written in order."""
+    return _in_order(value, to_jsonable_python(value, by_alias=False))
+
+
+def _in_order(value: Any, written: Any) -> Any:
+    if isinstance(value, RootModel):
+        value = value.root
+    if isinstance(written, dict):
+        keyed = isinstance(value, dict) and len(value) == len(written)
+        parts = value.values() if keyed else (getattr(value, name, None) for name in written)
+        return dict(zip(written, map(_in_order, parts, written.values()), strict=True))
+    if isinstance(written, list) and isinstance(value, Collection) and len(value) == len(written):
+        items = list(map(_in_order, value, written))
+        return sorted(items, key=json.dumps) if isinstance(value, Set) else items
+    return written
 
 
 def digest(*values: Any, length: int = 12) -> str:
-    """A short hash that is the same in every process for equal JSON."""
-    text = json.dumps(jsonable(values), sort_keys=True)
+    """A short hash that is the same in every process for equal JSON. Pass a set through `jsonable` first."""
+    text = json.dumps(to_jsonable_python(values, by_alias=False), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 

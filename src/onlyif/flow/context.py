@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from onlyif.errors import DefinitionError
 from onlyif.flow.calls import Call, Result
@@ -21,13 +21,16 @@ class Run(Protocol):
     recent: list[tuple[str, str]]
     has_model: bool
     correlation_id: str
+    spending_left: float
 
     async def perform(self, call: Call) -> Result: ...
     async def perform_effect(self, effect: "Effect[..., Any]", arguments: dict[str, Any]) -> Any: ...
     async def together(self, branches: list[Awaitable[Any]]) -> list[Any]: ...
     def remember(self, values: dict[str, Any]) -> None: ...
-    def confirmed(self, name: str, values: tuple[Any, ...]) -> bool: ...
-    def took(self, function: str, condition: str, verdict: bool) -> None: ...
+    def confirmed(self, yes: "Confirmed") -> bool: ...
+    def declined(self, name: str, values: tuple[Any, ...]) -> bool: ...
+    def event(self, name: str, key: str) -> Any: ...
+    def note_branch(self, function: str, condition: str, verdict: bool) -> None: ...
 
 
 current: ContextVar[Run | None] = ContextVar("onlyif_run", default=None)
@@ -47,11 +50,11 @@ async def perform(call: Call) -> Result:
     return await running(f"Awaiting {call.name}").perform(call)
 
 
-def took(function: str, condition: str, verdict: object) -> bool:
+def note_branch(function: str, condition: str, verdict: object) -> bool:
     """Note which way a branch went. `instrument` wraps each condition of a flow in this."""
     taken = bool(verdict)
     if run := current.get():
-        run.took(function, condition, taken)
+        run.note_branch(function, condition, taken)
     return taken
 
 
@@ -70,7 +73,7 @@ def message() -> str:
 
 
 def recent() -> list[tuple[str, str]]:
-    """The last few (message, reply) pairs, oldest first. Kept only for flows with `extract=False`."""
+    """The last few (message, reply) pairs, oldest first."""
     return running("recent()").recent
 
 
@@ -93,13 +96,30 @@ async def claim(key: str) -> None:
     await perform(Call(kind="claim", name="claim", args={"key": key}, timeout=0, attempts=1))
 
 
+def spending_left() -> float:
+    """The dollars that this conversation or job could still spend on model calls when this turn began."""
+    return running("spending_left()").spending_left
+
+
+def event(name: str, key: object = "") -> Any:
+    """The data of the event with this name and key: `{}` if it came with none, and None until it has come."""
+    return running("event()").event(name, str(key))
+
+
 @dataclass(frozen=True)
 class Confirmed:
+    """A yes from the customer to a confirmation, or from an approver to an approval."""
+
     name: str
     values: tuple[Any, ...]
+    kind: Literal["confirm", "approval"] = "confirm"
+
+    @property
+    def function(self) -> str:
+        return "confirmed" if self.kind == "confirm" else "approved"
 
     def __bool__(self) -> bool:
-        return running("confirmed()").confirmed(self.name, self.values)
+        return running(f"{self.function}()").confirmed(self)
 
 
 def confirmed(name: str, *values: Any) -> Confirmed:
@@ -108,3 +128,13 @@ def confirmed(name: str, *values: Any) -> Confirmed:
     In `only_if`, name the effect's parameters instead: `confirmed("booking", "slot")`.
     """
     return Confirmed(name, values)
+
+
+def approved(name: str, *values: Any) -> Confirmed:
+    """The same for `approval(name, ...)`, which an operator answers."""
+    return Confirmed(name, values, "approval")
+
+
+def declined(name: str, *values: Any) -> bool:
+    """True once the answer was no to that confirmation or approval; given values, to one that showed them."""
+    return running("declined()").declined(name, values)

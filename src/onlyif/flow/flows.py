@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import time, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_type_hints
@@ -12,12 +12,15 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from onlyif import limits
 from onlyif.errors import DefinitionError
-from onlyif.flow.actions import Delivery
+from onlyif.flow.actions import Delivery, Lookup
 from onlyif.flow.prompt import locate, read_text
 from onlyif.flow.state import FieldSpec, State, fields_of
 from onlyif.flow.steps import Step
 
 FlowFunction = Callable[[Any], Awaitable[Step]]
+
+CONFIRM_WITHIN = timedelta(days=7)
+DAYTIME = time(8), time(21)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,8 @@ class Flow:
     fn: FlowFunction
     kind: Literal["conversation", "job"]
     wording: Mapping[str, str]
-    timezone: str
+    # None stands for UTC, and for not knowing when it is night.
+    timezone: str | None
     spending_limit: float | None
     extract: bool = False
     locale: str = "en_US"
@@ -36,6 +40,14 @@ class Flow:
     tries: int = 4
     remind_after: tuple[timedelta, ...] = ()
     deliver: Delivery | None = None
+    own_title: str | None = None
+    may_read: tuple[Lookup[..., Any], ...] = ()
+    goes_after: tuple["Flow", ...] = ()
+    events: Mapping[str, Any] = field(default_factory=dict)
+    confirm_within: timedelta = CONFIRM_WITHIN
+    approve_within: timedelta | None = None
+    daytime: tuple[time, time] | None = None
+    anonymous: bool = False
     state: type[State] = field(init=False)
     zone: ZoneInfo = field(init=False)
 
@@ -51,7 +63,7 @@ class Flow:
             )
         object.__setattr__(self, "state", state)
         try:
-            object.__setattr__(self, "zone", ZoneInfo(self.timezone))
+            object.__setattr__(self, "zone", ZoneInfo(self.timezone or "UTC"))
         except (ZoneInfoNotFoundError, ValueError):
             raise DefinitionError(
                 f"The flow {self.name} has the unknown zone {self.timezone!r}. Use one like 'Europe/Lisbon'."
@@ -59,7 +71,7 @@ class Flow:
         # Kept and trusted values pass between these flows by name.
         first: dict[str, FieldSpec] = {}
         for flow in self.family.values():
-            if (flow.kind, flow.timezone) != (self.kind, self.timezone):
+            if (flow.kind, flow.zone) != (self.kind, self.zone):
                 raise DefinitionError(
                     f"{self.name} offers {flow.name}: make it a conversation in the same timezone."
                 )
@@ -77,6 +89,12 @@ class Flow:
     def about(self) -> str:
         """The docstring's first paragraph, which tells the model what the flow is for."""
         return " ".join((inspect.getdoc(self.fn) or "").partition("\n\n")[0].split())
+
+    @property
+    def title(self) -> str:
+        """What a customer is told that a request of this flow is."""
+        sentence = re.split(r"[.:;](?: |$)", self.about)[0]
+        return self.own_title or sentence[:1].lower() + sentence[1:] or self.name.replace("_", " ")
 
     @property
     def fields(self) -> dict[str, FieldSpec]:
@@ -102,7 +120,7 @@ class Flow:
 def conversation(
     *,
     wording: Mapping[str, str] | None = None,
-    timezone: str = "UTC",
+    timezone: str | None = None,
     locale: str = "en_US",
     tone: str = "",
     knowledge: str | None = None,
@@ -110,9 +128,17 @@ def conversation(
     trigger: str | None = None,
     extract: bool = True,
     tries: int = 4,
-    remind_after: Iterable[timedelta] = (),
+    remind_after: timedelta | Iterable[timedelta] = (),
     deliver: Delivery | None = None,
     spending_limit: float | None = None,
+    title: str | None = None,
+    may_read: Iterable[Lookup[..., Any]] = (),
+    goes_after: Iterable[Flow] = (),
+    events: Mapping[str, Any] | None = None,
+    confirm_within: timedelta = CONFIRM_WITHIN,
+    approve_within: timedelta | None = None,
+    daytime: tuple[time, time] | None = DAYTIME,
+    anonymous: bool = False,
 ) -> Callable[[FlowFunction], Flow]:
     """Declare a flow that talks with a person. docs/reference.md describes each option."""
     return lambda fn: Flow(
@@ -128,13 +154,36 @@ def conversation(
         offers=tuple(offers),
         trigger=re.compile(trigger, re.I) if trigger else None,
         tries=tries,
-        remind_after=tuple(remind_after),
+        remind_after=(remind_after,) if isinstance(remind_after, timedelta) else tuple(remind_after),
         deliver=deliver,
+        own_title=title,
+        may_read=tuple(may_read),
+        goes_after=tuple(goes_after),
+        events=events or {},
+        confirm_within=confirm_within,
+        approve_within=approve_within,
+        daytime=daytime if timezone or daytime is not DAYTIME else None,
+        anonymous=anonymous,
     )
 
 
 def job(
-    *, wording: Mapping[str, str] | None = None, timezone: str = "UTC", spending_limit: float | None = None
+    *,
+    wording: Mapping[str, str] | None = None,
+    timezone: str | None = None,
+    spending_limit: float | None = None,
+    events: Mapping[str, Any] | None = None,
+    confirm_within: timedelta = CONFIRM_WITHIN,
+    approve_within: timedelta | None = None,
 ) -> Callable[[FlowFunction], Flow]:
     """Declare a flow with typed input and no extraction or phrasing. An `ask` pauses it."""
-    return lambda fn: Flow(fn, "job", wording or {}, timezone, spending_limit)
+    return lambda fn: Flow(
+        fn,
+        "job",
+        wording or {},
+        timezone,
+        spending_limit,
+        events=events or {},
+        confirm_within=confirm_within,
+        approve_within=approve_within,
+    )

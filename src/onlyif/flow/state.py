@@ -7,11 +7,12 @@ from datetime import datetime
 from decimal import Decimal
 from enum import Enum
 from functools import cache
-from typing import Any, get_args, get_origin
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from onlyif.errors import DefinitionError
+from onlyif.flow.trip import Reference, parts_of, refuse_secrets
 
 
 class State(BaseModel):
@@ -55,12 +56,11 @@ class Reads:
         self.asked = re.compile(asked, re.I) if asked else None
 
 
-class Attachment(BaseModel):
+class Attachment(Reference):
     """A file in the content store. Only a caller can attach one; `await onlyif.read(it)` gives its bytes."""
 
     model_config = ConfigDict(frozen=True)
 
-    ref: str
     name: str
     media_type: str
     size: int
@@ -119,20 +119,6 @@ def starred(path: str) -> str:
     return re.sub(r"\.\d+\b", ".*", path)
 
 
-def _marks(annotation: Any, path: str, inside: tuple[type, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """Each thing in an annotation, with the path of the value that it describes.
-
-    It looks inside unions, so that `Annotated[str, Trusted] | None` is trusted too.
-    """
-    yield path, annotation
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel) and annotation not in inside:
-        for name, field in annotation.model_fields.items():
-            for part in (field.annotation, *field.metadata):
-                yield from _marks(part, f"{path}.{name}", (*inside, annotation))
-    for part in get_args(annotation):
-        yield from _marks(part, f"{path}.*" if get_origin(annotation) in (list, set, tuple) else path, inside)
-
-
 def _plain(schema: Any, definitions: dict[str, Any], inside: tuple[str, ...] = ()) -> Any:
     """A JSON schema without references, nulls or labels: what a reader needs to know of a type."""
     if isinstance(schema, list):
@@ -160,7 +146,8 @@ def fields_of(state: type[State]) -> dict[str, FieldSpec]:
         where = f"{state.__name__}.{name}"
         if field.is_required() or field.alias:
             raise DefinitionError(f"{where} must have a default and no alias. Write `... | None = None`.")
-        marks = [(name, mark) for mark in field.metadata] + list(_marks(field.annotation, name))
+        refuse_secrets(field.annotation, where)
+        marks = [(name, mark) for mark in field.metadata] + list(parts_of(field.annotation, name))
         parts = [mark for path, mark in marks if path in (name, f"{name}.*")]
         for path, mark in marks:
             if path.removesuffix(".*") != name and (mark is Kept or isinstance(mark, RestsOn | Was)):

@@ -2,19 +2,24 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import date, datetime
 from typing import Any, Literal
 
 from onlyif.flow.state import starred
 
-StepKind = Literal["ask", "confirm", "reply", "finish", "handoff"]
+StepKind = Literal["ask", "confirm", "reply", "finish", "handoff", "approval", "wait"]
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A value to pick, and what is shown for it. With no label, that is the value."""
+    """A value to pick, and what is shown for it. With no label, that is the value.
+
+    The model sees `details` too, so that it can tell which choice a description means.
+    """
 
     value: Any
     label: Any = None
+    details: Any = None
 
     @property
     def shown(self) -> Any:
@@ -29,6 +34,11 @@ class Step:
     because: str | None = None
     choices: tuple[Choice, ...] = ()
     text: str | None = None
+    take_sole: bool = False
+    undo: bool = False
+    # For a wait: the key of its event. For a wait or an approval: when the flow runs again regardless.
+    key: str = ""
+    until: datetime | date | None = None
 
     @property
     def wording_key(self) -> str:
@@ -42,17 +52,19 @@ def ask(
     *,
     because: str | None = None,
     choices: Iterable[Any] | Mapping[Any, Any] = (),
+    take_sole: bool = False,
     **values: Any,
 ) -> Step:
     """Ask for a field, or a path into one (`items.0.size`).
 
     `because` names the wording that says why the last answer will not do, and clears that answer.
     `choices` are values, `Choice`s, or a mapping from value to label.
+    With `take_sole`, a single choice is taken without asking.
     """
     if isinstance(choices, Mapping):
         choices = [Choice(value, label) for value, label in choices.items()]
     offered = tuple(choice if isinstance(choice, Choice) else Choice(choice) for choice in choices)
-    return Step("ask", field, values, because, offered)
+    return Step("ask", field, values, because, offered, take_sole=take_sole)
 
 
 def confirm(name: str, /, **values: Any) -> Step:
@@ -60,14 +72,24 @@ def confirm(name: str, /, **values: Any) -> Step:
     return Step("confirm", name, values)
 
 
+def approval(name: str, /, *, until: datetime | date | None = None, **values: Any) -> Step:
+    """Wait for an operator to approve these values. After that, `approved(name, *those values)` holds."""
+    return Step("approval", name, values, until=until)
+
+
+def wait(name: str, key: object = "", /, *, until: datetime | date | None = None, **values: Any) -> Step:
+    """Wait for the event with this name and key, or until a moment. Either runs the flow again."""
+    return Step("wait", name, values, key=str(key), until=until)
+
+
 def reply(name: str = "reply", /, *, text: str | None = None, **values: Any) -> Step:
     """Say something and keep the request open. `text` is sent as it is, in place of any wording."""
     return Step("reply", name, values, text=text)
 
 
-def finish(name: str, /, *, text: str | None = None, **values: Any) -> Step:
-    """Close the request with this outcome."""
-    return Step("finish", name, values, text=text)
+def finish(name: str, /, *, text: str | None = None, undo: bool = False, **values: Any) -> Step:
+    """Close the request with this outcome. With `undo`, its effects are taken back first."""
+    return Step("finish", name, values, text=text, undo=undo)
 
 
 def handoff(name: str = "handoff", /, **values: Any) -> Step:

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
-from onlyif.flow.context import took
+from onlyif.flow.context import note_branch
 from onlyif.flow.source import Source, find, is_sub_flow, labels_of, own_nodes, parse, source_of
 
-_TOOK = "__onlyif_took__"
+_NOTE_BRANCH = "__onlyif_note_branch__"
 
 
 def instrument(fn: Callable[..., Any]) -> None:
-    """Recompile a flow and its awaited sub-flows in place, with each condition passed through `took`."""
+    """Recompile a flow and its awaited sub-flows in place, passing each condition through `note_branch`."""
     if not is_sub_flow(fn) or (source := source_of(fn)).traced:
         return
-    fn.__globals__[_TOOK] = took
+    fn.__globals__[_NOTE_BRANCH] = note_branch
     fn.__code__ = _traced(source)
     source.traced = True
     for node in own_nodes(source.node):
@@ -26,7 +26,7 @@ def instrument(fn: Callable[..., Any]) -> None:
 def _traced(source: Source) -> CodeType:
     def report(label: str, verdict: ast.expr) -> ast.expr:
         arguments = [ast.Constant(source.name), ast.Constant(label), verdict]
-        return ast.Call(ast.Name(_TOOK, ast.Load()), arguments, [])
+        return ast.Call(ast.Name(_NOTE_BRANCH, ast.Load()), arguments, [])
 
     def note(label: str, verdict: bool) -> ast.stmt:
         return ast.Expr(report(label, ast.Constant(verdict)))

@@ -7,12 +7,34 @@ from pydantic import BaseModel
 
 from onlyif.errors import InputError, TurnFailed
 from onlyif.flow.calls import Call, Result
-from onlyif.flow.state import Attachment
+from onlyif.flow.state import Artifact, Attachment
 
 # A flow's own steps, then what the engine gives when the flow raised or the input was refused.
-ReplyKind = Literal["ask", "confirm", "reply", "finish", "handoff", "error", "rejected"]
+ReplyKind = Literal["ask", "confirm", "reply", "finish", "handoff", "approval", "wait", "error", "rejected"]
+MessageKind = Literal[
+    "say",  # from the customer
+    "start",  # a job's input
+    "open",  # the business speaks first
+    "event",
+    "remind",  # a timer, after silence
+    "deadline",  # a timer: run whatever has fallen due
+    "undelivered",  # a channel learned that a message it had accepted did not arrive
+    "operator",  # an operator writes to the customer
+    "hand_back",
+    "lift",
+    "approve",
+    "deny",
+    "settle",
+]
 # A condition that a flow evaluated: its function, its source, and its verdict.
 Branch = tuple[str, str, bool]
+
+
+class Channel(BaseModel):
+    """Where a customer is reached: the channel's name, and their address on it."""
+
+    name: str
+    address: dict[str, str]
 
 
 class Message(BaseModel):
@@ -20,23 +42,34 @@ class Message(BaseModel):
 
     id: str
     at: datetime
-    # From the customer; a job's input; a timer; then an operator's reply, hand-back and new spending limit.
-    kind: Literal["say", "start", "remind", "operator", "hand_back", "lift"] = "say"
-    # The flow that the sender believes this conversation to be. Operators leave it out.
+    kind: MessageKind = "say"
+    # The flow that the sender believes this conversation to be, or for "open", the flow to start.
     flow: str | None = None
+    # Also the reason for an approval, a denial or a settlement, and the cause of "undelivered".
     text: str = ""
     attachments: list[Attachment] = []
     # Values from the caller, who may write trusted fields, and from the customer's own form, which may not.
     fields: dict[str, Any] = {}
     picks: dict[str, Any] = {}
+    # The id of the question or approval that it answers, or the key of the effect that it settles.
+    answers: str | None = None
+    # The operator who sent it.
+    by: str | None = None
+    # For "event": its name, key and data. For "settle": whether it was done, and its result as `data`.
+    name: str = ""
+    key: str = ""
+    data: Any = None
+    done: bool | None = None
     # For "lift": the new limit in dollars. None allows the usual limit again, on top of what is spent.
     limit: float | None = None
+    # The reply goes out through this channel, and so does all that is said later when no caller is waiting.
+    channel: Channel | None = None
     # The caller's correlation id and W3C trace context.
     trace: dict[str, str] = {}
     # How many turns had ended when it arrived. It cannot answer a question asked after that.
     seen: int = 0
-    # A message whose reply its sender was still waiting for. It cannot answer that reply's question either.
-    behind: str | None = None
+    # An earlier message that the sender had no reply to yet. This one cannot answer that reply's question.
+    sent_before_reply_to: str | None = None
 
 
 class Offer(BaseModel):
@@ -147,6 +180,10 @@ class Reply(BaseModel):
     # The fields of the latest request, as the step saw them.
     state: dict[str, Any] = {}
     effects: list[str] = []
+    # The id of the open question, which the next message can name as the one that it answers.
+    question: str | None = None
+    # The artifacts among the values of the steps that it words.
+    files: list[Artifact] = []
     # How each choice is shown, and what went wrong behind a fixed reply (not for the customer's eyes).
     labels: list[str] = []
     problem: str | None = None
@@ -175,12 +212,55 @@ class Reply(BaseModel):
         return self.model_dump(mode="json", exclude={"labels", "problem"})
 
 
+class Outgoing(BaseModel):
+    """One message to a customer, as a channel gets it."""
+
+    text: str
+    # The open question: its id, whether it is "ask" or "confirm", its field or name, and its choices.
+    question: str | None = None
+    kind: ReplyKind = "reply"
+    name: str = ""
+    choices: list[Offer] = []
+    files: list[Artifact] = []
+
+
+class Waiting(BaseModel):
+    """What a request waits for, other than its customer."""
+
+    kind: Literal["approval", "wait"]
+    name: str
+    # An approval's id, which `approve` and `deny` can name; or the key of the event.
+    key: str = ""
+    # As an approver is shown them.
+    values: dict[str, str] = {}
+    since: datetime
+    until: datetime | None = None
+
+
 class Status(BaseModel):
     """Where a conversation stands. It is the workflow's memo, so lists need no history."""
 
-    # waiting, finished, handed_over or spending_limit; for a job, running or its step's name.
+    # The first that applies: handed_over, spending_limit, undelivered, approval, waiting (for the customer),
+    # wait (for an event or deadline), finished. A job may also be running, or have its step's name.
     status: str
     question: str | None = None
+    waits: list[Waiting] = []
+    # By key: the name of each effect whose outcome nobody knows.
+    unsettled: dict[str, str] = {}
+    # Only while it needs an operator: since when, why, the customer's last words, and who has replied.
+    since: datetime | None = None
+    reason: str | None = None
+    last_message: str | None = None
+    replied_by: str | None = None
+
+
+class Timer(BaseModel):
+    """The message that the workflow sends itself, unless a later decision sets another timer or none."""
+
+    kind: Literal["remind", "deadline"]
+    # On the clock of the messages, which a test may have moved; and in seconds from the turn's end.
+    at: datetime
+    seconds: float
 
 
 class Decision(BaseModel):
@@ -204,6 +284,7 @@ class Decision(BaseModel):
     # The reply reaches the customer by delivery, since no caller of theirs is waiting for it.
     delivered: bool = False
     remind_in: float | None = None
+    timer: Timer | None = None
     # The workflow ends: a job has its outcome, or a first message was refused.
     ends: bool = False
     # The worker's setting when the turn ended, recorded because replay must not depend on settings.

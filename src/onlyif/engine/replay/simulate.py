@@ -15,7 +15,6 @@ from onlyif.engine.records import Conversation, Decision, Message, Reply, Reques
 from onlyif.engine.replay.decide import Json, TurnInput, decide, take_turn
 from onlyif.engine.turn import Deployment
 from onlyif.errors import DefinitionError, faults_of
-from onlyif.flow.actions import result_of
 from onlyif.flow.calls import Call, Result, dump, jsonable
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import Attachment
@@ -99,7 +98,8 @@ class Simulation:
                 prompt.output.model_validate(jsonable(fake), by_name=True)
             except ValidationError as error:
                 return Result(outcome="invalid", value=str(jsonable(fake)), faults=faults_of(error))
-        return result_of(fake)
+            return Result(value=jsonable(fake))
+        return self.world.app.actions[call.name].result_of(fake)
 
 
 def simulate(

@@ -137,7 +137,7 @@ class Client:
             "The message", len(files), limits.ATTACHMENTS, "attachments", "Send the rest in another."
         )
         unanswered = self._unanswered.setdefault(id, [])
-        message.behind = next(iter(unanswered), None)
+        message.sent_before_reply_to = next(iter(unanswered), None)
         unanswered.append(message.id)
         try:
             message.attachments = [await self.attach(id, file) for file in files]

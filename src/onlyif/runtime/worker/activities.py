@@ -17,7 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from onlyif import limits
 from onlyif.engine.app import App, describe
 from onlyif.errors import DefinitionError, OnlyifError, Unavailable
-from onlyif.flow.actions import Action, result_of
+from onlyif.flow.actions import Action
 from onlyif.flow.calls import PromptArgs, Result, dump, size_of
 from onlyif.flow.prompt import AnyPrompt
 from onlyif.flow.state import Artifact, Attachment
@@ -143,7 +143,7 @@ class Activities:
         try:
             with _beating():
                 async with asyncio.timeout(action.timeout):
-                    return result_of(await action.fn(**action.load_arguments(args)))
+                    return action.result_of(await action.run(action.load_arguments(args)))
         except Exception as error:
             final = isinstance(error, OnlyifError) and not isinstance(error, Unavailable)
             # Its text may quote a customer. Logs and spans copy a failure's message, but not its details.

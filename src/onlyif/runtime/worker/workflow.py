@@ -95,7 +95,9 @@ class FlowWorkflow:
         if digest(message["id"]) in self.earlier:
             return {"answered_in": workflow.info().continued_run_id}
         self.waiting += 1
-        seen = self.seen_before.get(message.get("behind"), self.scene.conversation.get("turns", 0))
+        seen = self.seen_before.get(
+            message.get("sent_before_reply_to"), self.scene.conversation.get("turns", 0)
+        )
         self.inbox.append(message | {"seen": seen})
         await workflow.wait_condition(lambda: message["id"] in self.replies or self.outcome is not None)
         self.waiting -= 1
