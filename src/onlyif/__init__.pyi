@@ -57,6 +57,7 @@ from .flow.steps import finish as finish
 from .flow.steps import handoff as handoff
 from .flow.steps import reply as reply
 from .flow.steps import wait as wait
+from .model.prices import estimate as estimate
 from .runtime.client import Client as Client
 from .runtime.client import connect as connect
 from .runtime.worker.activities import read as read

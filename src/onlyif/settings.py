@@ -14,7 +14,7 @@ DEFAULT_MODEL = "claude-sonnet-5-6"
 DEFAULT_ENGINE_MODEL = "claude-haiku-5-5"
 NO_MODEL = (
     "No model is configured, so messages are read by pattern and replies use fixed wording. "
-    "Set ANTHROPIC_API_KEY to use Claude."
+    "Set ANTHROPIC_API_KEY to use Claude, or ONLYIF_MODEL to openai:NAME, google:NAME or ollama:NAME."
 )
 
 
@@ -79,7 +79,20 @@ class Settings(BaseModel):
 
     @property
     def has_model(self) -> bool:
-        return bool(self.api_key or os.getenv("ANTHROPIC_AUTH_TOKEN")) or self.provider != "anthropic"
+        """A model named with its provider counts even without a key: its calls say what is missing."""
+        return ":" in self.model + self.engine_model or self.has_claude
+
+    @property
+    def has_claude(self) -> bool:
+        """Whether the anthropic SDK will find credentials. Asking it would cost a second's import."""
+        if self.api_key or self.provider != "anthropic":
+            return True
+        if any(os.getenv(f"ANTHROPIC_{name}") for name in ("AUTH_TOKEN", "PROFILE", "FEDERATION_RULE_ID")):
+            return True
+        usual = "~/AppData/Roaming/Anthropic" if os.name == "nt" else "~/.config/anthropic"
+        folder = os.path.expanduser(os.getenv("ANTHROPIC_CONFIG_DIR") or usual)  # noqa: PTH111
+        # Unlike pathlib, these raise nothing when a container's home is missing or closed to us.
+        return any(os.path.isfile(f"{folder}/{name}") for name in ("active_config", "configs/default.json"))  # noqa: PTH113
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:

@@ -25,7 +25,7 @@ from onlyif.flow.prompt import version_of
 from onlyif.model.call import Model
 from onlyif.model.output import read_reply
 from onlyif.model.prices import cost_of
-from onlyif.testing.messages import Disconnect, Error, Html, MessagesServer, Refusal, Stall, Stop, Truncated
+from onlyif.testing import Disconnect, Error, Html, Raw, Refusal, Stall, Stop, Truncated
 
 
 class Review(BaseModel):
@@ -57,18 +57,6 @@ class Verdict(BaseModel):
 SOURCE = "Judge this review: {{ text | tojson }}"
 GLAD = {"mood": "glad"}
 judge = Prompt("judge", Review, Verdict)
-
-
-@pytest.fixture(scope="module")
-def listening():
-    with MessagesServer() as server:
-        yield server
-
-
-@pytest.fixture
-def api(listening):
-    listening.reset()
-    return listening
 
 
 @pytest.fixture
@@ -107,12 +95,18 @@ async def test_the_prompts_options_and_a_raised_limit_reach_the_provider(attempt
 @pytest.mark.parametrize(
     ("reply", "error", "traits"),
     [
-        (Error(400), "bad_request", "permanent free"),
+        (Raw(400, {"message": "The provided model identifier is invalid."}), "setup", "free"),
+        (Error(400, message="prompt is too long: 1000001 tokens > 1000000"), "bad_request", "permanent free"),
+        (Raw(400, {"message": "Input is too long for requested model."}), "bad_request", "permanent free"),
+        (Error(400, message="Could not process image"), "bad_request", "permanent free"),
+        (Error(400, message="output_config.format.schema: Invalid schema"), "bad_schema", "free"),
+        (Error(400, message="The compiled grammar is too large"), "bad_schema", "free"),
+        (Error(400, message="Schema is too complex for compilation."), "bad_schema", "free"),
+        (Raw(424, {"message": "The model failed."}), "server_error", "retry"),
         (Error(400, code="image_dimensions_too_large"), "bad_request", "permanent free"),
-        (Error(400, message="You have reached your specified API usage limits."), "bad_setup", "free"),
-        (Error(400, code="organization_on_hold"), "bad_setup", "free"),
-        (Error(400, message="max_tokens: 64000 is too many"), "bad_setup", "free"),
-        (lambda request: Error(400, message=json.dumps(request.body)), "bad_request", "permanent free"),
+        (Error(400, message="You have reached your specified API usage limits."), "setup", "free"),
+        (Error(400, code="organization_on_hold"), "setup", "free"),
+        (Error(400, message="max_tokens: 64000 is too many"), "setup", "free"),
         (Error(401), "bad_key", "free"),
         (Error(402), "payment_required", "free"),
         (Error(403), "permission_denied", "free"),
@@ -127,7 +121,6 @@ async def test_the_prompts_options_and_a_raised_limit_reach_the_provider(attempt
         (Error(429, headers={"retry-after": 3600}), "rate_limited", "free"),
         (Error(500), "server_error", "retry free"),
         (Error(500, headers={"x-should-retry": "false"}), "server_error", "free"),
-        (Error(400, headers={"x-should-retry": "true"}), "bad_request", "retry free"),
         (Error(502), "server_error", "retry"),
         (Error(503), "server_error", "retry free"),
         (Error(504), "timeout", "retry"),

@@ -20,6 +20,7 @@ from onlyif.settings import Settings
 
 In = TypeVar("In", bound=BaseModel)
 Out = TypeVar("Out", bound=BaseModel)
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 # Inside `refine`, whose budget is then the only one: the number of the repair being made, or 0.
 refinement: ContextVar[int | None] = ContextVar("onlyif_refinement", default=None)
@@ -63,7 +64,7 @@ class Prompt(Generic[In, Out]):
         *,
         template: str | Path | None = None,
         model: str | None = None,
-        effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None,
+        effort: Effort | None = None,
         max_tokens: int = 8_000,
         timeout: float = 60,
         attempts: int = 3,

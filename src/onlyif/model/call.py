@@ -1,119 +1,65 @@
-"""One attempt at a prompt: one HTTP request to Claude. Retries are Temporal's, and repairs the workflow's."""
+"""One attempt at a prompt: one request to its model. Retries are Temporal's, and repairs the workflow's."""
 
 import asyncio
-import json
+import random
+import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import partial
 from typing import Any
-from urllib.parse import quote
-
-import anthropic
-import httpx2
-from pydantic import BaseModel, NonNegativeInt
 
 from onlyif import telemetry
 from onlyif.flow.calls import Attempt, PromptArgs, Result, Usage
 from onlyif.flow.prompt import AnyPrompt, version_of
-from onlyif.flow.state import Attachment
 from onlyif.model import failures
-from onlyif.model.failures import Failure
-from onlyif.model.images import image_block, photos_in
-from onlyif.model.output import read_reply, schema_of, storable
-from onlyif.model.prices import cost_of, provider_id
-from onlyif.model.template import render_blocks
+from onlyif.model.failures import Failure, ProviderError, failing_as
+from onlyif.model.output import read_reply, storable
+from onlyif.model.prices import cost_of
+from onlyif.model.providers import PROVIDERS, Provider, Reply, Request, split
+from onlyif.model.request import Read, messages_for, request_for
 from onlyif.settings import Settings
 
-Read = Callable[[Attachment], Awaitable[bytes]]
 DETAIL_BYTES = 500
-# As OpenTelemetry's conventions name them.
-PROVIDERS = {"anthropic": "anthropic", "bedrock": "aws.bedrock", "vertex": "gcp.vertex_ai"}
+# Seconds before a third or later attempt. The second comes at once, for a blip; these outlast an outage.
+OUTAGE_WAIT = (12, 15)
 
 
 @dataclass(frozen=True)
 class Tried:
     result: Result
-    # Whether the same request may yet succeed, and the seconds that the provider asked us to wait.
+    # Whether the same request may yet succeed, and the seconds to wait first, if not the usual.
     retry: bool = False
     retry_after: float | None = None
-
-
-class _Tokens(BaseModel):
-    input_tokens: NonNegativeInt
-    output_tokens: NonNegativeInt
-    cache_read_input_tokens: NonNegativeInt | None = None
-    cache_creation_input_tokens: NonNegativeInt | None = None
-
-    def usage(self) -> Usage:
-        read, written = self.cache_read_input_tokens or 0, self.cache_creation_input_tokens or 0
-        return Usage(
-            input_tokens=self.input_tokens + read + written,
-            output_tokens=self.output_tokens,
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-        )
-
-
-class _Message(BaseModel):
-    """What we use of a response. The SDK's own class takes any body without checking it."""
-
-    content: list[dict[str, Any]]
-    stop_reason: str | None = None
-    stop_details: dict[str, Any] | None = None
-    usage: _Tokens | None = None
-
-
-class _Failed(Exception):
-    def __init__(self, failure: Failure) -> None:
-        self.failure = failure
-
-
-@contextmanager
-def _failing_as(failure: Failure) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise _Failed(failure.saying(f"{type(error).__name__}: {error}")) from None
-
-
-@cache
-def _output_config(prompt: AnyPrompt) -> Any:
-    output: type[BaseModel] = prompt.output
-    format = {"type": "json_schema", "schema": anthropic.transform_schema(schema_of(output))}
-    return {"format": format, "effort": prompt.effort} if prompt.effort else {"format": format}
+    reply: Reply | None = None
 
 
 class Model:
-    """The configured provider. It keeps its connections, so make one for each event loop."""
+    """Every provider in use. They keep their connections, so make one of these for each event loop."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self._providers: dict[str, Provider] = {}
+        self._making = threading.Lock()
+        # So that no customer waits for an import. If it fails, each call says why.
+        for model in (settings.model, settings.engine_model):
+            with suppress(ProviderError):
+                self._provider(split(model)[0])
 
-    @cached_property
-    def client(
-        self,
-    ) -> anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex:
-        options: dict[str, Any] = {"max_retries": 0, "open_telemetry": False}
-        if self.settings.provider == "bedrock":
-            return anthropic.AsyncAnthropicBedrock(**options)
-        if self.settings.provider == "vertex":
-            return anthropic.AsyncAnthropicVertex(**options)
-        key, url = self.settings.api_key or None, self.settings.base_url or None
-        return anthropic.AsyncAnthropic(api_key=key, base_url=url, **options)
+    def _provider(self, prefix: str) -> Provider:
+        with self._making, failing_as(failures.NOT_CONFIGURED):
+            if prefix not in self._providers:
+                self._providers[prefix] = PROVIDERS[prefix](self.settings)
+            return self._providers[prefix]
 
     async def aclose(self) -> None:
-        if client := vars(self).pop("client", None):
-            await client.close()
+        for provider in self._providers.values():
+            await provider.aclose()
 
     async def call(self, prompt: AnyPrompt, args: PromptArgs, **options: Any) -> Result:
         """All of a prompt's attempts, for a caller outside Temporal. The options are `attempt`'s."""
-        tried = await self.attempt(prompt, args, **options)
-        while tried.retry and (made := len(tried.result.attempts)) < prompt.attempts:
-            await asyncio.sleep(tried.retry_after or 0.25 * 2**made)
-            tried = await self.attempt(prompt, args, tried.result.attempts, **options)
-        return tried.result
+        return (await retrying(partial(self.attempt, prompt, args, **options), prompt.attempts)).result
 
     async def attempt(
         self,
@@ -126,132 +72,115 @@ class Model:
         read: Read | None = None,
     ) -> Tried:
         """Whatever goes wrong is in the result. `source` and `model` stand in for the prompt's own."""
-        started = time.monotonic()
-        model = model or prompt.model_under(self.settings)
-        version, failure = None, None
+        model, version = model or prompt.model_under(self.settings), None
+        timeout, started = prompt.timeout_under(self.settings, args), time.monotonic()
         try:
-            with _failing_as(failures.BAD_TEMPLATE):
-                version = prompt.version if source is None else version_of(source)
-            message = await self._ask(prompt, args, prompt.source if source is None else source, model, read)
-        except _Failed as failed:
-            failure = failed.failure
+            with failing_as(failures.BAD_TEMPLATE):
+                source, version = (
+                    (prompt.source, prompt.version) if source is None else (source, version_of(source))
+                )
+            with failing_as(failures.NO_FILE):
+                async with asyncio.timeout(timeout):
+                    messages = await messages_for(prompt, args, source, read)
+            left = timeout - (time.monotonic() - started)
+            request = request_for(prompt, model, messages, args.max_tokens or prompt.max_tokens, left)
+        except ProviderError as error:
+            tried = self._ended(model, None, error.failure, earlier, started)
+        else:
+            tried = await self.send(request, earlier)
+        if tried.reply and tried.result.outcome == "ok":
+            found = read_reply(tried.reply.text, prompt.output)
+            for name in found.model_fields_set:
+                setattr(tried.result, name, getattr(found, name))
+        tried.result.version = version
+        if (record := telemetry.stage.get()) is not None:
+            record |= self._measured(model, tried.result.attempts[-1])
+            record |= {"version": version, "max_tokens": args.max_tokens or prompt.max_tokens}
+        return tried
+
+    async def send(self, request: Request, earlier: Sequence[Attempt] = ()) -> Tried:
+        """One attempt at any request, whose model is named with its prefix."""
+        (prefix, name), started = split(request.model), time.monotonic()
+        answer: Reply | Failure
+        try:
+            provider = self._providers.get(prefix) or await asyncio.to_thread(self._provider, prefix)
+            async with asyncio.timeout(request.timeout):
+                answer = await provider.send(replace(request, model=name))
+        except ProviderError as error:
+            answer = error.failure
+        except TimeoutError:
+            answer = failures.TIMEOUT
+        except Exception as error:
+            answer = failures.NOT_CONFIGURED.saying(f"{type(error).__name__}: {error}")
+        return self._ended(request.model, request, answer, earlier, started)
+
+    def _ended(
+        self,
+        model: str,
+        request: Request | None,
+        answer: Reply | Failure,
+        earlier: Sequence[Attempt],
+        started: float,
+    ) -> Tried:
+        failure: Failure | None
+        if isinstance(answer, Reply):
+            reply, failure = answer, _stopped(answer, bool(request and request.tools), earlier)
+            code = failure.code if failure else str(reply.stop)
+            billed = code == "refusal" and not reply.free and not (reply.usage and reply.usage.output_tokens)
+            this = Attempt(outcome="billed_refusal" if billed else code, status=200, usage=reply.usage)
+        else:
+            reply, failure = None, answer
             this = Attempt(
                 outcome=failure.code, status=failure.status, usage=Usage() if failure.free else None
             )
-        else:
-            if message.stop_reason != "end_turn":
-                failure = _stopped(message, earlier)
-            usage = message.usage.usage() if message.usage else None
-            this = Attempt(outcome=failure.code if failure else "end_turn", status=200, usage=usage)
         this.seconds = round(time.monotonic() - started, 4)
+        attempts = [*earlier, this]
+        result = Result(model=model, attempts=attempts, cost_usd=cost_of(self.settings, model, attempts))
+        if not failure:
+            return Tried(result, reply=reply)
 
-        if failure:
-            cause = failure.cause.format(model=model)
-            cause += f" ({storable(failure.detail, DETAIL_BYTES)})" if failure.detail else ""
-            result = Result(
-                outcome=failure.outcome, error=failure.code, cause=cause, permanent=failure.permanent
-            )
-        else:
-            texts = [str(block.get("text") or "") for block in message.content if block.get("type") == "text"]
-            result = read_reply("".join(texts), prompt.output)
-        result.version, result.model, result.attempts = version, model, [*earlier, this]
-        result.cost_usd = cost_of(self.settings, model, result.attempts)
-        if (record := telemetry.stage.get()) is not None:
-            record |= vars(this.usage) if this.usage else {"unknown_usage": 1}
-            record |= {
-                "operation": "chat",
-                "provider": PROVIDERS[self.settings.provider],
-                "model": model,
-                "version": version,
-                "max_tokens": args.max_tokens or prompt.max_tokens,
-                "status": this.status,
-                "stop_reasons": [this.outcome] if this.status == 200 else None,
-                "seconds": this.seconds,
-                "cost_usd": this.usage
-                and (cost_of(self.settings, model, [this]) if earlier else result.cost_usd),
-            }
-        return Tried(result, failure.retry, failure.retry_after) if failure else Tried(result)
-
-    async def _ask(
-        self, prompt: AnyPrompt, args: PromptArgs, source: str, model: str, read: Read | None
-    ) -> _Message:
-        with _failing_as(failures.BAD_SCHEMA):
-            config = _output_config(prompt)
-        timeout = prompt.timeout_under(self.settings, args)
-        try:
-            async with asyncio.timeout(timeout):
-                messages = await _messages(prompt, args, source, read)
-                response = await self.client.messages.with_raw_response.create(
-                    model=provider_id(self.settings, model),
-                    max_tokens=args.max_tokens or prompt.max_tokens,
-                    messages=messages,
-                    output_config=config,
-                    extra_headers={"x-onlyif-prompt": quote(prompt.name)},
-                    # The SDK refuses a high token limit unless it is given a timeout.
-                    timeout=httpx2.Timeout(None, connect=min(5, timeout / 2)),
-                )
-                body = await response.http_response.aread()
-        except _Failed:
-            raise
-        except Exception as error:
-            raise _Failed(_failure_of(error)) from None
-        try:
-            return _Message.model_validate(json.loads(body))
-        except (ValueError, RecursionError):
-            raise _Failed(replace(failures.NOT_A_MESSAGE, status=response.status_code)) from None
-
-
-async def _messages(prompt: AnyPrompt, args: PromptArgs, source: str, read: Read | None) -> list[Any]:
-    with _failing_as(failures.BAD_INPUT):
-        input = prompt.input.model_validate(args.input, by_name=True, strict=False)
-    with _failing_as(failures.BAD_TEMPLATE):
-        *fixed, text = map(storable, render_blocks(source, input))
-    # Photos follow the fixed part, since only a prefix is cached.
-    content: list[dict[str, Any]] = [
-        {"type": "text", "text": block, "cache_control": {"type": "ephemeral"}} for block in fixed
-    ]
-    for photo in dict.fromkeys(photos_in(input)):
-        with _failing_as(failures.NO_IMAGE):
-            if read is None:
-                raise LookupError("no content store was given")
-            data = await read(photo)
-        with _failing_as(failures.BAD_IMAGE):
-            content.append(await asyncio.to_thread(image_block, data))
-    if text.strip() or not content:
-        content.append({"type": "text", "text": text})
-    messages = [{"role": "user", "content": content}]
-    if args.repair:
-        faults = "".join(f"- {fault}\n" for fault in args.repair.faults)
-        messages += [
-            {"role": "assistant", "content": args.repair.reply.strip() or "(nothing)"},
-            {
-                "role": "user",
-                "content": f"That reply is not valid:\n{faults}Send it again, whole and corrected.",
-            },
-        ]
-    return messages
-
-
-def _stopped(message: _Message, earlier: Sequence[Attempt]) -> Failure:
-    failure = failures.STOPS.get(message.stop_reason) or failures.OTHER_STOP.saying(message.stop_reason)
-    if details := message.stop_details:
-        failure = failure.saying(
-            ": ".join(str(details[k]) for k in ("category", "explanation") if details.get(k))
+        provider = self._providers.get(split(model)[0], Provider)
+        cause = failure.cause.format(
+            model=model,
+            key=provider.key_setting,
+            address=provider.address_setting,
+            setting=self._setting_that_names(model),
         )
+        result.cause = cause + (f" ({storable(failure.detail, DETAIL_BYTES)})" if failure.detail else "")
+        result.outcome, result.error, result.permanent = failure.outcome, failure.code, failure.permanent
+        wait = random.uniform(*OUTAGE_WAIT) if failure.outage and earlier else None
+        return Tried(result, failure.retry, failure.retry_after or wait, reply)
+
+    def _setting_that_names(self, model: str) -> str:
+        names = {self.settings.engine_model: "ONLYIF_ENGINE_MODEL", self.settings.model: "ONLYIF_MODEL"}
+        return names.get(model, "the prompt's `model`")
+
+    def _measured(self, model: str, attempt: Attempt) -> dict[str, Any]:
+        prefix = split(model)[0]
+        return (vars(attempt.usage) if attempt.usage else {"unknown_usage": 1}) | {
+            "operation": "chat",
+            "provider": self._providers.get(prefix, Provider).name or prefix,
+            "model": model,
+            "status": attempt.status,
+            "stop_reasons": [attempt.outcome] if attempt.status == 200 else None,
+            "seconds": attempt.seconds,
+            "cost_usd": attempt.usage and cost_of(self.settings, model, [attempt]),
+        }
+
+
+async def retrying(attempt: Callable[[Sequence[Attempt]], Awaitable[Tried]], attempts: int) -> Tried:
+    """What Temporal does for a prompt, for a caller outside it."""
+    tried = await attempt([])
+    while tried.retry and (made := len(tried.result.attempts)) < attempts:
+        await asyncio.sleep(tried.retry_after or 0.25 * 2**made)
+        tried = await attempt(tried.result.attempts)
+    return tried
+
+
+def _stopped(reply: Reply, has_tools: bool, earlier: Sequence[Attempt]) -> Failure | None:
+    if reply.stop == "end_turn" or (reply.stop == "tool_use" and has_tools):
+        return None
+    failure = failures.STOPS.get(reply.stop) or failures.OTHER_STOP.saying(reply.stop)
     # Once may be chance. Twice means that template and schema disagree, and each try is billed.
-    if failure.code == "schema_enforcement_failed" and any(a.outcome == failure.code for a in earlier):
-        return replace(failure, retry=False)
-    return failure
-
-
-def _failure_of(error: Exception) -> Failure:
-    if isinstance(error, anthropic.APIStatusError):
-        said = str(error.api_message or error.body or "no message")
-        return failures.of_status(error.status_code, error.error_code or "", said, error.response.headers)
-    if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.UnsupportedProtocol):
-        return failures.UNREACHABLE.saying(error.__cause__)
-    if isinstance(error, TimeoutError | anthropic.APITimeoutError):
-        return failures.TIMEOUT
-    if isinstance(error, anthropic.APIConnectionError | httpx2.HTTPError):
-        return failures.DISCONNECTED
-    return failures.NOT_CONFIGURED.saying(f"{type(error).__name__}: {error}")
+    again = failure.code == "schema_enforcement_failed" and any(a.outcome == failure.code for a in earlier)
+    return replace(failure, retry=failure.retry and not again, detail=reply.detail or failure.detail)

@@ -3,7 +3,8 @@
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from email.utils import mktime_tz, parsedate_tz
 
@@ -16,12 +17,16 @@ LONGEST_WAIT = 120.0
 @dataclass(frozen=True)
 class Failure:
     code: str
+    # With {model}, {setting} (which names the model), {key} and {address} still to be filled in.
     cause: str
     retry: bool = False
+    # The fault lies in this input, so no later call with it can succeed.
     permanent: bool = False
     outcome: Outcome = "failed"
     # False when the provider may have run the call, and billed it, without our hearing of it.
     free: bool = True
+    # The provider is down or busy, which takes seconds to pass.
+    outage: bool = False
     status: int | None = None
     retry_after: float | None = None
     # Words that are not ours, which follow the cause.
@@ -31,76 +36,103 @@ class Failure:
         return replace(self, detail=str(detail))
 
 
+class ProviderError(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+@contextmanager
+def failing_as(failure: Failure) -> Iterator[None]:
+    try:
+        yield
+    except ProviderError:
+        raise
+    except Exception as error:
+        raise ProviderError(failure.saying(f"{type(error).__name__}: {error}")) from None
+
+
+def _outage(code: str, cause: str, free: bool = True) -> Failure:
+    return Failure(code, cause, retry=True, outage=True, free=free)
+
+
 LATER = "Try again later."
 TIMEOUT = Failure(
     "timeout",
-    "{model} did not answer in time. Try again, or raise the prompt's timeout.",
+    "{model} did not answer in time. Try again, or raise the prompt's timeout (for the engine's prompts, "
+    "ONLYIF_ENGINE_TIMEOUT).",
     retry=True,
     free=False,
 )
-UNREACHABLE = Failure(
-    "unreachable", "The provider cannot be reached. Check the network and ANTHROPIC_BASE_URL.", retry=True
-)
-DISCONNECTED = Failure(
-    "disconnected", f"The connection to the provider broke. {LATER}", retry=True, free=False
-)
+UNREACHABLE = _outage("unreachable", "The provider cannot be reached. Check the network and {address}.")
+DISCONNECTED = _outage("disconnected", f"The connection to the provider broke. {LATER}", free=False)
 NOT_A_MESSAGE = Failure(
     "not_a_message",
-    "What answered is not the Messages API. Check ANTHROPIC_BASE_URL and any proxy.",
+    "What answered is not a model's API. Check {address} and any proxy.",
     retry=True,
     free=False,
 )
 NOT_CONFIGURED = Failure(
-    "not_configured", "The request could not be sent. Check ONLYIF_PROVIDER, its credentials and its region."
+    "not_configured", "The request for {model} could not be sent. Check {key} and {address}."
+)
+NO_CLAUDE = Failure(
+    "not_configured",
+    "{model} is taken for a Claude model, and Claude has no credentials. Set {key}, or start {setting} with "
+    "openai:, google: or ollama:.",
 )
 BAD_INPUT = Failure(
     "bad_input", "The input does not fit the prompt's input type. Give new fields a default.", permanent=True
 )
 BAD_TEMPLATE = Failure("bad_template", "The template could not be rendered. Correct it.")
-BAD_SCHEMA = Failure("bad_schema", "The API cannot take the prompt's output type. Run `onlyif check`.")
+BAD_SCHEMA = Failure(
+    "bad_schema",
+    "{model} cannot take the schema of the prompt's output type. Run `onlyif check`, or simplify it.",
+)
 BAD_IMAGE = Failure("bad_image", "A photo cannot be decoded. Send another.", permanent=True)
-NO_IMAGE = Failure("image_unavailable", "A photo could not be read. Check the content store.", retry=True)
+NO_FILE = Failure(
+    "image_unavailable", "An attachment could not be read. Check the content store.", retry=True
+)
+REFUSAL = Failure(
+    "refusal", "{model} declined to answer. Reword the input, or use another model.", outcome="refused"
+)
+SPEND_CAP = Failure(
+    "spend_cap", "The account's quota or spending cap is reached. Raise it in the provider's console."
+)
+BAD_KEY = Failure("bad_key", "The provider refused the key. Check {key}.")
+BAD_REQUEST = Failure(
+    "bad_request", "The provider cannot take this input. Change or shorten it.", permanent=True
+)
+SETUP = Failure(
+    "setup",
+    "The provider refused this account or these options for {model}. Correct what it names, "
+    "and try it with `onlyif doctor`.",
+)
 
-_SPEND_CAP = Failure(
-    "spend_cap", "The provider's spending cap is reached. Raise it in the provider's console."
-)
-_SETUP = Failure(
-    "bad_setup", "The provider refused this account or these options for {model}. Correct what it names."
-)
-_SERVER = Failure("server_error", f"The provider failed. {LATER}", retry=True)
+_SERVER = _outage("server_error", f"The provider failed. {LATER}")
 _STATUSES = {
-    400: Failure("bad_request", "The provider cannot take this input. Change or shorten it.", permanent=True),
-    401: Failure(
-        "bad_key", "The provider refused the key. Check ANTHROPIC_API_KEY, or your cloud credentials."
-    ),
+    401: BAD_KEY,
     402: Failure("payment_required", "The account has no credit. Add some in the provider's console."),
-    403: Failure("permission_denied", "The key may not use {model}. Grant it access, or set ONLYIF_MODEL."),
-    404: Failure(
-        "unknown_model",
-        "The provider has no model {model}. Check ONLYIF_MODEL, the prompt's model and ANTHROPIC_BASE_URL.",
-    ),
+    403: Failure("permission_denied", "The key may not use {model}. Grant it access, or change {setting}."),
+    404: Failure("unknown_model", "The provider has no model {model}. Check {setting} and {address}."),
     408: replace(TIMEOUT, free=True),
     409: Failure("conflict", f"The provider reported a conflict. {LATER}", retry=True),
     413: Failure("too_large", "The request is too large for the provider. Send less.", permanent=True),
-    429: Failure(
-        "rate_limited",
-        "The rate limit of {model} is reached. Try later, or set ONLYIF_MODEL_RATES.",
-        retry=True,
+    # Bedrock's model failed while it ran.
+    424: replace(_SERVER, free=False),
+    429: _outage(
+        "rate_limited", "The rate limit of {model} is reached. Try later, or set ONLYIF_MODEL_RATES."
     ),
     # A gateway gave up, and the model behind it may have gone on.
     502: replace(_SERVER, free=False),
     504: TIMEOUT,
-    529: Failure("overloaded", f"The provider is overloaded. {LATER}", retry=True),
+    529: _outage("overloaded", f"The provider is overloaded. {LATER}"),
 }
-_CONTENT_CODES = ("image_", "media_", "document_", "request_")
-# These 400s come with no code. Missing one would blame the customer's message for the account's state.
-# Only the message's start counts, since it may go on to quote the request.
-_SETUP_WORDS = re.compile(
-    r"max_tokens|output_config|[^\"{\n]{0,120}"
-    r"((usage|spend|spending) limit|credit balance|data retention"
-    r"|model identifier|model does not support|grammar|schema is too)",
-    re.I,
-)
+_INPUT_CODES = ("image_", "media_", "document_", "request_", "invalid_image", "string_above_max_length")
+_WORDS = {
+    r"content (filtering|management) policy|violating our usage policy": REFUSAL,
+    r"(prompt|input) is too long|exceeds? the (available )?context|(process|decode) (input )?image"
+    r"|image (exceeds|dimensions)|content\.\d+\.image": BAD_REQUEST,
+    r"(format|invalid|json|output|response)[ _.]schema|schema (is too|has|contains)|grammar": BAD_SCHEMA,
+}
 
 STOPS = {
     "max_tokens": Failure(
@@ -112,9 +144,7 @@ STOPS = {
         outcome="truncated",
         permanent=True,
     ),
-    "refusal": Failure(
-        "refusal", "{model} declined to answer. Reword the input, or use another model.", outcome="refused"
-    ),
+    "refusal": REFUSAL,
     "schema_enforcement_failed": Failure(
         "schema_enforcement_failed",
         "{model} could not keep to the schema. Check that the template asks for what the output type holds.",
@@ -128,19 +158,44 @@ OTHER_STOP = Failure(
 )
 
 
-def of_status(status: int, code: str, message: str, headers: Mapping[str, str]) -> Failure:
-    failure = _STATUSES.get(status, _SERVER if status >= 500 else _SETUP)
-    if status == 400 and (not code.startswith(_CONTENT_CODES) if code else _SETUP_WORDS.match(message)):
-        failure = _SETUP
+def of_status(
+    status: int, body: object, headers: Mapping[str, str] = {}, code: str = "", known: Failure | None = None
+) -> ProviderError:
+    """An HTTP error, from its status, its body as JSON or text, and the provider's own code for it."""
+    message = _message_in(body)
+    failure = (
+        known or _STATUSES.get(status) or (_SERVER if status >= 500 else _refused(status, code, message))
+    )
     retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), failure.retry)
     if code.endswith("spend_limit_reached"):
-        failure, retry = _SPEND_CAP, False
+        failure, retry = SPEND_CAP, False
     wait = _retry_after(headers)
     if wait and wait > LONGEST_WAIT:
         retry, message = False, f"retry after {wait:,.0f} seconds. {message}"
     permanent = failure.permanent and not retry
     detail = f"HTTP {status}: {message}"
-    return replace(failure, retry=retry, permanent=permanent, status=status, retry_after=wait, detail=detail)
+    return ProviderError(
+        replace(failure, retry=retry, permanent=permanent, status=status, retry_after=wait, detail=detail)
+    )
+
+
+def _message_in(body: object) -> str:
+    if isinstance(body, list) and body:
+        return _message_in(body[0])
+    if isinstance(body, dict) and (inner := body.get("message") or body.get("error")):
+        return _message_in(inner)
+    return str(body or "no message")
+
+
+def _refused(status: int, code: str, message: str) -> Failure:
+    if code.startswith(_INPUT_CODES):
+        return BAD_REQUEST
+    # Only the message's start counts, since it may go on to quote the customer.
+    start = re.split(r'["{\n]', message[:200])[0]
+    setup = r"max_tokens|output_config|(usage|spend|spending) limit|credit balance|data retention"
+    setup += "|model identifier|model does not support"
+    other = SETUP if status != 400 or code or re.search(setup, start, re.I) else BAD_REQUEST
+    return next((failure for words, failure in _WORDS.items() if re.search(words, start, re.I)), other)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

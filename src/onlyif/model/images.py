@@ -1,13 +1,9 @@
-"""The photos in a prompt's input, as image blocks that every provider takes."""
+"""A photo, in a form that every provider takes."""
 
-import base64
 import io
-from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
-from pydantic import BaseModel
-
-from onlyif.flow.state import Photo
+from onlyif.model.providers import Picture
 from onlyif.store.attachments import DECODERS, IMAGE_FORMATS
 
 # A request with many images may have none larger than this, and models see little more in a larger one.
@@ -16,17 +12,7 @@ SIDE = 2_000
 IMAGE_BYTES = 3_750_000
 
 
-def photos_in(value: Any) -> Iterator[Photo]:
-    if isinstance(value, Photo):
-        yield value
-    elif isinstance(value, BaseModel | dict):
-        yield from photos_in(list((value if isinstance(value, dict) else vars(value)).values()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from photos_in(item)
-
-
-def image_block(data: bytes) -> dict[str, Any]:
+def picture_of(data: bytes) -> Picture:
     """Always encoded afresh, which turns the picture upright and leaves its GPS position behind."""
     import pillow_heif
     from PIL import Image, ImageOps
@@ -35,8 +21,15 @@ def image_block(data: bytes) -> dict[str, Any]:
     with DECODERS, Image.open(io.BytesIO(data), formats=IMAGE_FORMATS) as opened:
         # Screenshots keep their sharp text, if that fits.
         formats = ["PNG", "JPEG"] if opened.format in ("PNG", "GIF") else ["JPEG"]
-        opened.thumbnail((SIDE, SIDE), reducing_gap=1)
-        upright = ImageOps.exif_transpose(opened).convert("RGBA")
+        image: Image.Image = opened
+        if opened.mode.startswith(("I", "F")):
+            # Pillow clips deep greys to 8 bits, which leaves nearly all of them white.
+            grey = opened.convert("F")
+            lightest = cast(float, grey.getextrema()[1])
+            scale = 255 / (65_535 if opened.mode.startswith("I;16") else lightest or 1)
+            image = grey.point(lambda value: value * scale).convert("L")
+        image.thumbnail((SIDE, SIDE), reducing_gap=1)
+        upright = ImageOps.exif_transpose(image).convert("RGBA")
     image = Image.new("RGB", upright.size, "white")
     image.paste(upright, mask=upright)
     for format in formats:
@@ -44,5 +37,4 @@ def image_block(data: bytes) -> dict[str, Any]:
         image.save(encoded, format, quality=85)
         if encoded.tell() <= IMAGE_BYTES:
             break
-    source = {"media_type": f"image/{format.lower()}", "data": base64.b64encode(encoded.getvalue()).decode()}
-    return {"type": "image", "source": {"type": "base64", **source}}
+    return Picture(f"image/{format.lower()}", encoded.getvalue())

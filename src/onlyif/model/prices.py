@@ -1,24 +1,22 @@
-"""What a provider calls a model, and what it charges for a call's attempts."""
+"""What a provider charges for a call's attempts."""
 
+import json
 from collections.abc import Sequence
 
 import genai_prices
 
-from onlyif.flow.calls import Attempt, Usage
+from onlyif.flow.calls import DEAREST_PRICE, Attempt, Usage
+from onlyif.flow.prompt import AnyPrompt
+from onlyif.model.providers import CLAUDE, Picture, Reply, Request, claude_id, split
 from onlyif.settings import Settings
 
-_PROVIDERS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google"}
-
-
-def provider_id(settings: Settings, model: str) -> str:
-    """Prompts name a model in one way for every provider. Bedrock's own ids and ARNs pass unchanged."""
-    on_bedrock = settings.provider == "bedrock" and model.startswith("claude-")
-    return f"global.anthropic.{model}" if on_bedrock else model
+_CLOUDS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google"}
+PICTURE_TOKENS = 4_784
 
 
 def cost_of(settings: Settings, model: str, attempts: Sequence[Attempt]) -> float | None:
     """Dollars for the attempts whose usage is known. None when the model's price is not."""
-    # A refusal that comes before any output reports its input tokens, but is not charged for them.
+    # A refusal with no output reports its input tokens. If they are charged, it is a "billed_refusal".
     charged = [a.usage for a in attempts if a.usage and (a.outcome != "refusal" or a.usage.output_tokens)]
     try:
         # One by one, since a price's tier depends on the size of the request.
@@ -27,8 +25,36 @@ def cost_of(settings: Settings, model: str, attempts: Sequence[Attempt]) -> floa
         return None
 
 
+def estimate(
+    prompt: AnyPrompt, input_tokens: int, output_tokens: int, settings: Settings | None = None
+) -> float:
+    """The dollars that one call of this size would count against a spending limit."""
+    settings = settings or Settings.load()
+    return _charge(settings, prompt.model_under(settings), input_tokens, output_tokens)
+
+
+def most_for(settings: Settings, request: Request) -> float:
+    """About the most that a request can cost: its input at three bytes a token, and all of `max_tokens`."""
+    parts = [part for m in request.messages for part in ([m] if isinstance(m, Reply) else m.parts)]
+    texts = [
+        request.system,
+        json.dumps(request.schema),
+        *(p.text for p in parts if not isinstance(p, Picture)),
+    ]
+    tokens = sum(len(text.encode(errors="replace")) for text in texts) // 3
+    tokens += PICTURE_TOKENS * sum(isinstance(part, Picture) for part in parts)
+    return _charge(settings, request.model, tokens, request.max_tokens)
+
+
+def _charge(settings: Settings, model: str, input_tokens: int, output_tokens: int) -> float:
+    usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens)
+    cost = cost_of(settings, model, [Attempt(outcome="end_turn", usage=usage)])
+    return input_tokens * DEAREST_PRICE[0] + output_tokens * DEAREST_PRICE[1] if cost is None else cost
+
+
 def _price(settings: Settings, model: str, usage: Usage) -> float:
-    if price := settings.prices.get(model):
+    prefix, name = split(model)
+    if price := settings.prices.get(model) or settings.prices.get(name):
         fresh = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
         return (
             fresh * price["input"]
@@ -36,6 +62,7 @@ def _price(settings: Settings, model: str, usage: Usage) -> float:
             + usage.cache_read_tokens * price.get("cache_read", price["input"] * 0.1)
             + usage.cache_write_tokens * price.get("cache_write", price["input"] * 1.25)
         ) / 1e6
+    if prefix == CLAUDE:
+        prefix, name = _CLOUDS[settings.provider], claude_id(settings, name)
     tokens = genai_prices.Usage(**usage.model_dump())
-    name, provider = provider_id(settings, model), _PROVIDERS[settings.provider]
-    return float(genai_prices.calc_price(tokens, name, provider_id=provider).total_price)
+    return float(genai_prices.calc_price(tokens, name, provider_id=prefix).total_price)

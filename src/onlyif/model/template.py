@@ -2,17 +2,20 @@
 
 import json
 import secrets
+from collections.abc import Mapping
 from enum import Enum
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, meta
+from jinja2 import StrictUndefined, Template, meta, nodes, pass_context
+from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BaseModel
 
 from onlyif import limits
 from onlyif.flow.calls import jsonable
+from onlyif.flow.state import Attachment
 
 # About a million tokens, which no model's window exceeds.
 RENDERED_CHARS = 4_000_000
@@ -40,6 +43,15 @@ def tojson(value: Any, indent: int | None = None) -> str:
     return json.dumps(jsonable(value), ensure_ascii=False, indent=indent).replace("</", "<\\/")
 
 
+@pass_context
+def _text_of(context: Context, file: Attachment) -> str:
+    # Under a key that no template can spell.
+    files: Mapping[str, bytes] = context["the files"]
+    if not isinstance(file, Attachment) or file.ref not in files:
+        raise TypeError("`text` takes a text attachment of the input")
+    return files[file.ref].decode("utf-8-sig")
+
+
 def _shown(value: Any) -> Any:
     if isinstance(value, Enum):
         return value.value
@@ -47,7 +59,7 @@ def _shown(value: Any) -> Any:
 
 
 JINJA = _Sandbox(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_shown)
-JINJA.filters["tojson"] = tojson
+JINJA.filters |= {"tojson": tojson, "text": _text_of}
 JINJA.globals["cache_break"] = _BREAK
 
 
@@ -57,13 +69,18 @@ def _compiled(source: str, model: type[BaseModel]) -> tuple[Template, list[str]]
     return JINJA.from_string(source), [name for name in names if offers(model, name)]
 
 
+@lru_cache(maxsize=256)
+def reads_files(source: str) -> bool:
+    return any(use.name == "text" for use in JINJA.parse(source).find_all(nodes.Filter))
+
+
 def render(source: str, input: BaseModel) -> str:
-    return "".join(render_blocks(source, input))
+    return "".join(render_blocks(source, input, {}))
 
 
-def render_blocks(source: str, input: BaseModel) -> list[str]:
+def render_blocks(source: str, input: BaseModel, files: Mapping[str, bytes]) -> list[str]:
     """The text, cut at each `{{ cache_break }}`. Every block but the last is to be cached."""
-    *fixed, rest = _text(source, input).replace(f"{_BREAK}\n", _BREAK).split(_BREAK)
+    *fixed, rest = _text(source, input, files).replace(f"{_BREAK}\n", _BREAK).split(_BREAK)
     blocks = [""]
     for part in fixed:
         blocks[-1] += part
@@ -74,10 +91,10 @@ def render_blocks(source: str, input: BaseModel) -> list[str]:
     return blocks
 
 
-def _text(source: str, input: BaseModel) -> str:
+def _text(source: str, input: BaseModel, files: Mapping[str, bytes]) -> str:
     template, names = _compiled(source, type(input))
     parts, size = [], 0
-    for part in template.generate({name: getattr(input, name) for name in names}):
+    for part in template.generate({name: getattr(input, name) for name in names} | {"the files": files}):
         parts.append(part)
         size += len(part)
         if size > RENDERED_CHARS:

@@ -2,27 +2,27 @@
 
 import inspect
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import anthropic
 from pydantic import TypeAdapter, ValidationError, validate_call
 
 from onlyif.engine.app import describe
 from onlyif.errors import DefinitionError, faults_of
-from onlyif.flow.calls import Attempt, Result, Usage, jsonable
+from onlyif.flow.calls import CallFailed, jsonable
 from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import locate, read_text
-from onlyif.model.call import Model
-from onlyif.model.images import image_block
-from onlyif.model.prices import cost_of, provider_id
+from onlyif.model.call import Model, retrying
+from onlyif.model.images import picture_of
+from onlyif.model.providers import Message, Reply, Request, Text, Tool, ToolCall, ToolResult
+from onlyif.model.request import headers_for
 from onlyif.studio.evaluation_data import BackEnd, Data, Played, Said
 
 CALLS_A_TURN = 8
 MAX_TOKENS = 8_000
 TIMEOUT = 120
-
-Json = dict[str, Any]
+ATTEMPTS = 3
 
 
 class Baseline:
@@ -35,79 +35,69 @@ class Baseline:
         self.rules, self.data, self.model = f"{rules}\n{flow.knowledge}", data, model
 
     async def play(self, messages: list[Said], played: Played) -> None:
-        history: list[Json] = []
+        history: list[Message | Reply] = []
         for said in messages:
             played.transcript.append(said)
-            history.append({"role": "user", "content": self._content(said)})
+            history.append(self._message(said))
             try:
                 text = await self._turn(history, played)
-            except anthropic.APIError as error:
-                return played.errors.append(f"The baseline's call failed: {error}")
+            except CallFailed as error:
+                return played.errors.append(f"The baseline's call failed: {error.result.cause}")
             except Exception as error:
                 return played.errors.append(f"The baseline stopped: {describe(error)}")
             played.transcript.append(Said(speaker="assistant", text=text))
 
-    def _content(self, said: Said) -> list[Json]:
+    def _message(self, said: Said) -> Message:
         files = [self.data.files[name] for name in said.attach]
         lines = [said.text, *(f"[Attached: {about.name}, {about.media_type}]" for about, _ in files)]
         lines += [f"[From the form: {name} = {value}]" for name, value in said.set.items()]
-        images = [image_block(content) for about, content in files if about.media_type.startswith("image/")]
-        return [*images, {"type": "text", "text": "\n".join(lines).strip() or "[An empty message]"}]
+        images = [picture_of(content) for about, content in files if about.media_type.startswith("image/")]
+        return Message("user", [*images, Text("\n".join(lines).strip() or "[An empty message]")])
 
-    async def _turn(self, history: list[Json], played: Played) -> str:
+    async def _turn(self, history: list[Message | Reply], played: Played) -> str:
         tools = {tool.__name__: tool for tool in played.back_end.tools()}
         texts = []
         for _ in range(CALLS_A_TURN):
-            blocks = await self._ask(history, tools, played)
-            history += [{"role": "assistant", "content": blocks}] if blocks else []
-            texts += [block["text"] for block in blocks if block["type"] == "text"]
-            if not (uses := [block for block in blocks if block["type"] == "tool_use"]):
+            reply = await self._ask(history, tools, played)
+            history += [reply] if reply.text or reply.calls else []
+            texts += [reply.text] if reply.text else []
+            if not reply.calls:
                 break
-            history.append({"role": "user", "content": [await _use(use, tools) for use in uses]})
+            history.append(Message("user", [await _use(call, tools) for call in reply.calls]))
         return "\n".join(texts)
 
-    async def _ask(self, history: list[Any], tools: dict[str, Any], played: Played) -> list[Json]:
+    async def _ask(self, history: list[Message | Reply], tools: dict[str, Any], played: Played) -> Reply:
         settings = self.model.settings
         if sum(call.charge for call in played.calls) >= settings.spending_limit:
             raise DefinitionError("it has spent ONLYIF_SPENDING_LIMIT on this dialogue")
-        described: list[Any] = [
-            {
-                "name": name,
-                "description": tool.__doc__ or name,
-                "input_schema": TypeAdapter[Any](tool).json_schema(),
-            }
-            for name, tool in tools.items()
-        ]
-        # With the caching and the effort that a careful team would use, so that the costs compare fairly.
-        reply = await self.model.client.with_options(max_retries=2).messages.create(
-            model=provider_id(settings, settings.model),
-            max_tokens=MAX_TOKENS,
+        request = Request(
+            settings.model,
+            history,
+            MAX_TOKENS,
+            TIMEOUT,
+            # It is none of the application's prompts.
+            headers_for("*"),
+            # As a careful team would set it, so that the costs compare fairly. The dialogue is cached too.
+            effort="low",
             system=f"{self.rules}\nIt is now {played.now:%A %Y-%m-%d %H:%M} ({played.now.tzinfo}).",
-            messages=history,
-            tools=described,
-            cache_control={"type": "ephemeral"},
-            output_config={"effort": "low"},
-            timeout=TIMEOUT,
+            tools=[
+                Tool(name, fn.__doc__ or name, TypeAdapter[Any](fn).json_schema())
+                for name, fn in tools.items()
+            ],
         )
-        read, written = reply.usage.cache_read_input_tokens or 0, reply.usage.cache_creation_input_tokens or 0
-        usage = Usage(
-            input_tokens=reply.usage.input_tokens + read + written,
-            output_tokens=reply.usage.output_tokens,
-            cache_read_tokens=read,
-            cache_write_tokens=written,
-        )
-        attempts = [Attempt(outcome=str(reply.stop_reason), usage=usage)]
-        played.calls.append(Result(attempts=attempts, cost_usd=cost_of(settings, settings.model, attempts)))
-        return [block.to_dict() for block in reply.content]
+        tried = await retrying(partial(self.model.send, request), ATTEMPTS)
+        played.calls.append(tried.result)
+        if tried.reply is None:
+            raise CallFailed("baseline", tried.result)
+        return tried.reply
 
 
-async def _use(use: Json, tools: dict[str, Any]) -> Json:
+async def _use(call: ToolCall, tools: dict[str, Any]) -> ToolResult:
     """A wrong name or argument goes back to the model, as it would in any tool loop."""
-    answer = {"type": "tool_result", "tool_use_id": use["id"]}
-    if use["name"] not in tools:
-        return answer | {"content": "There is no such tool.", "is_error": True}
+    if call.name not in tools:
+        return ToolResult(call, "There is no such tool.", failed=True)
     try:
-        value = validate_call(tools[use["name"]])(**use["input"])
+        value = validate_call(tools[call.name])(**call.arguments)
     except ValidationError as error:
-        return answer | {"content": "; ".join(faults_of(error)), "is_error": True}
-    return answer | {"content": json.dumps(jsonable(await value if inspect.isawaitable(value) else value))}
+        return ToolResult(call, "; ".join(faults_of(error)), failed=True)
+    return ToolResult(call, json.dumps(jsonable(await value if inspect.isawaitable(value) else value)))

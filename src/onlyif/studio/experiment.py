@@ -86,7 +86,9 @@ async def experiment(
         template = template.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     check_prompt(prompt, template)
     if not client.settings.has_model:
-        raise InputError("An experiment calls a model, and none is configured. Set ANTHROPIC_API_KEY.")
+        raise InputError(
+            "An experiment calls a model, and none is configured. Set ANTHROPIC_API_KEY or ONLYIF_MODEL."
+        )
 
     def chosen(call: Entry) -> bool:
         return (
@@ -108,7 +110,7 @@ async def experiment(
         )
 
     provider, slots, spent = Model(client.settings), asyncio.Semaphore(at_once), 0.0
-    model = (model or "").strip() or prompt.model or client.settings.model
+    model = (model or "").strip() or prompt.model_under(client.settings)
 
     async def trial(id: str, call: Entry) -> Trial | None:
         nonlocal spent

@@ -30,9 +30,16 @@ def shortest_cached(model: str) -> int:
     return 4_096 if "haiku-4-5" in model else 512 if "haiku-5" in model else 1_024
 
 
+def messages_of(body: dict[str, Any]) -> list[dict[str, Any]]:
+    """The system prompt and the messages, under the Messages API's names or Gemini's."""
+    turns = [body.get("systemInstruction") or {}, *body.get("contents", [])]
+    gemini = [{"role": turn.get("role"), "content": turn.get("parts")} for turn in turns]
+    return [{"role": "system", "content": body.get("system")}, *body.get("messages", []), *gemini]
+
+
 def _blocks(body: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
-    for message in [{"role": "system", "content": body.get("system") or []}, *body.get("messages", [])]:
-        content = message["content"]
+    for message in messages_of(body):
+        content = message.get("content") or []
         for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
             yield message["role"], block
 

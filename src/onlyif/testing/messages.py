@@ -1,4 +1,4 @@
-"""A local stand-in for Anthropic's Messages API, scripted by prompt, that the real SDK talks to."""
+"""A local stand-in for the providers' APIs, scripted by prompt, that their real SDKs talk to."""
 
 import asyncio
 import inspect
@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import unquote
 
-from onlyif.testing.billing import PromptCache, texts, tokens
+from onlyif.testing.billing import PromptCache, messages_of, texts, tokens
+from onlyif.testing.dialects import ToolUse as ToolUse
+from onlyif.testing.dialects import body_of
 from onlyif.testing.readings import as_text, completed, unscripted
 
 _ERROR_TYPES = {
@@ -58,9 +60,12 @@ class Truncated(Stop):
 
 
 @dataclass
-class ToolUse:
-    name: str
-    input: Any
+class Raw:
+    """Exactly this JSON, whatever was asked."""
+
+    status: int
+    body: Any
+    headers: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -81,12 +86,12 @@ class Html:
 
 @dataclass
 class Request:
-    # The prompt's name, or "*" when the caller is not onlyif.
+    # The prompt's name, or "*" for the baseline and for callers other than onlyif.
     prompt: str
     body: dict[str, Any]
     headers: dict[str, str]
     path: str
-    # What it was billed: nothing for an error, or until it is answered. The input includes the cache's part.
+    # What it was billed: nothing for an error, or until it is answered. Input includes cached tokens.
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_tokens: int = 0
@@ -95,7 +100,7 @@ class Request:
     @property
     def text(self) -> str:
         """All the text that was sent: the system prompt, every message, and tool results."""
-        return "\n".join(texts([self.body.get("system"), self.body.get("messages")]))
+        return "\n".join(texts(messages_of(self.body)))
 
 
 def _unscripted(request: Request) -> Any:
@@ -105,7 +110,7 @@ def _unscripted(request: Request) -> Any:
 
 
 class MessagesServer:
-    """`with MessagesServer() as server:` listens on loopback. Point ANTHROPIC_BASE_URL at `server.url`."""
+    """`with MessagesServer() as server:` listens on loopback. `server.variables` lead every provider to it."""
 
     url: str
 
@@ -122,6 +127,16 @@ class MessagesServer:
         A reply is a dict, a model, text, a fault, or a function from the `Request` to any of these.
         """
         self._scripts[prompt] = deque(replies)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        keys = dict.fromkeys(
+            ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GOOGLE_API_KEY", "OLLAMA_API_KEY"], "scripted"
+        )
+        addresses = dict.fromkeys(
+            ["ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_BASE_URL"], self.url
+        )
+        return keys | addresses | {"OPENAI_BASE_URL": f"{self.url}/v1"}
 
     def calls(self, prompt: str) -> list[Request]:
         return [request for request in self.requests if request.prompt == prompt]
@@ -196,6 +211,8 @@ class MessagesServer:
                 return None
             case Html():
                 return _response(200, "<html><body>Sign in to continue</body></html>", "text/html", {})
+            case Raw():
+                return _response(reply.status, as_text(reply.body), "application/json", reply.headers)
             case Error():
                 return _error(reply)
             case dict():
@@ -207,32 +224,14 @@ class MessagesServer:
 
 
 def _message(request: Request, reply: Any) -> bytes:
-    name = f"{id(request):x}"
     if isinstance(reply, ToolUse):
-        reason: str | None = "tool_use"
-        text = as_text(reply.input)
-        content = [{"type": "tool_use", "id": f"toolu_{name}", "name": reply.name, "input": reply.input}]
+        request.output_tokens = tokens(as_text(reply.input))
+        body = body_of(request, "tool_use", reply)
     else:
         stop = reply if isinstance(reply, Stop) else Stop("end_turn", reply)
-        reason, text = stop.reason, as_text(stop.text)
-        content = [{"type": "text", "text": text}] if text else []
-    request.output_tokens = tokens(text)
-    message = {
-        "id": f"msg_{name}",
-        "type": "message",
-        "role": "assistant",
-        "model": request.body.get("model", "scripted"),
-        "content": content,
-        "stop_reason": reason,
-        "stop_sequence": None,
-        "usage": {
-            "input_tokens": request.input_tokens - request.cache_read_tokens - request.cache_write_tokens,
-            "cache_read_input_tokens": request.cache_read_tokens,
-            "cache_creation_input_tokens": request.cache_write_tokens,
-            "output_tokens": request.output_tokens,
-        },
-    }
-    return _response(200, as_text(message), "application/json", {})
+        request.output_tokens = tokens(text := as_text(stop.text))
+        body = body_of(request, stop.reason, text)
+    return _response(200, as_text(body), "application/json", {})
 
 
 def _error(error: Error) -> bytes:

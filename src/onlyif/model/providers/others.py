@@ -1,0 +1,190 @@
+"""OpenAI, servers like it, Gemini and Ollama, through Pydantic AI's direct requests. No agent runs."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+try:
+    from pydantic_ai import exceptions as errors
+    from pydantic_ai import messages as ai
+    from pydantic_ai.direct import model_request
+    from pydantic_ai.models import Model, ModelRequestParameters
+    from pydantic_ai.output import OutputObjectDefinition
+    from pydantic_ai.profiles import ModelProfile
+    from pydantic_ai.settings import ModelSettings
+    from pydantic_ai.tools import ToolDefinition
+except ImportError as error:
+    raise ImportError("This model needs the `models` extra: pip install 'onlyif[models]'") from error
+
+from onlyif.flow.calls import Usage
+from onlyif.model import failures
+from onlyif.model.failures import Failure, ProviderError
+from onlyif.model.providers import Message, Picture, Provider, Reply, Request, Text, ToolCall, ToolResult
+from onlyif.settings import Settings
+
+_STOPS = {
+    "stop": "end_turn",
+    "length": "max_tokens",
+    "content_filter": "refusal",
+    "tool_call": "tool_use",
+    "error": None,
+    # Some servers give no reason. The text must still fit the schema.
+    None: "end_turn",
+}
+# What the library has found out from the body, where the status alone would mislead.
+_KINDS = {
+    errors.ModelQuotaExceededError: failures.SPEND_CAP,
+    errors.ModelContextWindowExceededError: failures.BAD_REQUEST,
+    errors.ModelSchemaTooComplexError: failures.BAD_SCHEMA,
+}
+# A local server holds the model to the schema but does not show it, so the model cannot tell what to write.
+_SHOW_SCHEMA = ModelProfile(native_output_requires_schema_in_instructions=True)
+
+
+class PydanticAI(Provider):
+    """Any of Pydantic AI's providers, from a function of the model's name: `PydanticAI(GroqModel)`."""
+
+    def __init__(self, make: Callable[[str], Model]) -> None:
+        self._make = make
+        self._models: dict[str, Model] = {}
+        self._open = AsyncExitStack()
+
+    async def aclose(self) -> None:
+        self._models.clear()
+        await self._open.aclose()
+
+    async def send(self, request: Request) -> Reply:
+        if (model := self._models.get(request.model)) is None:
+            model = self._models[request.model] = self._make(request.model)
+            await self._open.enter_async_context(model)
+        settings = ModelSettings(max_tokens=request.max_tokens, max_retries=0, extra_headers=request.headers)
+        if request.effort:
+            settings["thinking"] = request.effort
+        try:
+            response = await model_request(
+                model,
+                [_message(message, request.system) for message in request.messages],
+                model_settings=settings,
+                model_request_parameters=_parameters(request, model),
+                instrument=False,
+            )
+        except errors.ModelHTTPError as error:
+            raise _refused(error) from None
+        except (errors.ModelAPIError, errors.UnexpectedModelBehavior) as error:
+            raise ProviderError(_failure_of(error)) from None
+        return _reply(response)
+
+
+class OpenAI(PydanticAI):
+    key_setting, address_setting = "OPENAI_API_KEY", "OPENAI_BASE_URL"
+
+    def __init__(self, settings: Settings) -> None:
+        from pydantic_ai.models.openai import OpenAIChatModel
+
+        # Chat Completions, which every compatible server has.
+        profile = _SHOW_SCHEMA if os.getenv(self.address_setting) else None
+        super().__init__(lambda name: OpenAIChatModel(name, profile=profile))
+
+
+class Gemini(PydanticAI):
+    name, key_setting, address_setting = "gcp.gemini", "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL"
+
+    def __init__(self, settings: Settings) -> None:
+        from pydantic_ai.models.google import GoogleModel
+
+        super().__init__(GoogleModel)
+
+
+class Ollama(PydanticAI):
+    key_setting, address_setting = "OLLAMA_API_KEY", "OLLAMA_BASE_URL"
+
+    def __init__(self, settings: Settings) -> None:
+        from pydantic_ai.models.ollama import OllamaModel
+        from pydantic_ai.providers.ollama import OllamaProvider
+
+        # Ollama prints its address without the /v1.
+        address = (os.getenv(self.address_setting) or "http://localhost:11434").strip().rstrip("/")
+        url = f"{address.removesuffix('/v1')}/v1"
+        super().__init__(lambda name: OllamaModel(name, provider=OllamaProvider(url), profile=_SHOW_SCHEMA))
+
+
+def _parameters(request: Request, model: Model) -> ModelRequestParameters:
+    tools = [
+        ToolDefinition(name=tool.name, description=tool.description, parameters_json_schema=tool.schema)
+        for tool in request.tools
+    ]
+    if request.schema is None:
+        return ModelRequestParameters(function_tools=tools)
+    return ModelRequestParameters(
+        output_mode="native" if model.profile.get("supports_json_schema_output") else "prompted",
+        output_object=OutputObjectDefinition(request.schema, name="reply", strict=True),
+    )
+
+
+def _message(message: Message | Reply, system: str) -> Any:
+    if isinstance(message, Reply):
+        return message.original
+    content = list(_content(message.parts))
+    if message.role == "assistant":
+        return ai.ModelResponse([ai.TextPart(str(text)) for text in content])
+    parts: list[ai.ModelRequestPart] = [
+        ai.ToolReturnPart(
+            part.call.name, part.text, part.call.id, outcome="failed" if part.failed else "success"
+        )
+        for part in message.parts
+        if isinstance(part, ToolResult)
+    ]
+    if content:
+        # Not every server takes a list where there is only text.
+        only = content[0] if len(content) == 1 else None
+        parts.append(ai.UserPromptPart(only if isinstance(only, str) else content))
+    return ai.ModelRequest(parts, instructions=system or None)
+
+
+def _content(parts: Sequence[Text | Picture | ToolResult]) -> Iterator[str | ai.BinaryContent]:
+    """These providers find a repeated prefix by themselves, so the text is joined across its cache breaks."""
+    for kind, run in groupby(parts, type):
+        if kind is Text:
+            yield "".join(part.text for part in run if isinstance(part, Text))
+        else:
+            yield from (
+                ai.BinaryContent(p.data, media_type=p.media_type) for p in run if isinstance(p, Picture)
+            )
+
+
+def _reply(response: ai.ModelResponse) -> Reply:
+    usage, about = Usage.model_validate(response.usage, from_attributes=True), response.provider_details or {}
+    return Reply(
+        text=response.text or "",
+        usage=usage if usage.input_tokens else None,
+        stop=_STOPS[response.finish_reason],
+        detail=str(about.get("refusal") or about.get("block_reason") or ""),
+        calls=[
+            ToolCall(call.tool_call_id, call.tool_name, call.args_as_dict()) for call in response.tool_calls
+        ],
+        original=response,
+    )
+
+
+def _refused(error: errors.ModelHTTPError) -> ProviderError:
+    known = next((failure for kind, failure in _KINDS.items() if isinstance(error, kind)), None)
+    # Gemini answers a bad key with a 400, and puts the time to wait in the body.
+    if isinstance(error, errors.ModelAuthenticationError) and error.status_code == 400:
+        known = failures.BAD_KEY
+    headers = {"retry-after": str(error.retry_after or ""), **(error.headers or {})}
+    return failures.of_status(error.status_code, error.body, headers, error.provider_error_code or "", known)
+
+
+def _failure_of(error: Exception) -> Failure:
+    if isinstance(error, errors.ContentFilterError):
+        return failures.REFUSAL.saying(error.message)
+    if isinstance(error, errors.ModelConnectionError):
+        if error.phase in ("pool", "connect"):
+            return failures.UNREACHABLE.saying(error.message)
+        return failures.TIMEOUT if isinstance(error, errors.ModelTimeoutError) else failures.DISCONNECTED
+    if isinstance(error, errors.ModelRequestRejectedError):
+        return failures.SETUP.saying(error.message)
+    return replace(failures.NOT_A_MESSAGE, status=200)
