@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import shutil
 import socket
 import sqlite3
@@ -144,7 +145,7 @@ async def test_a_cluster_that_is_down_or_silent_is_reported(project, monkeypatch
 
 
 async def test_an_interrupted_download_is_not_taken_for_the_program(tmp_path, monkeypatch):
-    async def cut_short(scratch):
+    async def cut_short(scratch, version):
         (scratch / "temporal").write_bytes(b"half")
         raise ConnectionError("connection reset")
 
@@ -155,6 +156,49 @@ async def test_an_interrupted_download_is_not_taken_for_the_program(tmp_path, mo
     for _ in range(2):
         with pytest.raises(Unavailable, match=r"connection reset.*on PATH"):
             await binary.find()
+
+
+def another_temporal(folder, says):
+    folder.mkdir()
+    (folder / "temporal").write_text(f'#!/bin/sh\necho "temporal version {says}"\n')
+    (folder / "temporal").chmod(0o755)
+    return folder / "temporal"
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+async def test_a_home_keeps_its_server_when_another_appears_on_path(project, tmp_path, monkeypatch, recorded):
+    settings = project()
+    program = psutil.Process((await server.ensure(settings)).pid).exe()
+    server.stop(settings)
+    if not recorded:
+        (settings.home / "server.version").unlink()
+        banner = subprocess.check_output([program, "--version"], text=True)
+        (settings.home / "server.log").write_text(banner.replace("temporal version", "Temporal CLI"))
+    newer = another_temporal(tmp_path / "bin", "1.99.0 (Server 1.99.0, UI 9.0.0)")
+    monkeypatch.setenv("PATH", str(newer.parent), prepend=os.pathsep)
+    assert (await binary.for_home(settings.home)).samefile(program)
+    assert await binary.for_home(tmp_path / "a new home") == newer
+
+
+async def test_a_server_that_has_left_path_is_fetched_or_named(tmp_path, monkeypatch):
+    async def download(scratch, version):
+        (scratch / "temporal").write_text(version)
+        return scratch / "temporal"
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(binary, "_from_conda_forge", download)
+    monkeypatch.setattr(binary, "_from_temporal", download)
+    for name, says in [
+        ("known", "1.4.1 (Server 1.28.0, UI 2.39.0)"),
+        ("unknown", "0.0.0-DEV (Server 1.29.2)"),
+    ]:
+        monkeypatch.setenv("PATH", str(another_temporal(tmp_path / f"bin-{name}", says).parent))
+        await binary.for_home(tmp_path / name)
+        (tmp_path / name / "temporal.db").touch()
+    monkeypatch.setenv("PATH", str(another_temporal(tmp_path / "bin", "1.9.0 (Server 1.33.0)").parent))
+    assert (await binary.for_home(tmp_path / "known")).read_text() == "1.4.1"
+    with pytest.raises(Unavailable, match=r"Only Temporal server 1\.29 can read"):
+        await binary.for_home(tmp_path / "unknown")
 
 
 @pytest.mark.slow

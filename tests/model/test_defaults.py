@@ -148,7 +148,7 @@ def test_any_credentials_that_the_sdk_takes_count_as_a_model(onlyif_home, monkey
     assert Settings.load().has_model
 
 
-@pytest.mark.parametrize("model", [HAIKU, "openai:gpt-5-mini", "google:gemini-2.5-flash"])
+@pytest.mark.parametrize("model", [HAIKU, "openai:gpt-6-luna", "google:gemini-3.8-flash"])
 async def test_a_socks_proxy_for_other_hosts_does_not_stop_the_call(grade, api, monkeypatch, model):
     for name in ("ALL_PROXY", "all_proxy"):
         monkeypatch.setenv(name, api.url.replace("http", "socks5"))

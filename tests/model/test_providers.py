@@ -16,7 +16,7 @@ from onlyif.model.call import Model
 from onlyif.model.providers import Message, Request, Text, Tool, ToolResult
 from onlyif.testing import Disconnect, Html, Raw, Refusal, Stall, ToolUse, Truncated
 
-OPENAI, GEMINI, OLLAMA = OTHERS = "openai:gpt-5-mini", "google:gemini-2.5-flash", "ollama:qwen3:8b"
+OPENAI, GEMINI, OLLAMA = OTHERS = "openai:gpt-6-luna", "google:gemini-3.8-flash", "ollama:qwen3:8b"
 ALL = ("claude-haiku-5-5", *OTHERS)
 GOOD = {"stars": 4}
 
@@ -25,9 +25,9 @@ GOOD = {"stars": 4}
     ("model", "path", "priced"),
     [
         (OPENAI, "/v1/chat/completions", True),
-        (" OpenAI : gpt-5-mini", "/v1/chat/completions", True),
+        (" OpenAI : gpt-6-luna", "/v1/chat/completions", True),
         ("openai:my-own", "/v1/chat/completions", False),
-        (GEMINI, "/v1beta/models/gemini-2.5-flash:generateContent", True),
+        (GEMINI, "/v1beta/models/gemini-3.8-flash:generateContent", True),
         (OLLAMA, "/v1/chat/completions", False),
         ("anthropic:claude-haiku-5-5", "/v1/messages", True),
         ("qwen3:8b", "/v1/messages", False),
@@ -245,7 +245,7 @@ async def test_a_photo_a_repair_and_the_text_around_a_cache_break_all_arrive(gra
         ("claude-haiku-4-5-20251001", "low", None),
         ("us.anthropic.claude-sonnet-4-5-20250929-v1:0", "low", None),
         ("claude-sonnet-4-6", "xhigh", "high"),
-        ("claude-opus-4-5", "max", "high"),
+        ("anthropic.claude-opus-4-5-v1:0", "max", "high"),
         ("claude-opus-4-8", "xhigh", "xhigh"),
         (OPENAI, "low", "low"),
         ("openai:gpt-4.1", "low", None),
@@ -258,7 +258,7 @@ async def test_effort_goes_only_where_the_model_takes_it(grade, api, model, effo
     assert body.get("output_config", {}).get("effort", body.get("reasoning_effort")) == sent
 
 
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("name", ["claude-haiku-5-5", "openai:my-own", GEMINI, OLLAMA])
 async def test_the_baselines_tools_work_with_every_provider(api, name):
     api.script("*", ToolUse("find", {"id": "4522"}), "Found it.")
     model, history = Model(Settings.load()), [Message("user", [Text("Find 4522")])]
@@ -272,6 +272,19 @@ async def test_the_baselines_tools_work_with_every_provider(api, name):
     assert (call.name, call.arguments, second.reply.text) == ("find", {"id": "4522"}, "Found it.")
     sent = json.dumps(api.requests[1].body)
     assert (sent.count("Be brief."), sent.count("a sweater"), second.result.outcome) == (1, 1, "ok")
+
+
+async def test_openais_newer_models_get_tools_through_the_responses_api(api):
+    used = {"type": "function_call", "id": "f", "call_id": "c", "name": "find", "arguments": '{"id": "4522"}'}
+    about = {"id": "r", "object": "response", "created_at": 1, "model": "m", "status": "completed"}
+    api.script("*", Raw(200, about | {"output": [used], "usage": {"input_tokens": 9, "output_tokens": 2}}))
+    model, tool = Model(Settings.load()), Tool("find", "Finds.", {"type": "object", "properties": {}})
+    tried = await model.send(
+        Request(OPENAI, [Message("user", [Text("Find")])], 100, 60, {}, "low", tools=[tool])
+    )
+    await model.aclose()
+    assert (api.requests[0].path, api.requests[0].body["store"]) == ("/v1/responses", False)
+    assert (tried.reply.calls[0].arguments, tried.result.usage.input_tokens) == ({"id": "4522"}, 9)
 
 
 async def test_an_author_can_add_a_provider(grade, monkeypatch):

@@ -86,7 +86,7 @@ class Html:
 
 @dataclass
 class Request:
-    # The prompt's name, or "*" for the baseline and for callers other than onlyif.
+    # The prompt's name, or "*" for the baseline and callers other than onlyif.
     prompt: str
     body: dict[str, Any]
     headers: dict[str, str]
@@ -110,7 +110,7 @@ def _unscripted(request: Request) -> Any:
 
 
 class MessagesServer:
-    """`with MessagesServer() as server:` listens on loopback. `server.variables` lead every provider to it."""
+    """`with MessagesServer() as server:` listens on loopback. `server.variables` point providers at it."""
 
     url: str
 

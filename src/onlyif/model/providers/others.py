@@ -56,10 +56,14 @@ class PydanticAI(Provider):
         self._models.clear()
         await self._open.aclose()
 
+    async def _model(self, name: str) -> Model:
+        if name not in self._models:
+            self._models[name] = self._make(name)
+            await self._open.enter_async_context(self._models[name])
+        return self._models[name]
+
     async def send(self, request: Request) -> Reply:
-        if (model := self._models.get(request.model)) is None:
-            model = self._models[request.model] = self._make(request.model)
-            await self._open.enter_async_context(model)
+        model = await self._model(request.model)
         settings = ModelSettings(max_tokens=request.max_tokens, max_retries=0, extra_headers=request.headers)
         if request.effort:
             settings["thinking"] = request.effort
@@ -82,11 +86,25 @@ class OpenAI(PydanticAI):
     key_setting, address_setting = "OPENAI_API_KEY", "OPENAI_BASE_URL"
 
     def __init__(self, settings: Settings) -> None:
-        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.models.openai import (
+            OpenAIChatModel,
+            OpenAIResponsesModel,
+            OpenAIResponsesModelSettings,
+        )
 
         # Chat Completions, which every compatible server has.
         profile = _SHOW_SCHEMA if os.getenv(self.address_setting) else None
         super().__init__(lambda name: OpenAIChatModel(name, profile=profile))
+        unstored = OpenAIResponsesModelSettings(openai_store=False)
+        self._responses = PydanticAI(lambda name: OpenAIResponsesModel(name, settings=unstored))
+        self._open.push_async_callback(self._responses.aclose)
+
+    async def send(self, request: Request) -> Reply:
+        # OpenAI's newer models take the baseline's tools only through the Responses API.
+        profile = (await self._model(request.model)).profile
+        if request.tools and profile.get("openai_chat_function_tools_require_reasoning_off"):
+            return await self._responses.send(request)
+        return await super().send(request)
 
 
 class Gemini(PydanticAI):

@@ -72,11 +72,13 @@ async def ensure(settings: Settings) -> Server:
         return server
     from filelock import AsyncFileLock
 
-    home, program = settings.home, await binary.find()
+    home = settings.home
     with on_disk(f"ONLYIF_HOME ({home})"):
         make_folder(home)
         if not home.stat().st_mode & stat.S_ISVTX:  # A shared folder such as /tmp is not ours to close.
             home.chmod(0o700)
+        # Before the lock, since a download can take minutes.
+        program = await binary.for_home(home)
         async with AsyncFileLock(home / "server.lock", timeout=2 * START_SECONDS):
             if server := running(settings):
                 return server
@@ -150,7 +152,7 @@ def _spawn(program: Path, home: Path, last: Server | None) -> Server:
     ui_port = _free_port(last.ui_port if last else port + 1, PORTS[1::2])
     command = [str(program), "server", "start-dev", f"--ip={HOST}", f"--port={port}", f"--ui-port={ui_port}"]
     # The server has no use for our secrets, and would export traces of its own to OTEL_* endpoints.
-    ours = ("ONLYIF_", "ANTHROPIC_", "AWS_", "OTEL_", "TEMPORAL_")
+    ours = ("ONLYIF_", "ANTHROPIC_", "OPENAI_", "GOOGLE_", "GEMINI_", "OLLAMA_", "AWS_", "OTEL_", "TEMPORAL_")
     with (home / "server.log").open("wb") as log:
         process = psutil.Popen(
             command + OPTIONS,
