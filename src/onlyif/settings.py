@@ -30,6 +30,10 @@ class Settings(BaseModel):
     timeout: float = Field(default=120, gt=0)
     # Dollars that one conversation or job may spend on model calls, unless its flow says otherwise.
     spending_limit: float = Field(default=10, gt=0)
+    # Dollars that all anonymous conversations together may spend in a day (UTC). 0 keeps strangers out.
+    anonymous_budget: float = Field(default=10, ge=0)
+    # Jobs of one flow that one customer's tokens may start in a day (UTC).
+    customer_jobs: int = Field(default=10, ge=0)
     phrase_cache: bool = True
     # A run continues as new after this many turns, which bounds the time to replay it.
     turns_per_run: int = Field(default=20, ge=1)
