@@ -30,6 +30,7 @@ from onlyif.web.server import http_server, listen
 from workflows.returns import returns
 
 TOKEN = "the-operators-own-token"
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 class Paint(State):
@@ -44,7 +45,7 @@ async def price_of(colour: str) -> int:
     return 5
 
 
-@conversation(wording={"colour": "Which colour?", "sale": "Pay {price}?", "sold": "Sold."})
+@conversation(wording={"colour": "Which colour?", "sale": "Pay {price}?", "sold": "Sold."}, anonymous=True)
 async def paint(state: Paint) -> Step:
     """Buy paint."""
     if state.colour is None:
@@ -55,7 +56,7 @@ async def paint(state: Paint) -> Step:
     return finish("sold")
 
 
-@conversation(wording={"colour": "Which colour?"}, remind_after=[timedelta(seconds=0.1)])
+@conversation(wording={"colour": "Which colour?"}, remind_after=[timedelta(seconds=0.1)], anonymous=True)
 async def nagging(state: Paint) -> Step:
     return ask("colour")
 
@@ -101,6 +102,7 @@ class Site:
         return http
 
     async def customer(self, flow, id, **trusted):
+        trusted = {"customer": "c1"} | trusted if flow == "returns" else trusted
         minted = await self.operator.post("/api/tokens", json={"flow": flow, "id": id, "trusted": trusted})
         return self.holding(minted.json()["token"])
 
@@ -136,7 +138,7 @@ async def browser():
 
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if not program:
-        (pytest.fail if os.getenv("CI") else pytest.skip)("The console's tests need Chromium on PATH.")
+        (pytest.fail if os.getenv("CI") else pytest.skip)("The browser tests need Chromium on PATH.")
     expect.set_options(timeout=30_000)
     async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=program)
+        yield await playwright.chromium.launch(executable_path=program, args=OFFLINE)

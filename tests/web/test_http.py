@@ -60,7 +60,8 @@ async def test_every_route_refuses_whoever_it_is_not_for(site):
 
 
 async def test_a_customer_returns_headphones_and_sending_twice_is_safe(site):
-    customer = site.holding(customer_token(" Returns", "c", settings=Settings(token=site.token)))
+    token = customer_token(" Returns", "c", trusted={"customer": "c1"}, settings=Settings(token=site.token))
+    customer = site.holding(token)
     assert await heard(customer) == []
     asked = (await say(customer, "order 4522", message_id="1")).json()
     assert asked["question"] == {"kind": "ask", "name": "defect_photo", "choices": []}
@@ -124,7 +125,8 @@ async def test_a_customer_neither_writes_nor_reads_trusted_fields_or_problems(si
 async def test_a_token_that_could_not_work_is_refused_with_the_reason(site):
     for order, reason in [
         ({"flow": "nothing"}, "no flow named"),
-        ({"flow": "poster"}, "is a job"),
+        ({"flow": "poster"}, "not open to strangers"),
+        ({"flow": "returns"}, "anonymous=True"),
         ({"trusted": {"colour": "r1"}}, "not a Trusted field"),
         ({"trusted": {"member": ["x"]}}, "not valid"),
         ({"trusted": {"member": None}}, "is empty"),

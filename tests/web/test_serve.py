@@ -19,7 +19,8 @@ def test_the_first_start_prints_a_link_that_works_with_no_other_worker(project, 
     assert stat.S_IMODE((onlyif_env / "token").stat().st_mode) == 0o600
     assert operator_token(Settings.load(), make=True) == token
 
-    headers = {"Authorization": f"Bearer {customer_token('returns', 'ann@example.com')}"}
+    own = customer_token("returns", "ann@example.com", trusted={"customer": "c1"})
+    headers = {"Authorization": f"Bearer {own}"}
     with httpx2.Client(base_url=url, headers=headers, timeout=60, trust_env=False) as customer:
         assert "return window" in customer.post("api/chat/messages", json={"text": "4521"}).json()["text"]
         with pytest.raises(httpx2.ReadTimeout):

@@ -1,4 +1,4 @@
-"""Commands for encryption keys."""
+"""Commands for encryption keys and operators' tokens."""
 
 from typing import Annotated
 
@@ -47,3 +47,32 @@ async def _keys_in_use(forget: str | None) -> None:
         for key_id in await record.ids()
     ]
     print("\n".join(lines) or "No key is in use.")
+
+
+@commands.command()
+def token(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The operator's name.")] = None,
+    revoke: Annotated[bool, typer.Option("--revoke", help="End it, and all that was made with it.")] = False,
+) -> None:
+    """Print a new token for an operator. With no name, list who has one."""
+    import asyncio
+
+    from onlyif.errors import InputError
+    from onlyif.settings import Settings
+    from onlyif.store import Store
+    from onlyif.web.grants import Grants, operator_name
+    from onlyif.web.tokens import Operator, Tokens, operator_token
+
+    settings = Settings.load()
+    # With no token here this is the wrong folder or machine, and `serve` would never see the change.
+    tokens, grants = Tokens(operator_token(settings)), Grants(Store(settings))
+    if name is None and revoke:
+        raise InputError("--revoke needs a name. Write `token NAME --revoke`.")
+    if name is None:
+        print("\n".join(sorted(asyncio.run(grants.operators()).values())) or "No operator has a token.")
+    elif revoke:
+        asyncio.run(grants.revoke_operator(name := operator_name(name)))
+        print(f"Revoked the token of {name}.")
+    else:
+        grant = asyncio.run(grants.add_operator(name := operator_name(name)))
+        print(tokens.seal(Operator(name=name, grants=[grant])))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from cachetools import TTLCache
@@ -12,11 +11,11 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from onlyif import limits
 from onlyif.engine.app import App
-from onlyif.engine.values import accept
 from onlyif.errors import InputError
-from onlyif.flow.flows import Flow
+from onlyif.runtime.admission import check_trusted
 from onlyif.runtime.client import Client
-from onlyif.web.tokens import Customer, Tokens
+from onlyif.web.grants import ADMIN, Grants
+from onlyif.web.tokens import Customer, Operator, P, Tokens
 
 # A minute. Customers' are counted by conversation, so that a second token buys no more.
 RATES = {"messages": 30, "uploads": 15, "requests": 180, "operators' requests": 12_000}
@@ -43,28 +42,14 @@ class Site:
                 {"Retry-After": "60"},
             )
 
-    def flow_for(self, customer: Customer) -> Flow:
-        """InputError if the token asks for what a customer cannot be given."""
-        flow = self.app.flow(customer.flow)
-        if flow.kind == "job":
-            raise InputError(f"{flow.name} is a job, and a customer's token is for a conversation.")
-        owners = fields_in(flow, trusted=True)
-        for name, value in customer.trusted.items():
-            if name not in owners:
-                raise InputError(f"{name!r} is not a Trusted field of {flow.name}. Mark it, or leave it out.")
-            try:
-                checked = accept(owners[name], {}, name, value, datetime.now(flow.zone))
-            except ValueError as error:
-                raise InputError(f"The trusted value of {name} is not valid: {error}.") from None
-            if checked.get(name) in (None, ""):
-                raise InputError(f"The trusted field {name} is empty. Give it a value, or leave it out.")
-        return flow
+    @property
+    def grants(self) -> Grants:
+        return Grants(self.client.store)
 
-
-def fields_in(entry: Flow, *, trusted: bool) -> dict[str, Flow]:
-    """The fields of a conversation's flows, each with a flow that has it."""
-    flows = entry.family.values()
-    return {spec.name: flow for flow in flows for spec in flow.fields.values() if spec.trusted == trusted}
+    async def open(self, token: str, kind: type[P]) -> P | None:
+        """What a token says, unless it is wrong, has expired or was revoked."""
+        claims = self.tokens.open(token, kind)
+        return claims if claims and all([await self.grants.owner(grant) for grant in claims.grants]) else None
 
 
 async def _site(request: Request) -> Site:
@@ -83,40 +68,49 @@ class Guarded(APIRoute):
         handler = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            request.state.customer = _caller(await _site(request), await BEARER(request))
+            request.state.caller = await _caller(await _site(request), await BEARER(request))
             return await handler(request)
 
         return guarded
 
 
-def _caller(site: Site, bearer: HTTPAuthorizationCredentials | None) -> Customer | None:
-    """None is an operator."""
-    if bearer and site.tokens.is_operator(bearer.credentials):
+async def _caller(site: Site, bearer: HTTPAuthorizationCredentials | None) -> Operator | Customer:
+    if not bearer:
+        raise refused("There is no token. Get one")
+    token = bearer.credentials
+    if operator := Operator(name=ADMIN) if site.tokens.is_admin(token) else await site.open(token, Operator):
         site.count("operators' requests")
-        return None
-    if bearer and (customer := site.tokens.open(bearer.credentials, Customer)):
+        return operator
+    if customer := await site.open(token, Customer):
         site.count("requests", customer.id)
         return customer
-    cause = "The token is wrong or has expired. Get a new one" if bearer else "There is no token. Get one"
-    raise HTTPException(
-        401, f"{cause}, and send it as `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"}
-    )
+    raise refused("The token is wrong, has expired or was revoked. Get a new one")
 
 
-async def _operator(request: Request) -> None:
-    if request.state.customer:
+def refused(cause: str) -> HTTPException:
+    detail = f"{cause}, and send it as `Authorization: Bearer TOKEN`."
+    return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+
+
+async def _operator(request: Request) -> Operator:
+    if not isinstance(caller := request.state.caller, Operator):
         raise HTTPException(403, "This is for operators. A customer's token works only under /api/chat.")
+    return caller
+
+
+async def _name(request: Request) -> str:
+    return (await _operator(request)).name
 
 
 async def _customer(site: Here, request: Request) -> Customer:
-    caller: Customer | None = request.state.customer
-    if not caller:
+    if not isinstance(caller := request.state.caller, Customer):
         raise HTTPException(403, "This needs a customer's token. Make one with POST /api/tokens.")
     try:
-        site.flow_for(caller)
+        check_trusted(site.app.flow(caller.flow), caller.trusted)
     except InputError:
+        # The cause would name the trusted fields.
         raise HTTPException(
-            403, "The token names a flow or field that a customer cannot have. POST /api/tokens says which."
+            403, "The token's flow or trusted values are missing or not allowed. POST /api/tokens says which."
         ) from None
     return caller
 
@@ -125,6 +119,9 @@ async def _id(id: str) -> str:
     return limits.clean_id("The conversation's id", id)
 
 
+Acting = Annotated[Operator, Depends(_operator)]
+# The operator's name, for the ledger.
+By = Annotated[str, Depends(_name)]
 Signed = Annotated[Customer, Depends(_customer)]
 Id = Annotated[str, Depends(_id)]
 

@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from onlyif.engine.app import App
 from onlyif.errors import Busy, InputError, NotFound, OnlyifError, Unavailable
 from onlyif.runtime.client import Client
-from onlyif.web import chat, codec, files, operators
+from onlyif.web import chat, codec, files, operators, sessions
 from onlyif.web.access import Site
 from onlyif.web.tokens import Tokens
 
@@ -52,7 +52,7 @@ def create_app(client: Client, app: App, token: str) -> ASGIApp:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     api.state.site = Site(client, app, Tokens(token))
-    for router in (chat.router, operators.router, codec.router, codec.links, files.links):
+    for router in (chat.router, sessions.router, operators.router, codec.router, codec.links, files.links):
         api.include_router(router)
     api.mount("/console", console := StaticFiles(directory=Path(__file__).with_name("console")))
 

@@ -11,8 +11,9 @@ from onlyif.engine.records import Offer, Reply
 from onlyif.engine.values import root
 from onlyif.errors import InputError, NotFound, TurnFailed
 from onlyif.flow.wording import BUILT_IN
+from onlyif.runtime.admission import admit, fields_in
 from onlyif.web import files
-from onlyif.web.access import Here, Signed, fields_in, router_for
+from onlyif.web.access import Here, Signed, router_for
 from onlyif.web.files import UploadIds
 from onlyif.web.turns import Wait, wait_for_turn
 
@@ -71,10 +72,12 @@ class Messages(BaseModel):
 async def customer_say(site: Here, customer: Signed, sent: Sent) -> Answer:
     """Send a message, and get its reply."""
     site.count("messages", customer.id)
-    own = {name.lower() for name in fields_in(site.flow_for(customer), trusted=False)}
+    flow = site.app.flow(customer.flow)
+    own = {name.lower() for name in fields_in(flow, trusted=False)}
     # The engine refuses these too, but in words that name the trusted fields.
     if any(root(path.strip()).lower() not in own for path in sent.picks):
         raise InputError("`picks` names something that you cannot set. Use the name of the open question.")
+    await admit(site.client, flow, customer.id, customer.trusted)
     try:
         reply = await site.client.say(
             customer.flow,

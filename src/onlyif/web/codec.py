@@ -6,7 +6,7 @@ from typing import Literal
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from onlyif.runtime.codec import transcode
-from onlyif.web.access import Here, router_for
+from onlyif.web.access import Acting, Here, router_for
 from onlyif.web.tokens import CodecPass
 
 LINK_SECONDS = 12 * 3600
@@ -26,14 +26,15 @@ async def codec(site: Here, direction: Direction, request: Request) -> Response:
 
 
 @router.post("/api/codec-link")
-async def codec_link(site: Here) -> dict[str, str]:
+async def codec_link(site: Here, operator: Acting) -> dict[str, str]:
     """A path for the Temporal UI's codec setting. For twelve hours it opens the codec, and nothing else."""
-    return {"path": f"/codec/{site.tokens.seal(CodecPass(expires=time.time() + LINK_SECONDS))}"}
+    claims = CodecPass(expires=time.time() + LINK_SECONDS, grants=operator.grants)
+    return {"path": f"/codec/{site.tokens.seal(claims)}"}
 
 
 @links.post("/codec/{token}/{direction}", max_body_size=BODY_BYTES)
 async def codec_by_link(site: Here, token: str, direction: Direction, request: Request) -> Response:
-    if not site.tokens.open(token, CodecPass):
+    if not await site.open(token, CodecPass):
         raise HTTPException(401, "The codec's address is wrong or has expired. The console gives a new one.")
     site.count("operators' requests")
     return await codec(site, direction, request)

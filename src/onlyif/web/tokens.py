@@ -1,4 +1,4 @@
-"""The operators' token, and the narrower passes that are made from it."""
+"""ONLYIF_TOKEN, and the narrower passes that are made from it."""
 
 import base64
 import hmac
@@ -25,11 +25,21 @@ CUSTOMER_SECONDS = 3600
 LONGEST_SECONDS = 30 * 86_400
 # A token travels in a header, and proxies commonly refuse those above 8 kB.
 TRUSTED_BYTES = 2_000
+NEVER = 1e12
 
 
 class Pass(BaseModel):
     # Seconds since 1970.
     expires: float
+    # It holds only while each of these does. See grants.py.
+    grants: list[str] = []
+
+
+class Operator(Pass):
+    kind: Literal["operator"] = "operator"
+    name: str
+    expires: float = NEVER
+    is_session: bool = False
 
 
 class Customer(Pass):
@@ -37,6 +47,8 @@ class Customer(Pass):
     flow: str
     id: str
     trusted: dict[str, Any]
+    # Erasing a conversation ends the tokens made before.
+    made: float = 0
 
 
 class FilePass(Pass):
@@ -65,7 +77,7 @@ class Tokens:
         key = hmac.digest(operator.encode(), b"onlyif passes", "sha256")
         self._fernet = Fernet(base64.urlsafe_b64encode(key))
 
-    def is_operator(self, token: str) -> bool:
+    def is_admin(self, token: str) -> bool:
         return secrets.compare_digest(token.encode(), self.operator.encode())
 
     def seal(self, claims: Pass) -> str:
@@ -118,6 +130,7 @@ def customer_of(flow: str, id: str, trusted: Mapping[str, Any] | None, seconds: 
         flow=limits.clean_id("The flow's name", flow).lower(),
         id=limits.clean_id("The conversation's id", id),
         trusted=values,
+        made=time.time(),
         expires=time.time() + seconds,
     )
 
