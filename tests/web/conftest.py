@@ -30,7 +30,12 @@ from onlyif.web.server import http_server, listen
 from workflows.returns import returns
 
 TOKEN = "the-operators-own-token"
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
 
 
 class Paint(State):

@@ -27,12 +27,17 @@ async def test_revoking_an_operator_ends_all_that_their_token_made(site, monkeyp
 
     browser = site.holding((await ann.post("/api/session")).json()["token"])
     assert (await browser.get("/api/session")).json() == {"name": "Ann Lée"}
-    customer = site.holding((await ann.post("/api/tokens", json={"flow": "paint", "id": "c"})).json()["token"])
+    customer = site.holding(
+        (await ann.post("/api/tokens", json={"flow": "paint", "id": "c"})).json()["token"]
+    )
     codec = (await browser.post("/api/codec-link")).json()["path"]
 
     async def statuses():
         tried = [caller.get("/api/session") for caller in (ann, browser)]
-        tried += [customer.get("/api/chat/messages"), site.stranger.post(f"{codec}/decode", json={"payloads": []})]
+        tried += [
+            customer.get("/api/chat/messages"),
+            site.stranger.post(f"{codec}/decode", json={"payloads": []}),
+        ]
         return {answer.status_code for answer in await asyncio.gather(*tried)}
 
     assert await statuses() == {200}

@@ -12,6 +12,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from onlyif import limits
 from onlyif.engine.app import App
 from onlyif.errors import InputError
+from onlyif.flow.flows import Flow
 from onlyif.runtime.admission import check_trusted
 from onlyif.runtime.client import Client
 from onlyif.web.grants import ADMIN, Grants
@@ -41,6 +42,11 @@ class Site:
                 f"The limit is {RATES[what]:,} {what} a minute. Wait, then try again.",
                 {"Retry-After": "60"},
             )
+
+    def flow_for(self, customer: Customer) -> Flow:
+        """InputError if the token asks for what a customer cannot be given."""
+        check_trusted(flow := self.app.flow(customer.flow), customer.trusted)
+        return flow
 
     @property
     def grants(self) -> Grants:
@@ -106,7 +112,7 @@ async def _customer(site: Here, request: Request) -> Customer:
     if not isinstance(caller := request.state.caller, Customer):
         raise HTTPException(403, "This needs a customer's token. Make one with POST /api/tokens.")
     try:
-        check_trusted(site.app.flow(caller.flow), caller.trusted)
+        site.flow_for(caller)
     except InputError:
         # The cause would name the trusted fields.
         raise HTTPException(

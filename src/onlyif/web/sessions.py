@@ -6,7 +6,6 @@ from typing import Any
 
 from fastapi import HTTPException
 
-from onlyif.runtime.admission import check_trusted
 from onlyif.web.access import Acting, Here, router_for
 from onlyif.web.chat import Body
 from onlyif.web.tokens import CUSTOMER_SECONDS, LONGEST_SECONDS, Operator, customer_of
@@ -26,7 +25,7 @@ async def make_token(site: Here, operator: Acting, order: TokenOrder) -> dict[st
     """A customer's token for one conversation. It ends early if the token that made it does."""
     customer = customer_of(order.flow, order.id, order.trusted, order.seconds)
     customer.grants = operator.grants
-    check_trusted(site.app.flow(customer.flow), customer.trusted)
+    site.flow_for(customer)
     expires = datetime.fromtimestamp(customer.expires, UTC).isoformat(timespec="seconds")
     return {"token": site.tokens.seal(customer), "expires": expires}
 
