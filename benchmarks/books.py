@@ -1,9 +1,8 @@
-"""Time preparing a long book and checking 20 stops against it. The target is 2 seconds for 5 MB.
+"""Time the work that code does on a long book: decoding it, cutting it into parts, and finding its towns.
 
     python benchmarks/books.py [BOOK] [--megabytes 5]
 
-The book is generated, or else BOOK is repeated to that size. The last 20 places that its brief offers
-are checked, and the run fails unless all of them are verified.
+The book is generated, or else BOOK is repeated to that size. The run fails if no route could be published.
 """
 
 import argparse
@@ -16,12 +15,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+from activities.itinerary import gazetteer
 from activities.itinerary.book import Book
-from activities.itinerary.evidence import faults_in, finding_for
-from activities.itinerary.gazetteer import gazetteer
-from activities.itinerary.survey import Survey
-from rules.itinerary.policy import level_of
-from rules.itinerary.records import Draft, Stop
+from activities.itinerary.evidence import Inquiry
+from activities.itinerary.stages import named_towns
+from rules.itinerary.policy import project, shortfalls
 
 TOWNS = (
     "Lisbon Évora Madrid Toulouse Lyon Turin Milan Vienna Prague Dresden Warsaw Riga Helsinki Stockholm "
@@ -56,22 +54,18 @@ def main():
     data = text.replace("\n", "\r\n").encode()
 
     marks = {"": time.perf_counter()}
-    gazetteer()
-    marks["load GeoNames (once a worker)"] = time.perf_counter()
+    gazetteer.gazetteer(gazetteer.VILLAGES)
+    marks["load villages (once a worker)"] = time.perf_counter()
+    towns = gazetteer.gazetteer(gazetteer.TOWNS)
+    marks["load towns (once, no model)"] = time.perf_counter()
     book = Book("book.txt", data)
-    survey = Survey(book)
-    places = [place for place in survey.places() if place.town][-20:]
-    marks[f"prepare {len(data) / 1e6:.1f} MB"] = time.perf_counter()
-    stops = [
-        Stop(place=p.name, latitude=p.latitude, longitude=p.longitude, quotation=p.excerpts[-1], note="Here.")
-        for p in places
-    ]
-    faults = faults_in(survey, Draft(stops=stops))
-    levels = [level_of(finding_for(survey, book.work, stop, date.today()).evidence) for stop in stops]
-    marks["check 20 stops"] = time.perf_counter()
+    parts = book.parts()
+    marks[f"cut {len(data) / 1e6:.1f} MB into {len(parts)} parts"] = time.perf_counter()
+    findings = named_towns(Inquiry(book.work, book, towns, date.today()))
+    marks[f"find {len(findings)} towns with no model"] = time.perf_counter()
 
-    if faults or levels != ["verified"] * 20:
-        sys.exit(f"Error: {levels.count('verified')} of 20 stops were verified. Faults: {faults}")
+    if faults := shortfalls(project(book.work, "counted", findings)):
+        sys.exit(f"Error: {faults}")
     times = list(marks.values())
     for name, began, ended in zip(list(marks)[1:], times, times[1:], strict=False):
         print(f"{name:32}{ended - began:6.2f} s")

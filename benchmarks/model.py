@@ -49,6 +49,7 @@ class Model:
         server.script("extract", _extract)
         server.script("phrase", lambda request: {"text": _reworded(request)})
         server.script("answer", {"known": True, "text": ANSWER})
+        server.script("read_part", journeys.reading)
         server.script("generate_route", journeys.route)
         server.script("*", _peer)
 

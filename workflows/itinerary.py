@@ -3,9 +3,12 @@ from typing import Annotated, Literal
 from pydantic import Field, StringConstraints
 
 from activities.itinerary.publishing import admit, find_route, publish, render_files
+from activities.itinerary.reading import read_and_verify, split_book
 from activities.itinerary.stages import (
     Commission,
     Correction,
+    estimate_cost,
+    find_named_towns,
     gather_evidence,
     generate_route,
     identify_work,
@@ -32,24 +35,36 @@ from onlyif import (
     parallel_map,
     refine,
     remember,
+    spending_left,
     today,
 )
+from rules.itinerary.journey import visited_places
 from rules.itinerary.policy import (
     POLICY,
     key_of,
     method_of,
-    most_named,
     project,
     publishable,
     shortfalls,
-    verified,
+    tally,
 )
-from rules.itinerary.records import Context, Draft, Method, Route, Runtime, Unresolved, Work
+from rules.itinerary.records import (
+    MIN_STOPS,
+    Brief,
+    Context,
+    Draft,
+    Finding,
+    Method,
+    Route,
+    Runtime,
+    Unresolved,
+    Work,
+)
 
 WORDING = {
     "paused_resolution": "{problem} {advice}",
-    "generated": "{work}: {stops} stops, {verified} verified{cached}. {about}\n{places}",
-    "low_quality": "Nothing was published for {work}. Its last draft has these faults:\n{faults}",
+    "generated": "{work}: {tally}{cached}. {about}\n{places}",
+    "low_quality": "Nothing was published for {work}:\n{faults}",
 }
 CHOOSE = "Give a title or a choice's number, or attach the book as plain text."
 ATTACH = "Attach the book as plain text: without it, no stop can be verified."
@@ -69,6 +84,7 @@ class Itinerary(State):
     context: Annotated[Context | None, Trusted] = None
     unresolved_title: Annotated[str | None, Trusted] = None
     work: Annotated[Work | None, Trusted] = None
+    estimate_usd: Annotated[float | None, Trusted] = None
     draft: Annotated[Draft | None, Trusted] = None
     drafts: Annotated[int, Trusted] = 0
     faults: Annotated[list[str], Trusted] = []
@@ -104,42 +120,60 @@ async def itinerary(state: Itinerary) -> Step:
         return ask(
             "book", because="paused_resolution", problem=f"{work.label}, has no route yet.", advice=ATTACH
         )
-    if method == "one_shot" and not has_model():
+    if method == "counted":
+        return await conclude(work, method, await find_named_towns(work, state.book, today()))
+    if not has_model():
         return finish("failed", cause="the one_shot runtime needs a model. Set ANTHROPIC_API_KEY.")
 
-    proposal = await propose(work, state.book, method, context.repairs)
+    parts = await split_book(state.book)
+    # A job that goes on after `lift` has passed this test, and has paid for some parts already.
+    if state.estimate_usd is None:
+        cost = await estimate_cost([part.file.size for part in parts])
+        await remember(estimate_usd=cost)
+        if cost > spending_left():
+            return finish("failed", cause=too_dear(cost, spending_left()))
+    may_repair = method == "pipeline" and context.repairs > 0
+    visited = visited_places(await parallel_map(lambda part: read_and_verify(work, part, may_repair), parts))
+    if len(visited) < MIN_STOPS:
+        fault = f"too_few_places: a route needs {MIN_STOPS} places, and the story visits {len(visited)}"
+        return await reject(work, [fault], "not_publishable")
+
+    brief = await prepare_input(work, visited)
+    proposal = await propose(brief, method, context.repairs)
     await remember(draft=proposal.value, drafts=proposal.drafts)
     if proposal.faults or proposal.value is None:
         return await reject(work, proposal.faults, "quality_exhausted")
-    findings = await gather_evidence(work, state.book, proposal.value, today())
-    if method == "pipeline":
-        findings = await parallel_map(lambda finding: second_opinion(work, finding, today()), findings)
-    route = project(work, method, findings)
-    if not publishable(route):
-        return await reject(work, shortfalls(route), "not_publishable")
-    published = await publish(route)
-    return await deliver(published, "published")
+    found = await gather_evidence(work, state.book, brief, proposal.value, today())
+    if method == "one_shot":
+        return await conclude(work, method, found)
+    return await conclude(
+        work, method, await parallel_map(lambda one: second_opinion(work, one, found, today()), found)
+    )
 
 
-async def propose(work: Work, book: Attachment, method: Method, repairs: int) -> Refined[Draft]:
-    brief = await prepare_input(work, book)
-    if method == "counted":
-        draft = most_named(brief)
-        return Refined(draft, await validate_draft(book, draft), 1)
+async def propose(brief: Brief, method: Method, repairs: int) -> Refined[Draft]:
     if method == "one_shot":
         # With no budget nothing is asked again, and an unreadable reply is a faulty draft like any other.
         return await refine(
             one_shot_route(Commission(book=brief)),
-            lambda draft: validate_draft(book, draft),
+            lambda draft: validate_draft(brief, draft),
             lambda draft, faults: one_shot_route(Commission(book=brief)),
             budget=0,
         )
     return await refine(
         generate_route(Commission(book=brief)),
-        lambda draft: validate_draft(book, draft),
+        lambda draft: validate_draft(brief, draft),
         lambda draft, faults: repair_route(Correction(book=brief, draft=draft, faults=faults)),
         budget=repairs,
     )
+
+
+async def conclude(work: Work, method: Method, findings: list[Finding]) -> Step:
+    route = project(work, method, findings)
+    if not publishable(route):
+        return await reject(work, shortfalls(route), "not_publishable")
+    published = await publish(route)
+    return await deliver(published, "published")
 
 
 async def reject(work: Work, faults: list[str], decision: Decision) -> Step:
@@ -153,11 +187,17 @@ async def deliver(route: Route, decision: Decision) -> Step:
     return finish(
         "generated",
         work=route.work.label,
-        stops=len(route.stops),
-        verified=verified(route),
+        tally=tally(route),
         cached=", from the cache" if decision == "cached" else "",
         about=route.about,
         places=" > ".join([stop.place for stop in route.stops]),
+    )
+
+
+def too_dear(cost: float, left: float) -> str:
+    return (
+        f"this book would cost about ${cost:.2f}, and the spending limit leaves ${left:.2f}. No model was "
+        "called. Raise ONLYIF_SPENDING_LIMIT or set a cheaper ONLYIF_ENGINE_MODEL, and start a new job."
     )
 
 

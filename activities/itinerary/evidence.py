@@ -1,116 +1,138 @@
-"""Checking a stop against the book and GeoNames: its faults, and the evidence for it."""
+"""Checking a stop against what was read and against GeoNames: its faults, and the evidence for it."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from datetime import date
+from itertools import pairwise
 
-from activities.itinerary.gazetteer import Point, Town, km
-from activities.itinerary.survey import Survey
+from activities.itinerary.book import Book
+from activities.itinerary.gazetteer import Gazetteer, Point, Town, km
+from activities.itinerary.namesakes import REGION_KM, Namesakes
+from rules.itinerary.journey import passage_of, place_of
 from rules.itinerary.policy import count_faults, form_faults
-from rules.itinerary.records import Draft, Evidence, Finding, Stop, Work
-from rules.itinerary.text import flatten, fold
+from rules.itinerary.records import Draft, Evidence, Finding, Kind, Passage, Place, Stop, Work
+from rules.itinerary.text import flatten, names
 
-NEAR_KM = 30
+# How far a stop may be from its town's centre, and how far a suburb that GeoNames lacks from its city.
+NEAR_KM, SUBURB_KM = 30, 50
 
 
-def faults_in(survey: Survey, draft: Draft) -> list[str]:
+def faults_in(places: list[Place], draft: Draft) -> list[str]:
     """One line for each fault: where it is, a code, and what to do."""
-    return [*count_faults(draft)] + [
-        f"stop {n + 1} ({flatten(stop.place)}): {fault}"
+    namesakes = Namesakes(places)
+    faults = [
+        (n, fault)
         for n, stop in enumerate(draft.stops)
-        for fault in [*form_faults(stop, draft.stops[:n])] or _content_faults(survey, stop)
+        for fault in [*form_faults(stop)] or _content_faults(stop, place_of(stop, places), namesakes)
+    ]
+    for (_, earlier, _), (n, place, _) in pairwise(in_order(places, draft)):
+        if place is earlier:
+            faults.append((n, "repeated: give a place again only for a return, after another stop"))
+    return [*count_faults(draft)] + [
+        f"stop {n + 1} ({flatten(draft.stops[n].place)[:100]}): {fault}" for n, fault in sorted(faults)
     ]
 
 
-def _content_faults(survey: Survey, stop: Stop) -> Iterator[str]:
-    name = survey.spelling(stop.place)
-    if name not in survey.names and not survey.book.find(name):
-        yield "place_not_in_book: the book never uses this name; use its own spelling, or another place"
+def in_order(places: list[Place], draft: Draft) -> list[tuple[int, Place, Passage]]:
+    """Each stop's index with what it quotes, in the book's order whatever the draft's."""
+    quoting = [
+        (n, place, passage)
+        for n, stop in enumerate(draft.stops)
+        if (place := place_of(stop, places)) and (passage := passage_of(stop, place))
+    ]
+    return sorted(quoting, key=lambda found: found[2].at)
+
+
+def _content_faults(stop: Stop, place: Place | None, namesakes: Namesakes) -> Iterator[str]:
+    if place is None:
+        yield "not_visited: no place of this name is listed; use a listed name, or leave the stop out"
         return
-    span = survey.book.find(stop.quotation)
-    if span is None:
-        yield "quotation_not_found: copy an excerpt word for word"
-    elif not _names(survey.text[span], name):
-        yield "quotation_lacks_place: quote words that name the place"
-
-    readings, town = survey.readings(name), _town_at(survey, name, stop)
-    swapped = stop.model_copy(update={"latitude": stop.longitude, "longitude": stop.latitude})
-    if survey.gazetteer.is_region(name):
-        yield "not_a_stop: this is a whole country, state or continent; choose a place in it"
-    elif survey.names[name].is_person if name in survey.names else readings:
-        yield "not_a_place: the book uses this word for a person, or only inside other names"
-    elif town is None and _town_at(survey, name, swapped):
+    if passage_of(stop, place) is None:
+        yield "quotation_not_found: copy one of this place's quotations word for word"
+    towns = namesakes.of(place)
+    if not towns or place.kind != "town":
+        return
+    likeliest, chosen = towns[0], _town_at(towns, stop)
+    if chosen is None and _town_at(towns, stop.model_copy(update=_swapped(stop))):
         yield "swapped_coordinates: exchange the latitude and longitude"
-    elif town is None and name in survey.towns:
-        yield f"wrong_coordinates: GeoNames has {_shown(survey.towns[name])}"
-    elif town and not _may_mean(town, readings):
-        yield f"wrong_namesake: that is {town.label}, but the book means {_shown(readings[0][1])}"
+    elif place.country not in ("", likeliest.country):
+        return  # GeoNames lacks the one that the book means.
+    elif chosen is None:
+        fits = place.country or namesakes.near_the_rest(place, likeliest)
+        if fits and not namesakes.near_the_rest(place, stop, SUBURB_KM):
+            yield f"wrong_coordinates: GeoNames has {_shown(likeliest)}. If that is not it, leave the stop out"
+    elif km(chosen, likeliest) > REGION_KM and (
+        place.country not in ("", chosen.country)
+        or (namesakes.near_the_rest(place, likeliest) and not namesakes.near_the_rest(place, chosen))
+    ):
+        yield (
+            f"wrong_namesake: that is {chosen.label}, but the story points to {_shown(likeliest)}. "
+            "If that is not it, leave the stop out"
+        )
 
 
-def _may_mean(town: Town, readings: list[tuple[float, Town]]) -> bool:
-    """Neighbouring names tell continents apart well, and two towns in one part of the world badly."""
-    best, likeliest = readings[0]
-    doubt = 2.5 if km(town, likeliest) < 1_000 else 0.25
-    return any(other == town and score >= best - doubt for score, other in readings)
-
-
-def _names(quotation: str, name: str) -> bool:
-    words, wanted = (fold(text.replace("'", " ")) for text in (quotation, name))
-    return f" {wanted} " in f" {words} "
+def _swapped(point: Point) -> dict[str, float]:
+    return {"latitude": point.longitude, "longitude": point.latitude}
 
 
 def _shown(town: Town) -> str:
     return f"{town.label} at {town.latitude:.2f}, {town.longitude:.2f}"
 
 
-def _town_at(survey: Survey, name: str, point: Point) -> Town | None:
-    return next((town for _, town in survey.readings(name) if km(town, point) <= NEAR_KM), None)
+def _town_at(towns: list[Town], point: Point) -> Town | None:
+    near = [town for town in towns if km(town, point) <= NEAR_KM]
+    return max(near, key=lambda town: town.population, default=None)
 
 
-def in_book(survey: Survey, work: Work, stop: Stop, today: date) -> Evidence | None:
-    span = survey.book.find(stop.quotation)
-    if span is None or not _names(survey.text[span], stop.place):
+@dataclass(frozen=True)
+class Inquiry:
+    """What a source may consult."""
+
+    work: Work
+    book: Book
+    gazetteer: Gazetteer
+    today: date
+
+    def finding(self, stop: Stop, kind: Kind, passage: Passage) -> Finding:
+        """The stop in the book's own words, with its evidence."""
+        stop = stop.model_copy(update={"quotation": passage.quotation, "note": flatten(stop.note)})
+        evidence = [piece for source in SOURCES if (piece := source(self, stop, passage))]
+        if kind == "town" and (town := _town_at(self.gazetteer.named(stop.place), stop)):
+            stop = stop.model_copy(update={"latitude": town.latitude, "longitude": town.longitude})
+        return Finding(**dict(stop), kind=kind, chapter=passage.chapter, evidence=evidence)
+
+
+def in_book(inquiry: Inquiry, stop: Stop, passage: Passage) -> Evidence | None:
+    if not (inquiry.book.text.startswith(stop.quotation, passage.at) and names(stop.quotation, stop.place)):
         return None
     return Evidence(
         supports="quotation",
         source="The book",
-        title=work.label,
-        locator=survey.book.locator(span),
-        retrieved=today,
-        version=f"text {work.text}",
-        rights=work.rights,
-        licence=work.licence,
+        title=inquiry.work.label,
+        locator=f"characters {passage.at}-{passage.at + len(stop.quotation)}",
+        retrieved=inquiry.today,
+        version=f"text {inquiry.work.text}",
+        rights=inquiry.work.rights,
+        licence=inquiry.work.licence,
         level="verified",
     )
 
 
-def in_geonames(survey: Survey, work: Work, stop: Stop, today: date) -> Evidence | None:
-    if (town := _town_at(survey, stop.place, stop)) is None:
+def in_geonames(inquiry: Inquiry, stop: Stop, passage: Passage) -> Evidence | None:
+    if (town := _town_at(inquiry.gazetteer.named(stop.place), stop)) is None:
         return None
     return Evidence(
         supports="location",
         source="GeoNames (geonames.org)",
         title=town.label,
         locator=f"geonameid {town.id}",
-        retrieved=today,
-        version=survey.gazetteer.version,
+        retrieved=inquiry.today,
+        version=inquiry.gazetteer.version,
         rights="© GeoNames contributors",
         licence="CC BY 4.0",
         level="verified",
     )
 
 
-# Add or replace a source here. Each runs in a thread, inside the lookup `gather_evidence`.
-SOURCES: list[Callable[[Survey, Work, Stop, date], Evidence | None]] = [in_book, in_geonames]
-
-
-def finding_for(survey: Survey, work: Work, stop: Stop, today: date) -> Finding:
-    """The stop in the book's own words, with its evidence."""
-    span = survey.book.find(stop.quotation)
-    words = {
-        "place": survey.spelling(stop.place),
-        "quotation": survey.text[span] if span else stop.quotation,
-        "note": flatten(stop.note),
-    }
-    stop = stop.model_copy(update=words)
-    evidence = (source(survey, work, stop, today) for source in SOURCES)
-    return Finding(**dict(stop), evidence=[piece for piece in evidence if piece])
+# Add or replace a source here. Each runs in a thread, inside a lookup.
+SOURCES: list[Callable[[Inquiry, Stop, Passage], Evidence | None]] = [in_book, in_geonames]

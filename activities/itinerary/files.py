@@ -4,18 +4,21 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate, combinations, pairwise
-from math import copysign, cos, radians
+from itertools import accumulate, combinations, groupby, pairwise
+from math import copysign, cos, floor, log10, radians
 from pathlib import Path
 from typing import Any
 
-from rules.itinerary.policy import verified
+from rules.itinerary.policy import tally
 from rules.itinerary.records import Published, Route
 
 HERE = Path(__file__).parent
 WIDTH = 1000
-# The distance between markers' centres, in the map's units, at which they stay apart on each screen.
-SPACING = {"wide": 30, "narrow": 68}
+# The map's units in one pixel, at the least width that each kind of screen gives it.
+UNITS = {"wide": 1.15, "narrow": 3.2}
+# A marker's size in pixels: its height with its tip, and the width that each character adds.
+MARKER, CHARACTER = 26, 7
+KM_PER_DEGREE = 111.2
 
 
 def files_of(route: Route) -> list[tuple[str, str, str]]:
@@ -67,21 +70,32 @@ class View:
     height: float
 
     @classmethod
-    def around(cls, stops: list[Published]) -> "View":
+    def around(cls, stops: list[Published], shape: float = 0.48) -> "View":
+        """`shape` is the least height, as a share of the width."""
         longitudes = sorted(stop.longitude for stop in stops)
         # The map's edge goes in the widest gap between stops.
         gap, west = max((b - a, b) for a, b in pairwise([longitudes[-1] - 360, *longitudes]))
         south, north = min(stop.latitude for stop in stops), max(stop.latitude for stop in stops)
         squeeze = max(cos(radians((south + north) / 2)), 0.3)
-        tall = (north - south) * 1.35
-        wide = min(max((360 - gap) * 1.25, tall / 0.75 / squeeze, 6), 360)
+        tall = (north - south) * 1.45
+        wide = min(max((360 - gap) * 1.3, tall / 0.75 / squeeze, 0.02), 360)
         down = WIDTH / wide / squeeze
-        height = max(tall * down, 0.48 * WIDTH)
+        height = max(tall * down, shape * WIDTH)
         top = (south + north + height / down) / 2
         return cls(west + (360 - gap - wide) / 2, top, WIDTH / wide, down, round(height))
 
     def at(self, longitude: float, latitude: float) -> complex:
         return complex((longitude - self.west) * self.across, (self.north - latitude) * self.down)
+
+    def of(self, stop: Published) -> complex:
+        return self.at(self.west + (stop.longitude - self.west) % 360, stop.latitude)
+
+    def scale(self) -> tuple[float, float]:
+        """A round number of kilometres, and its length on the map."""
+        most = WIDTH / 5 / self.down * KM_PER_DEGREE
+        unit = 10.0 ** floor(log10(most))
+        distance = max(step * unit for step in (1, 2, 5) if step * unit <= most)
+        return distance, distance / KM_PER_DEGREE * self.down
 
     def paths(self, lines: list[list[tuple[float, float]]]) -> Iterator[str]:
         """Each line, wherever on the map it shows: the world repeats every 360 degrees."""
@@ -90,21 +104,74 @@ class View:
                 points = [self.at(x + turn, y) for x, y in line]
                 xs, ys = [p.real for p in points], [p.imag for p in points]
                 if max(xs) > 0 and min(xs) < WIDTH and max(ys) > 0 and min(ys) < self.height:
-                    yield "M" + " ".join(f"{p.real:.1f},{p.imag:.1f}" for p in points)
+                    yield "M" + " ".join(f"{p.real:.1f},{p.imag:.1f}" for p in self._trimmed(points))
 
-    def apart(self, points: list[complex], spacing: float) -> list[complex]:
-        """Where the markers go, so that none hides another or leaves the map."""
-        points, edge = [point + 1j**n * n / 100 for n, point in enumerate(points)], spacing / 2
-        for _ in range(100):
-            for a, b in combinations(range(len(points)), 2):
-                between = points[b] - points[a] or 1
-                push = between / abs(between) * max(spacing - abs(between), 0) / 2
-                points[a], points[b] = points[a] - push, points[b] + push
-            points = [
-                complex(min(max(p.real, edge), WIDTH - edge), min(max(p.imag, edge), self.height - edge))
-                for p in points
-            ]
-        return points
+    def _trimmed(self, points: list[complex]) -> Iterator[complex]:
+        """Of a stretch that stays beyond one side of the map, only the ends matter."""
+
+        def side(p: complex) -> tuple[bool, ...]:
+            return p.real < 0, p.real > WIDTH, p.imag < 0, p.imag > self.height
+
+        for beyond, stretch in groupby(points, side):
+            first, *rest = stretch
+            yield from [first, *rest[-1:]] if any(beyond) else [first, *rest]
+
+
+@dataclass
+class Marker:
+    """It stands on the place of one of its stops."""
+
+    numbers: list[int]
+    at: complex
+
+    @property
+    def label(self) -> str:
+        """As in "4", "4–7, 9", or "4 +5" when that would be long."""
+        runs = [[n for _, n in run] for _, run in groupby(enumerate(self.numbers), lambda p: p[1] - p[0])]
+        label = ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+        return label if len(label) <= 7 else f"{self.numbers[0]} +{len(self.numbers) - 1}"
+
+    def hides(self, other: "Marker", units: float) -> bool:
+        apart = (self.at - other.at) / units
+        width = MARKER + CHARACTER * (len(self.label) + len(other.label) - 2) / 2
+        return abs(apart.real) < width and abs(apart.imag) < MARKER
+
+
+def markers(points: dict[int, complex], units: float) -> list[Marker]:
+    """Markers that would hide each other become one. None is ever moved off its place."""
+    placed = [Marker([number], point) for number, point in points.items()]
+    while crowded := [(a, b) for a, b in combinations(placed, 2) if a.hides(b, units)]:
+        a, b = min(crowded, key=lambda pair: abs(pair[0].at - pair[1].at))
+        placed.remove(b)
+        a.numbers = sorted(a.numbers + b.numbers)
+        own = [points[number] for number in a.numbers]
+        a.at = min(own, key=lambda point: sum(abs(point - other) for other in own))
+    return placed
+
+
+def figures(route: Route, numbers: list[int] | None = None) -> Iterator[dict[str, Any]]:
+    """The whole map, and then a closer one for each crowd of stops."""
+    shown = numbers or list(range(1, len(route.stops) + 1))
+    view = View.around([route.stops[n - 1] for n in shown], 0.75 if numbers else 0.48)
+    points = {n: view.of(route.stops[n - 1]) for n in shown}
+    # A close-up is about as wide on any screen as the whole map is on a phone.
+    screens = {"": UNITS["narrow"]} if numbers else UNITS
+    legs = (
+        [] if route.method == "counted" else [line for a, b in pairwise(route.stops) for line in _leg(a, b)]
+    )
+    yield {
+        "numbers": shown,
+        "height": view.height,
+        "scale": view.scale(),
+        # The outlines are too coarse for a town's streets, which they might put in the sea.
+        "land": "z".join(view.paths(_land())) if WIDTH / view.across > 1.5 else None,
+        "legs": "".join(view.paths(legs)),
+        "points": points.values(),
+        "markers": {screen: markers(points, units) for screen, units in screens.items()},
+    }
+    for crowd in markers(points, UNITS["narrow"]):
+        if len({points[n] for n in crowd.numbers}) > 1 and crowd.numbers != shown:
+            yield from figures(route, crowd.numbers)
 
 
 @cache
@@ -117,17 +184,7 @@ def _land() -> list[list[tuple[float, float]]]:
 def page(route: Route) -> str:
     from jinja2 import StrictUndefined, Template
 
-    view = View.around(route.stops)
-    points = [view.at(view.west + (stop.longitude - view.west) % 360, stop.latitude) for stop in route.stops]
     source = (HERE / "map.html").read_text(encoding="utf-8")
     template: Template = Template(source, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    return template.render(
-        route=route,
-        verified=verified(route),
-        width=WIDTH,
-        height=view.height,
-        land="z".join(view.paths(_land())),
-        legs="".join(view.paths([line for a, b in pairwise(route.stops) for line in _leg(a, b)])),
-        points=points,
-        markers={screen: view.apart(points, spacing) for screen, spacing in SPACING.items()},
-    )
+    whole, *close_ups = figures(route)
+    return template.render(route=route, tally=tally(route), width=WIDTH, whole=whole, close_ups=close_ups)

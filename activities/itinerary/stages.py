@@ -2,34 +2,47 @@
 
 import asyncio
 import os
-from collections.abc import Callable
 from datetime import date
-from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, TypeAdapter
 
-from activities.itinerary.book import Book
-from activities.itinerary.evidence import faults_in, finding_for
-from activities.itinerary.survey import Survey
-from onlyif import Attachment, InputError, Prompt, lookup, read
+from activities.itinerary.book import Book, with_book
+from activities.itinerary.evidence import NEAR_KM, Inquiry, faults_in, in_order
+from activities.itinerary.gazetteer import TOWNS, gazetteer
+from activities.itinerary.mentions import certain_towns
+from activities.itinerary.namesakes import Namesakes
+from activities.itinerary.reading import read_part
+from onlyif import Attachment, Prompt, estimate, lookup
 from rules.itinerary.identity import Entry, from_book, from_catalogue
-from rules.itinerary.policy import MAX_NOTE, MAX_QUOTATION, MAX_STOPS, MIN_STOPS, level_of
-from rules.itinerary.records import Brief, Draft, Evidence, Finding, Stop, Unresolved, Work
-
-T = TypeVar("T")
+from rules.itinerary.policy import level_of
+from rules.itinerary.records import (
+    MAX_NOTE,
+    MAX_STOPS,
+    MIN_STOPS,
+    Brief,
+    Draft,
+    Evidence,
+    Finding,
+    Kind,
+    Namesake,
+    Place,
+    Stop,
+    Unresolved,
+    Work,
+)
 
 CATALOGUE = Path(__file__).with_name("catalogue.json")
-SECOND_MODEL = os.getenv("ITINERARY_SECOND_MODEL") or "claude-haiku-5-5"
+SECOND_MODEL = os.getenv("ITINERARY_SECOND_MODEL") or None
+NAMESAKES = 3
 
 
 class Commission(BaseModel):
     book: Brief
     min_stops: int = MIN_STOPS
     max_stops: int = MAX_STOPS
-    max_quotation: int = MAX_QUOTATION
     max_note: int = MAX_NOTE
+    near_km: int = NEAR_KM
 
 
 class Correction(Commission):
@@ -40,6 +53,10 @@ class Correction(Commission):
 class Doubt(BaseModel):
     work: str
     stop: Stop
+    kind: Kind
+    # The route's other places, which show the namesake that is meant.
+    others: list[str]
+    near_km: int = NEAR_KM
 
 
 class Opinion(BaseModel):
@@ -49,20 +66,7 @@ class Opinion(BaseModel):
 generate_route = Prompt("generate_route", Commission, Draft, max_tokens=16_000, timeout=240)
 repair_route = Prompt("repair_route", Correction, Draft, max_tokens=16_000, timeout=240)
 one_shot_route = Prompt("one_shot_route", Commission, Draft, max_tokens=16_000, timeout=240)
-corroborate_place = Prompt("corroborate_place", Doubt, Opinion, model=SECOND_MODEL)
-
-# Each stage may run on another worker, so each starts from the file. One worker reads it only once.
-_book = lru_cache(maxsize=2)(Book)
-_survey = lru_cache(maxsize=2)(Survey)
-
-
-async def _with_book(file: Attachment, work: Callable[[Book], T]) -> T:
-    if not file.media_type.startswith("text/"):
-        raise InputError(
-            f"The file {file.name!r} is {file.media_type}, not text. Attach the book as plain text."
-        )
-    data = await read(file)
-    return await asyncio.to_thread(lambda: work(_book(file.name, data)))
+corroborate_place = Prompt("corroborate_place", Doubt, Opinion, model=SECOND_MODEL, engine=True)
 
 
 def _catalogue() -> list[Entry]:
@@ -73,38 +77,79 @@ def _catalogue() -> list[Entry]:
 async def identify_work(title: str | None, author: str | None, book: Attachment | None) -> Work | Unresolved:
     if book is None:
         return await asyncio.to_thread(lambda: from_catalogue(title, author, _catalogue()))
-    return await _with_book(book, lambda text: from_book(title, author, text.work, _catalogue()))
+    return await with_book(book, lambda text: from_book(title, author, text.work, _catalogue()))
+
+
+@lookup
+async def estimate_cost(sizes: list[int]) -> float:
+    """Dollars for parts of these sizes in bytes and for one draft, generously, but with no repair."""
+    reading = sum(estimate(read_part, 1_000 + size // 3, 2_000) for size in sizes)
+    drafting = estimate(generate_route, min(2_000 + 1_500 * len(sizes), 40_000), 6_000)
+    return reading + drafting + MAX_STOPS / 2 * estimate(corroborate_place, 700, 200)
 
 
 @lookup(timeout=120)
-async def prepare_input(work: Work, book: Attachment) -> Brief:
-    places = await _with_book(book, lambda text: _survey(text).places())
-    return Brief(title=work.title, author=work.author, places=places)
+async def prepare_input(work: Work, visited: list[Place]) -> Brief:
+    def with_namesakes() -> list[Place]:
+        namesakes = Namesakes(visited)
+        for place in visited:
+            place.namesakes = [
+                Namesake(town=town.label, latitude=town.latitude, longitude=town.longitude)
+                for town in namesakes.of(place)[:NAMESAKES]
+            ]
+        return visited
+
+    return Brief(title=work.title, author=work.author, places=await asyncio.to_thread(with_namesakes))
 
 
 @lookup(timeout=120)
-async def validate_draft(book: Attachment, draft: Draft) -> list[str]:
-    return await _with_book(book, lambda text: faults_in(_survey(text), draft))
+async def validate_draft(brief: Brief, draft: Draft) -> list[str]:
+    return await asyncio.to_thread(faults_in, brief.places, draft)
 
 
 @lookup(timeout=120)
-async def gather_evidence(work: Work, book: Attachment, draft: Draft, today: date) -> list[Finding]:
-    return await _with_book(
-        book, lambda text: [finding_for(_survey(text), work, s, today) for s in draft.stops]
-    )
+async def gather_evidence(
+    work: Work, book: Attachment, brief: Brief, draft: Draft, today: date
+) -> list[Finding]:
+    def gather(text: Book) -> list[Finding]:
+        inquiry = Inquiry(work, text, gazetteer(), today)
+        return [
+            inquiry.finding(draft.stops[n].model_copy(update={"place": place.name}), place.kind, passage)
+            for n, place, passage in in_order(brief.places, draft)
+        ]
+
+    return await with_book(book, gather)
 
 
-async def second_opinion(work: Work, finding: Finding, today: date) -> Finding:
+@lookup(timeout=120)
+async def find_named_towns(work: Work, book: Attachment, today: date) -> list[Finding]:
+    return await with_book(book, lambda text: named_towns(Inquiry(work, text, gazetteer(TOWNS), today)))
+
+
+def named_towns(inquiry: Inquiry) -> list[Finding]:
+    findings = []
+    for name, town, passage in certain_towns(inquiry.book):
+        stop = Stop(
+            place=name, latitude=town.latitude, longitude=town.longitude, quotation="", note=passage.note
+        )
+        findings.append(inquiry.finding(stop, "town", passage))
+    return findings
+
+
+async def second_opinion(work: Work, finding: Finding, route: list[Finding], today: date) -> Finding:
     """Where no source could locate a stop, a second model may corroborate it. That never verifies it."""
     if level_of(finding.evidence):
         return finding
-    opinion = await corroborate_place(Doubt(work=work.label, stop=Stop(**dict(finding))))
+    others = [other.place for other in route if other is not finding]
+    opinion = await corroborate_place(
+        Doubt(work=work.label, stop=Stop(**dict(finding)), kind=finding.kind, others=others)
+    )
     if not opinion.agrees:
         return finding
     agreement = Evidence(
         supports="location",
         source="A second model",
-        title=SECOND_MODEL,
+        title=SECOND_MODEL or "ONLYIF_ENGINE_MODEL",
         locator="prompt corroborate_place",
         retrieved=today,
         version=corroborate_place.version,

@@ -41,8 +41,8 @@ class Provider:
             "extract": lambda request: self._readings[MARK.findall(request.text)[-1]],
             # No reply: the server gives the wording back as it is.
             "phrase": lambda request: Stall(0),
-            "intent_simple": lambda request: {"kind": "chat", "about_user": True},
-            "intent_complex": lambda request: {"kind": "task", "about_user": True},
+            "intent_simple": lambda request: {"kind": "chat"},
+            "intent_complex": lambda request: {"kind": "task"},
             "extract_facts": lambda request: {"stated": _said(request), "withdrawn": []},
             "classify_facts": lambda request: {
                 "new": [{"text": mark, "kind": "note"} for mark in _marks(request.text)],
@@ -52,6 +52,7 @@ class Provider:
             "plan_reply": lambda request: {"steps": ["Read.", "Answer."]},
             "reply_simple": lambda request: {"text": f"Heard {_said(request)}"},
             "reply_complex": lambda request: {"text": f"Heard {_said(request)}"},
+            "read_part": journeys.reading,
             "generate_route": _route,
             "repair_route": _route,
         }

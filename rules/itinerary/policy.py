@@ -5,7 +5,9 @@ import json
 from collections.abc import Iterator
 
 from rules.itinerary.records import (
-    Brief,
+    MAX_NOTE,
+    MAX_STOPS,
+    MIN_STOPS,
     Context,
     Draft,
     Evidence,
@@ -20,16 +22,14 @@ from rules.itinerary.records import (
 from rules.itinerary.text import flatten, fold
 
 # Routes are cached under this. Change it with any rule here, or in the evidence sources.
-POLICY = "1"
-MIN_STOPS, MAX_STOPS, COUNTED_STOPS = 3, 20, 15
-MIN_QUOTATION, MAX_QUOTATION, MAX_NOTE = 20, 400, 300
+POLICY = "2"
 
 ABOUT: dict[Method, str] = {
-    "pipeline": "A model proposed these stops and wrote their notes. Code checked them against the book.",
-    "one_shot": "A model proposed these stops and wrote their notes, in one call. "
-    "Code checked them against the book.",
-    "counted": "No model was used: these are the towns that the book names most, roughly in its order. "
-    "A mention is not always a visit.",
+    "pipeline": "A model read the book, chose these stops and wrote their notes. Code checked the quotations.",
+    "one_shot": "A model read the book, and chose these stops and wrote their notes in one call. "
+    "Code checked the quotations.",
+    "counted": "No model was used, so these are only towns named in the book, roughly in its order. "
+    "Nothing checked that the story goes there.",
 }
 
 
@@ -42,38 +42,15 @@ def key_of(work: Work, method: Method) -> str:
     return hashlib.sha256(json.dumps([work.model_dump(), POLICY, method]).encode()).hexdigest()[:32]
 
 
-def most_named(brief: Brief) -> Draft:
-    towns = [place for place in brief.places if place.town]
-    most = sorted(towns, key=lambda place: -place.mentions)[:COUNTED_STOPS]
-    stops = [
-        {
-            "place": place.name,
-            "latitude": place.latitude,
-            "longitude": place.longitude,
-            "quotation": place.excerpts[0],
-            "note": "Named once." if place.mentions == 1 else f"Named {place.mentions:,} times.",
-        }
-        for place in towns
-        if place in most
-    ]
-    return Draft.model_validate({"stops": stops})
-
-
 def count_faults(draft: Draft) -> Iterator[str]:
     if not MIN_STOPS <= len(draft.stops) <= MAX_STOPS:
         yield f"stop_count: a route needs {MIN_STOPS} to {MAX_STOPS} stops, and this has {len(draft.stops)}"
 
 
-def form_faults(stop: Stop, earlier: list[Stop]) -> Iterator[str]:
+def form_faults(stop: Stop) -> Iterator[str]:
     """What is wrong with a stop that can be seen without the book."""
-    if not fold(stop.place):
-        yield "no_place: give the place's name"
-    if any(fold(stop.place) == fold(other.place) for other in earlier):
-        yield "repeated: the route already has this place"
     if abs(stop.latitude) > 90 or abs(stop.longitude) > 180:
         yield "bad_coordinates: latitude runs from -90 to 90, and longitude from -180 to 180"
-    if not MIN_QUOTATION <= len(flatten(stop.quotation)) <= MAX_QUOTATION:
-        yield f"quotation_length: quote {MIN_QUOTATION} to {MAX_QUOTATION} characters"
     if not 0 < len(flatten(stop.note)) <= MAX_NOTE:
         yield f"note_length: say what happens there, in at most {MAX_NOTE} characters"
 
@@ -90,7 +67,11 @@ def level_of(evidence: list[Evidence]) -> Level | None:
 def project(work: Work, method: Method, findings: list[Finding]) -> Route:
     """Classify each stop's evidence, and leave out those that have too little."""
     levels = [(finding, level_of(finding.evidence)) for finding in findings]
-    stops = [Published(**dict(finding), level=level) for finding, level in levels if level]
+    stops = [
+        Published(**dict(finding), level="named" if method == "counted" else level)
+        for finding, level in levels
+        if level
+    ]
     credits = (f"{e.source}. {e.rights}. Licence: {e.licence}." for stop in stops for e in stop.evidence)
     return Route(
         key=key_of(work, method),
@@ -104,16 +85,24 @@ def project(work: Work, method: Method, findings: list[Finding]) -> Route:
     )
 
 
-def verified(route: Route) -> int:
-    return sum(level_of(stop.evidence) == "verified" for stop in route.stops)
+def tally(route: Route) -> str:
+    """As in "8 stops, 5 verified"."""
+    if route.method == "counted":
+        return f"{len(route.stops)} towns named in the book"
+    return f"{len(route.stops)} stops, {sum(stop.level == 'verified' for stop in route.stops)} verified"
 
 
 def shortfalls(route: Route) -> list[str]:
-    proposed = len(route.stops) + len(route.left_out)
-    needed = max(MIN_STOPS, (proposed + 1) // 2)
-    if verified(route) >= needed:
-        return []
-    return [f"too_few_verified: {verified(route)} of {proposed} stops are verified, and {needed} must be"]
+    """The rule for publishing. The templates that draft a route state it too."""
+    located, faults = [stop for stop in route.stops if level_of(stop.evidence)], []
+    places, proposed = len({fold(stop.place) for stop in located}), len(route.stops) + len(route.left_out)
+    if places < MIN_STOPS:
+        faults.append(f"too_few_places: a route needs {MIN_STOPS} places that are certain, and has {places}")
+    if 2 * len(located) < proposed:
+        faults.append(f"too_few_located: {len(located)} of {proposed} stops are located, and half must be")
+    if located and not any(level_of(stop.evidence) == "verified" for stop in located):
+        faults.append("none_verified: GeoNames must locate at least one stop")
+    return faults
 
 
 def publishable(route: Route) -> bool:

@@ -1,7 +1,7 @@
 """What the stages of an itinerary job hand to each other. History holds these, and never the book."""
 
 from datetime import date
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat
 
@@ -9,6 +9,18 @@ Runtime = Literal["pipeline", "one_shot"]
 # Who proposed the stops: a runtime's model, or code that counted mentions.
 Method = Literal[Runtime, "counted"]
 Level = Literal["verified", "corroborated"]
+Kind = Literal["town", "street", "building", "landscape", "region", "country"]
+Role = Literal["visited", "remembered", "named"]
+
+# Templates, schemas and checks all take their limits from here.
+MIN_STOPS, MAX_STOPS = 3, 20
+MIN_QUOTATION, MAX_QUOTATION, MAX_NOTE = 20, 400, 300
+MAX_SIGHTINGS = 40
+
+
+def _asks(description: str, **limits: int) -> Any:
+    """The schema states these limits, but the policy checks them, so that a faulty draft can be repaired."""
+    return Field(description=description, json_schema_extra={**limits})
 
 
 class Context(BaseModel):
@@ -41,15 +53,63 @@ class Unresolved(BaseModel):
     candidates: list[str]
 
 
+class Sighting(BaseModel):
+    """A place, as the model that read one part of the book reports it."""
+
+    place: str = Field(description="Its name, spelt as in the quotation")
+    kind: Kind
+    country: str = Field(description="The two-letter code of its country today, or empty if unclear")
+    role: Role
+    quotation: str = _asks(
+        "The text's exact words, naming the place", minLength=MIN_QUOTATION, maxLength=MAX_QUOTATION
+    )
+    note: str = _asks("What happens there, in one sentence", maxLength=MAX_NOTE)
+
+
+class Reading(BaseModel):
+    headings: list[str] = Field(description="The heading of each chapter that starts in this part")
+    places: list[Sighting] = _asks("In the text's order", maxItems=MAX_SIGHTINGS)
+
+
+class Located(Sighting):
+    """A sighting whose quotation is in the book, starting at this character."""
+
+    at: int
+
+
+class Checked(BaseModel):
+    """What code could confirm of a reading."""
+
+    headings: list[tuple[int, str]]
+    sightings: list[Located]
+    # One for each visited place that is left with no quotation.
+    faults: list[str]
+
+
+class Passage(BaseModel):
+    at: int
+    chapter: str | None
+    quotation: str
+    note: str
+
+
+class Namesake(BaseModel):
+    town: str
+    latitude: float
+    longitude: float
+
+
 class Place(BaseModel):
-    """A name that the book uses for a place. The rest is GeoNames' likeliest town of that name, if any."""
+    """All that the parts say of one name."""
 
     name: str
-    mentions: int
-    excerpts: list[str]
-    town: str | None = None
-    latitude: float | None = None
-    longitude: float | None = None
+    kind: Kind
+    country: str
+    # How many reports give it each role.
+    roles: dict[Role, int]
+    passages: list[Passage]
+    # GeoNames' towns of this name, likeliest first.
+    namesakes: list[Namesake] = []
 
 
 class Brief(BaseModel):
@@ -60,18 +120,18 @@ class Brief(BaseModel):
     places: list[Place]
 
 
-# These bounds only keep a draft small enough to store. The policy's are checked later, so that a
-# draft which breaks them can still be read.
 class Stop(BaseModel):
-    place: str = Field(max_length=200, description="Its name, spelt as in the book")
+    place: str = Field(description="Its name, exactly as listed")
     latitude: FiniteFloat
     longitude: FiniteFloat
-    quotation: str = Field(max_length=2_000, description="The book's exact words, naming the place")
-    note: str = Field(max_length=1_000, description="What happens there, in one sentence")
+    quotation: str = _asks(
+        "One of the place's quotations, word for word", minLength=MIN_QUOTATION, maxLength=MAX_QUOTATION
+    )
+    note: str = _asks("What happens there, in one sentence", maxLength=MAX_NOTE)
 
 
 class Draft(BaseModel):
-    stops: list[Stop] = Field(max_length=60)
+    stops: list[Stop] = _asks("The journey", minItems=MIN_STOPS, maxItems=MAX_STOPS)
 
 
 class Evidence(BaseModel):
@@ -89,11 +149,14 @@ class Evidence(BaseModel):
 class Finding(Stop):
     """A stop with what its sources say of it."""
 
+    kind: Kind = "town"
+    chapter: str | None = None
     evidence: list[Evidence]
 
 
 class Published(Finding):
-    level: Level
+    # "named" says only that the book names the town: no model read whether the story goes there.
+    level: Literal[Level, "named"]
 
 
 class Route(BaseModel):

@@ -32,3 +32,9 @@ def fold(name: str) -> str:
     if not name.isascii():
         name = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     return name if name.isalpha() else " ".join(_WORD.findall(name.replace("'", "").replace("’", "")))
+
+
+def names(quotation: str, place: str) -> bool:
+    """Whether the quotation holds the place's name as whole words, as "d'Arles" holds Arles."""
+    words, wanted = (fold(re.sub("['’]", " ", text)) for text in (quotation, place))
+    return bool(wanted) and f" {wanted} " in f" {words} "

@@ -1,11 +1,11 @@
-"""A small book written for these tests, a good draft of its route, and the job without a server."""
+"""A small book written for these tests, a good reading and draft of it, and the job without a server."""
 
 from pathlib import Path
 
 import pytest
 from sqlalchemy import select
 
-from activities.itinerary import publishing, stages
+from activities.itinerary import book, publishing, reading
 from onlyif import App, Artifact, Attachment, simulate
 from workflows.itinerary import itinerary
 
@@ -21,6 +21,27 @@ STOPS = {
 @pytest.fixture
 def lantern():
     return Path(__file__).with_name("lantern.txt").read_text(encoding="utf-8")
+
+
+def sighting(place, quotation, **changes):
+    usual = {"kind": "town", "country": "", "role": "visited", "note": "They pass through."}
+    return {"place": place, "quotation": quotation} | usual | changes
+
+
+@pytest.fixture
+def seen():
+    return sighting
+
+
+@pytest.fixture
+def good_reading():
+    places = [sighting(name, quotation) for name, (_, _, quotation) in STOPS.items()]
+    places[-1]["kind"] = "landscape"
+    places += [
+        sighting("Spain", "We crossed into Spain by night.", kind="country"),
+        sighting("Bordeaux", "It was raining when we reached Bordeaux", role="remembered"),
+    ]
+    return {"headings": ["CHAPTER I", "CHAPTER II", "CHAPTER III"], "places": places}
 
 
 @pytest.fixture
@@ -46,8 +67,8 @@ def published():
 class Desk:
     """Runs jobs in memory, with the real lookups, effects and database."""
 
-    def __init__(self):
-        self.files, self.jobs = {}, 0
+    def __init__(self, reading):
+        self.files, self.jobs, self.reading = {}, 0, reading
 
     def file(self, content, media_type="text/plain", kind=Attachment, name="book.txt"):
         ref = str(len(self.files))
@@ -57,7 +78,7 @@ class Desk:
     async def read(self, file):
         return self.files[file.ref]
 
-    async def save(self, name, data, media_type):
+    async def save(self, name, data, media_type="text/plain"):
         return self.file(data, media_type, Artifact, name)
 
     def text_of(self, reply, name):
@@ -66,6 +87,7 @@ class Desk:
     def job(self, **prompts):
         self.jobs += 1
         real = {name: action.fn for name, action in App(itinerary).actions.items()}
+        prompts = prompts and {"read_part": self.reading} | prompts
         return simulate(itinerary, real | prompts, id=f"job-{self.jobs}")
 
     async def run(self, book=None, prompts=None, **fields):
@@ -77,8 +99,10 @@ class Desk:
 
 
 @pytest.fixture
-def desk(onlyif_home, monkeypatch):
-    desk = Desk()
-    monkeypatch.setattr(stages, "read", desk.read)
+def desk(onlyif_home, monkeypatch, good_reading):
+    desk = Desk(good_reading)
+    monkeypatch.setattr(book, "read", desk.read)
+    monkeypatch.setattr(reading, "read", desk.read)
+    monkeypatch.setattr(reading, "save", desk.save)
     monkeypatch.setattr(publishing, "save", desk.save)
     return desk

@@ -105,7 +105,7 @@ async def test_one_book_however_it_was_saved_has_one_identity_and_one_route(desk
 
 
 async def test_a_catalogue_work_is_cached_by_title_and_no_upload_can_stand_in(desk, lantern, catalogued):
-    forged = await desk.run(lantern.replace("Salamanca", "Valladolid"), title="The Lantern Road")
+    forged = await desk.run(lantern.replace("Bordeaux", "Marseille"), title="The Lantern Road")
     assert forged.step.name == "generated"
     assert (await desk.run(title="lantern road")).step.name == "paused_resolution"
 
@@ -114,7 +114,7 @@ async def test_a_catalogue_work_is_cached_by_title_and_no_upload_can_stand_in(de
 
     assert (reply.state["decision"], reply.effects) == ("cached", [])
     page = desk.text_of(reply, "map.html")
-    assert "Salamanca" in page and "Valladolid" not in page and "Buy Gold" not in page
+    assert "Bordeaux" in page and "Marseille" not in page and "Buy Gold" not in page
 
 
 async def test_the_title_given_to_an_untitled_text_is_not_shown_to_its_next_sender(desk, lantern):

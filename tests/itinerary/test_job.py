@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -9,13 +10,15 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import journeys
 from onlyif import App, InputError, connect
 from onlyif.testing import Error, Stall, Truncated
 from workflows.itinerary import itinerary
 
 
 @pytest.fixture
-def book(lantern):
+def book(lantern, model, good_reading):
+    model.script("read_part", good_reading)
     return [("lantern.txt", lantern.encode("latin-1"))]
 
 
@@ -29,8 +32,10 @@ async def test_a_repair_that_never_succeeds_makes_three_drafts_and_a_500_uses_no
     reply = await client.start("itinerary", attach=book)
 
     assert (reply.step.name, reply.state["decision"]) == ("low_quality", "quality_exhausted")
-    assert [request.prompt for request in model.requests] == ["generate_route"] + ["repair_route"] * 3
-    assert all("stop 4 (Lyon): place_not_in_book" in request.text for request in model.calls("repair_route"))
+    assert [request.prompt for request in model.requests] == ["read_part", "generate_route"] + [
+        "repair_route"
+    ] * 3
+    assert all("stop 4 (Lyon): not_visited" in request.text for request in model.calls("repair_route"))
     assert (reply.state["drafts"], reply.state["draft"]) == (3, invented) and "Lyon" in reply.state["faults"][
         0
     ]
@@ -43,13 +48,13 @@ async def test_a_truncated_draft_is_never_published_even_if_it_parses(run_app, m
 
     reply = await client.start("itinerary", attach=book)
     assert reply.step.name == "failed" and "truncated" in reply.text and await published() == []
-    assert [request.body["max_tokens"] for request in model.requests] == [16_000, 64_000]
+    assert [request.body["max_tokens"] for request in model.calls("generate_route")] == [16_000, 64_000]
 
     model.script("generate_route", Truncated(three), draft())
     assert len((await client.start("itinerary", attach=book)).state["route"]["stops"]) == 4
 
 
-async def test_two_jobs_at_once_generate_once_and_history_holds_only_excerpts(
+async def test_two_jobs_at_once_generate_once_and_history_holds_only_quotations(
     run_app, model, book, draft, published
 ):
     client = await run_app(itinerary)
@@ -58,14 +63,15 @@ async def test_two_jobs_at_once_generate_once_and_history_holds_only_excerpts(
     replies = await asyncio.gather(*(client.start("itinerary", id, attach=book) for id in "aab"))
 
     assert sorted(reply.state["decision"] for reply in replies[1:]) == ["cached", "published"]
-    assert len(model.requests) == 1 and await published() == ["The Lantern Road"]
+    assert len(model.requests) == 2 and await published() == ["The Lantern Road"]
     history = b""
     for reply in replies[1:]:
         page = await client.store.read(reply.id, itinerary.state(**reply.state).files[2])
         assert b"The mule died in Salamanca" in page
         events = (await client.temporal.get_workflow_handle(reply.id).fetch_history()).events
         history += b"".join(event.SerializeToString() for event in events)
-    assert b"The mule died" in history and b"heron" not in history and "heron" not in model.requests[0].text
+    assert b"The mule died" in history and b"heron" not in history
+    assert ["heron" in request.text for request in model.requests] == [True, False]
 
 
 async def test_a_file_that_is_no_book_is_told_why_before_any_model_call_or_quota(run_app, model):
@@ -81,7 +87,10 @@ async def test_a_file_that_is_no_book_is_told_why_before_any_model_call_or_quota
     assert model.requests == []
 
 
-async def test_a_paused_job_goes_on_days_later_on_another_worker_under_its_contract(run_app, book, clock):
+async def test_a_paused_job_goes_on_days_later_on_another_worker_under_its_contract(
+    run_app, model, book, draft, clock
+):
+    model.script("generate_route", draft())
     client = await run_app(itinerary)
     fields = {"title": "Zzyzx", "caller": "ana", "repairs": "1"}
     paused = await client.start("itinerary", "j", set=fields, correlation_id="order-7")
@@ -95,9 +104,35 @@ async def test_a_paused_job_goes_on_days_later_on_another_worker_under_its_contr
     assert {"correlation_id": "order-7", "repairs": 1}.items() <= done.state["context"].items()
 
 
+async def test_a_worker_that_stops_halfway_through_a_book_repeats_no_finished_part(
+    run_app, model, until, monkeypatch
+):
+    monkeypatch.setattr("activities.itinerary.book.PART_CHARS", 1_000)
+    stalled = []
+
+    def read(request):
+        if "part 3 of" in request.text and not stalled:
+            stalled.append(request)
+            return Stall(60)
+        return journeys.reading(request)
+
+    model.script("read_part", read)
+    model.script("generate_route", journeys.route)
+    client = await run_app(itinerary, shutdown_grace=1)
+    await client.start("itinerary", "j", attach=[("book.txt", journeys.book("Rain"))], wait=False)
+    await until(lambda: len(model.requests) == 5)
+    await client.stop_worker()
+
+    reply = await (await run_app(itinerary)).start("itinerary", "j")
+
+    parts = Counter(re.search(r"part (\d) of 5", request.text)[1] for request in model.calls("read_part"))
+    assert (reply.step.name, parts) == ("generated", Counter("123345"))
+
+
 # It dies at the worst moment: a call's work is done, and Temporal has not been told.
 DOOMED_WORKER = """
 import os, signal, sys
+from benchmarks import journeys
 from onlyif import App, run_worker
 from workflows.itinerary import itinerary
 
@@ -120,6 +155,10 @@ STAGES = [
     "identify_work",
     "admit",
     "find_route",
+    "split_book",
+    "estimate_cost",
+    "read_part",
+    "verify_part",
     "prepare_input",
     "generate_route",
     "validate_draft",
@@ -136,7 +175,7 @@ STAGES = [
     [stage if stage == "publish" else pytest.param(stage, marks=pytest.mark.slow) for stage in STAGES],
 )
 async def test_a_killed_worker_repeats_only_its_own_call_and_publishes_once(
-    onlyif_env, run_app, model, book, draft, published, tmp_path, monkeypatch, until, stage
+    onlyif_env, run_app, model, book, good_reading, draft, published, tmp_path, monkeypatch, until, stage
 ):
     monkeypatch.setenv("ITINERARY_QUOTA", "1")
     log = tmp_path / "calls"
@@ -146,6 +185,7 @@ async def test_a_killed_worker_repeats_only_its_own_call_and_publishes_once(
         stdout=subprocess.PIPE,
     )
     replies = {
+        "read_part": good_reading,
         "generate_route": draft(longitude=60),
         "repair_route": draft("Roncevaux Pass"),
         "corroborate_place": {"agrees": True},
