@@ -63,6 +63,8 @@ NOT_SAVED = "\n\n(I couldn't update my memory just now. Tell me again if I shoul
 
 
 class Memory(State):
+    # Who is signed in. The assistant is not open to strangers.
+    user: Annotated[str | None, Trusted] = Field(None, examples=["ann"])
     facts: Annotated[list[Fact], Trusted, Kept] = Field([], max_length=FACTS)
     summary: Annotated[str | None, Trusted, Kept] = None
     turns_since_forgetting: Annotated[int | None, Trusted, Kept] = None

@@ -49,26 +49,30 @@ def _content_faults(stop: Stop, place: Place | None, namesakes: Namesakes) -> It
         return
     if passage_of(stop, place) is None:
         yield "quotation_not_found: copy one of this place's quotations word for word"
+    if place.kind == "town" and namesakes.of(place) and (fault := _location_fault(stop, place, namesakes)):
+        yield fault
+
+
+def _location_fault(stop: Stop, place: Place, namesakes: Namesakes) -> str | None:
     towns = namesakes.of(place)
-    if not towns or place.kind != "town":
-        return
     likeliest, chosen = towns[0], _town_at(towns, stop)
     if chosen is None and _town_at(towns, stop.model_copy(update=_swapped(stop))):
-        yield "swapped_coordinates: exchange the latitude and longitude"
-    elif place.country not in ("", likeliest.country):
-        return  # GeoNames lacks the one that the book means.
-    elif chosen is None:
-        fits = place.country or namesakes.near_the_rest(place, likeliest)
-        if fits and not namesakes.near_the_rest(place, stop, SUBURB_KM):
-            yield f"wrong_coordinates: GeoNames has {_shown(likeliest)}. If that is not it, leave the stop out"
-    elif km(chosen, likeliest) > REGION_KM and (
-        place.country not in ("", chosen.country)
-        or (namesakes.near_the_rest(place, likeliest) and not namesakes.near_the_rest(place, chosen))
-    ):
-        yield (
-            f"wrong_namesake: that is {chosen.label}, but the story points to {_shown(likeliest)}. "
-            "If that is not it, leave the stop out"
-        )
+        return "swapped_coordinates: exchange the latitude and longitude"
+    if place.country not in ("", likeliest.country):
+        return None  # GeoNames lacks the one that the book means.
+
+    isolated = not namesakes.near_the_rest(place, stop)
+    likeliest_fits = namesakes.near_the_rest(place, likeliest)
+    advice = f"{_shown(likeliest)}. If that is not it, leave the stop out"
+    if chosen is None:
+        suburb = namesakes.near_the_rest(place, stop, SUBURB_KM)
+        wrong = not suburb and (isolated or likeliest_fits or place.country)
+        return f"wrong_coordinates: GeoNames has {advice}" if wrong else None
+    in_another_country = place.country not in ("", chosen.country)
+    unsupported = isolated and (likeliest_fits or not place.country)
+    if km(chosen, likeliest) > REGION_KM and (in_another_country or unsupported):
+        return f"wrong_namesake: that is {chosen.label}, but the story points to {advice}"
+    return None
 
 
 def _swapped(point: Point) -> dict[str, float]:

@@ -126,7 +126,7 @@ class Marker:
 
     @property
     def label(self) -> str:
-        """As in "4", "4–7, 9", or "4 +5" when that would be long."""
+        """Its numbers as ranges, or as in "4 +5" when those would be long."""
         runs = [[n for _, n in run] for _, run in groupby(enumerate(self.numbers), lambda p: p[1] - p[0])]
         label = ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
         return label if len(label) <= 7 else f"{self.numbers[0]} +{len(self.numbers) - 1}"

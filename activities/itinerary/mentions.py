@@ -42,7 +42,12 @@ def certain_towns(book: Book) -> list[tuple[str, Town, Passage]]:
     mentions = _used_as_towns(book.text)
     namesakes = {name: gazetteer(TOWNS).named(name) for name in mentions}
     cities = {name: towns[0] for name, towns in namesakes.items() if _needs_no_company(name, towns)}
-    guesses = {name: towns[0] for name, towns in namesakes.items() if len(_rivals(towns, 20)) == 1} | cities
+    # Where the story may be set. These only cast doubt, so they need not be certain themselves.
+    guesses = cities | {
+        name: towns[0]
+        for name, towns in namesakes.items()
+        if len(_rivals(towns, 20)) == 1 and towns[0].population * len(mentions[name]) >= 100_000
+    }
     landmarks = sorted((at, name) for name in cities for at in mentions[name])
 
     chosen: dict[Town, str] = {}
@@ -95,7 +100,7 @@ def _word_before(text: str, at: int) -> str:
 
 
 def _needs_no_company(name: str, towns: list[Town]) -> bool:
-    """Whether the name means its largest town wherever a story is set, unless a namesake lies in the story."""
+    """Whether the name means its largest town in any story that is not set near a namesake."""
     city = towns[0]
     if not _is_called(city, name) and any(fold(town.name) == fold(name) for town in _rivals(towns, 100)):
         return False

@@ -35,10 +35,12 @@ class Namesakes:
 
     def _rank(self, name: str) -> list[Town]:
         rest, country = self._rest(name), self._places[name].country
+        # Where the reader saw which country is meant, the rest of the story only has to choose within it.
+        pull = 2 if country else 4
 
         def likelihood(town: Town) -> float:
             """One point is worth ten times the population."""
-            return log10(town.population + 1_000) + 3 * (town.country == country) + 2 * _company(town, rest)
+            return log10(town.population + 100) + 4 * (town.country == country) + pull * _company(town, rest)
 
         return sorted(self._ranked[name], key=likelihood, reverse=True)
 

@@ -107,7 +107,7 @@ def _located(text: Text, start: int, seen: Sighting) -> Located | str:
         "quotation": quotation,
         "note": flatten(seen.note)[:MAX_NOTE],
     }
-    return Located(**dict(seen) | tidy, at=start + span.start)
+    return Located(**dict(seen), at=start + span.start).model_copy(update=tidy)
 
 
 def _headings(text: Text, reading: Reading) -> list[tuple[int, str]]:

@@ -25,7 +25,8 @@ from rules.itinerary.text import flatten, fold
 POLICY = "2"
 
 ABOUT: dict[Method, str] = {
-    "pipeline": "A model read the book, chose these stops and wrote their notes. Code checked the quotations.",
+    "pipeline": "A model read the book, chose these stops and wrote their notes. "
+    "Code checked the quotations.",
     "one_shot": "A model read the book, and chose these stops and wrote their notes in one call. "
     "Code checked the quotations.",
     "counted": "No model was used, so these are only towns named in the book, roughly in its order. "

@@ -14,7 +14,12 @@ from workflows.assistant import assistant
 
 DOWN = Result(outcome="failed", error="server_error", cause="the provider answered 500")
 PORTO = {"text": "Lives in Porto.", "kind": "identity", "since": "2027-01-01"}
-KNOWS_PORTO = {"facts": [PORTO], "summary": "They live in Porto.", "turns_since_forgetting": None}
+KNOWS_PORTO = {
+    "facts": [PORTO],
+    "summary": "They live in Porto.",
+    "turns_since_forgetting": None,
+    "user": "ann",
+}
 NOTHING = {"stated": [], "withdrawn": []}
 FORGET = {
     "extract_facts": {"stated": [], "withdrawn": ["where they live"]},

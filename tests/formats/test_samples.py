@@ -12,9 +12,12 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
 import onlyif
+from activities.itinerary.publishing import find_route
 from onlyif import ledger
 from onlyif.runtime import names, server
 from onlyif.testing import photo_file
+from rules.itinerary.policy import POLICY
+from rules.itinerary.records import Route
 
 HERE = Path(__file__).parent
 
@@ -55,8 +58,10 @@ async def test_a_stored_home_replays_and_each_waiting_conversation_goes_on(sampl
 
         resumed = await client.say("itinerary", "paused", "1")
         assert resumed.state["work"]["title"] == "Cleopatra"
-        cached = await client.start("itinerary", "again", attach=[HERE.parent / "itinerary/lantern.txt"])
-        assert cached.state["route"] == (await client.start("itinerary", "published")).state["route"]
+        route = Route.model_validate((await client.start("itinerary", "published")).state["route"])
+        assert await find_route.fn(route.key) == route and len(route.stops) >= 3
+        again = await client.start("itinerary", "again", attach=[HERE.parent / "itinerary/lantern.txt"])
+        assert again.state["decision"] == ("cached" if route.policy == POLICY else "published")
 
     locked = onlyif.Settings.load(encryption_keys=sample["key"], task_queue="locked")
     async with await onlyif.connect(locked) as client:

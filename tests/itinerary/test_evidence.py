@@ -16,7 +16,7 @@ def towns(reply):
 
 @pytest.fixture
 def journey(desk, seen):
-    """Runs a job on a book that goes through these stops, each a name, coordinates and the reader's country."""
+    """A job on a book that goes through these stops: each a name, coordinates and the reader's country."""
 
     async def run(*stops):
         quotations = [f"On day {n} we came to {stop[0]} at last." for n, stop in enumerate(stops)]
@@ -44,11 +44,16 @@ ENGLAND = [("London", 51.51, -0.13, ""), ("Lincoln", 53.23, -0.54, "")]
     [
         (SPAIN, ("Córdoba", 37.89, -4.77, ""), "Córdoba, Spain"),
         (SPAIN, ("Córdoba", -31.41, -64.18, "AR"), "Córdoba, Argentina"),
-        (SPAIN, ("Pedraza", 41.13, -3.81, "ES"), "ONLYIF_ENGINE_MODEL"),
+        (SPAIN, ("Pedraza", 41.13, -3.81, "ES"), "Pedraza, Spain"),
         (ENGLAND, ("Boston", 52.98, -0.03, ""), "Boston, United Kingdom"),
         (ENGLAND, ("Boston", 42.36, -71.06, "US"), "Boston, Massachusetts, United States"),
-        # GeoNames has only other Kenningtons, two of them in England.
-        (ENGLAND, ("Kennington", 51.49, -0.11, "GB"), "ONLYIF_ENGINE_MODEL"),
+        (
+            [("Ogden", 41.22, -111.97, "US"), ("Provo", 40.23, -111.66, "US")],
+            ("Cleveland", 41.5, -81.69, "US"),
+            "Cleveland, Ohio, United States",
+        ),
+        # GeoNames has only Hampsteads that are overseas.
+        (ENGLAND, ("Hampstead", 51.56, -0.18, ""), "ONLYIF_ENGINE_MODEL"),
     ],
 )
 async def test_the_namesake_that_fits_the_story_is_accepted(journey, rest, stop, town):

@@ -205,7 +205,7 @@ async def test_a_killed_worker_repeats_only_its_own_call_and_publishes_once(
     asked, after = len(model.requests), []
     for action in App(itinerary).actions.values():
         monkeypatch.setattr(
-            action, "fn", lambda _do=action.fn, _name=action.name, **a: after.append(_name) or _do(**a)
+            action, "body", lambda _do=action.body, _name=action.name, **a: after.append(_name) or _do(**a)
         )
     reply = await (await run_app(itinerary)).start("itinerary", "j")
 

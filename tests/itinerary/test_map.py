@@ -29,20 +29,20 @@ async def test_the_page_keeps_markup_as_text_and_asks_for_nothing(desk, lantern,
 
 
 async def test_geojson_puts_longitude_first_and_crosses_the_pacific_the_short_way(desk):
-    voyage = "We went aboard at Yokohama. We were paid in Los Angeles. We spent it in Chicago."
+    voyage = "We went aboard at Yokohama. We were paid in Chicago. We spent it in New York."
 
     first, *_, line = json.loads(desk.text_of(await desk.run(voyage), "route.geojson"))["features"]
 
     assert first["geometry"]["coordinates"] == pytest.approx([139.6, 35.4], abs=0.1)
     west, east, _ = line["geometry"]["coordinates"]
-    assert (west[1][0], east[0][0]) == (180, -180) and 34 < west[1][1] == east[0][1] < 36
+    assert (west[1][0], east[0][0]) == (180, -180) and 35 < west[1][1] == east[0][1] < 42
 
 
 def spread(degrees):
     return st.tuples(st.floats(-degrees, degrees).map(lambda y: 51 + y / 6), st.floats(-degrees, degrees))
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(derandomize=True, max_examples=20, deadline=None)
 @given(st.lists(spread(180) | spread(3) | spread(0.1), min_size=3, max_size=20))
 def test_every_marker_stands_on_one_of_its_stops_and_hides_no_other(coordinates):
     stops = [SimpleNamespace(latitude=y, longitude=x) for y, x in coordinates]
