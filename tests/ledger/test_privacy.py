@@ -49,7 +49,7 @@ async def test_the_sanitised_export_has_the_story_and_none_of_the_words(run_app,
         "extract",
         f"Not JSON, {MARKER}",
         extracted(order_id="4522", symptom=f"{MARKER}-said"),
-        Error(400, message=f"{MARKER}-error"),
+        Error(413, message=f"{MARKER}-error"),
     )
     await bot.say("returns", id, f"4522 {MARKER}-typed", message_id=MARKER, set={"customer": "c1"})
     await bot.say("returns", id, "hm", attach=[photo_file(f"{MARKER}.png")])

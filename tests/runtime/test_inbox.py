@@ -232,7 +232,9 @@ async def test_a_yes_sent_while_a_reply_was_awaited_does_not_answer_that_reply(r
     # A slow network: the second yes leaves before the first has its reply, and arrives after.
     monkeypatch.setattr(
         "onlyif.runtime.client.deliver",
-        lambda *arguments: (after_the_first_reply if arguments[4].behind else deliver)(*arguments),
+        lambda *arguments: (after_the_first_reply if arguments[4].sent_before_reply_to else deliver)(
+            *arguments
+        ),
     )
     assert (await client.say("twice", "c", "yes")).step.name == "second"
     assert (await client.say("twice", "c", "yes")).step.name == "done"
@@ -244,3 +246,17 @@ async def test_an_id_that_the_client_made_is_answered_once_runs_later_too(run_ap
         await client.say("tally", "c")
     made = (await ledger.read(client, "c")).turns[0].messages[0].id
     assert (await client.say("tally", "c", message_id=made)).text == "1" and len(seen) == 4
+
+
+async def test_without_waiting_a_message_is_stored_and_answered_later_or_else_refused(run_app, until):
+    client = await run_app(counting(seen := [], gate := asyncio.Event()))
+    for n in range(limits.WAITING_MESSAGES):
+        taken = await client.say("tally", "c", set={"n": n}, message_id=f"m{n}", wait=False)
+        assert (taken.step.name, taken.text) == ("accepted", "")
+    with pytest.raises(Busy):
+        await client.say("tally", "c", wait=False)
+    with pytest.raises(InputError, match="no field 'm'"):
+        await client.say("tally", "other", set={"m": 1}, wait=False)
+    gate.set()
+    assert (await client.say("tally", "c", message_id="m7")).state["n"] == 7
+    assert list(dict.fromkeys(seen)) == list(range(8))

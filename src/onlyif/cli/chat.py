@@ -1,6 +1,7 @@
 """A conversation in the terminal."""
 
 import sys
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +12,7 @@ from onlyif.errors import DefinitionError, NotFound, OnlyifError
 if TYPE_CHECKING:
     import asyncio
 
+    from onlyif.engine.records import Reply
     from onlyif.runtime.client import Client
 
 commands = typer.Typer()
@@ -39,11 +41,12 @@ async def _chat(client: "Client", flow: str, id: str, values: dict[str, str]) ->
     import asyncio
 
     from onlyif import App, ledger
+    from onlyif.runtime.pollers import models_in_use
     from onlyif.settings import NO_MODEL
 
     flow = App.load().flow(flow).name
     await client.find_worker()
-    note(f"Model: {client.settings.model}" if client.has_model else NO_MODEL)
+    note(models_in_use(client.settings) if client.has_model else NO_MODEL)
     if link := client.link(id):
         note(f"Temporal UI: {link}")
     note(HELP)
@@ -51,17 +54,17 @@ async def _chat(client: "Client", flow: str, id: str, values: dict[str, str]) ->
         turns = [turn for turn in (await ledger.read(client, id)).turns if turn.reply]
     except NotFound:
         turns = []
-    for turn in turns[-RECALLED_TURNS:]:
+    screen = _Screen(client, flow, id, values)
+    for turn in [turn for turn in turns if turn.seen_by_customer][-RECALLED_TURNS:]:
         for text in filter(None, (message.text for message in turn.messages if message.kind == "say")):
             print(PROMPT + plain(text))
-        if turn.reply:
-            _show(turn.reply.step.name, turn.reply.text)
+        screen.show(turn.reply)
 
     async def show_delivered() -> None:
         async for turn in ledger.follow(client, id, turns[-1].number if turns else 0):
-            if turn.delivered and turn.reply:
+            if turn.delivered and turn.seen_by_customer:
                 print("\r" if sys.stdin.isatty() else "", end="")
-                _show(turn.reply.step.name, turn.reply.text)
+                screen.show(turn.reply)
                 _prompt()
 
     following, lines = asyncio.create_task(show_delivered()), _typed_lines()
@@ -69,34 +72,46 @@ async def _chat(client: "Client", flow: str, id: str, values: dict[str, str]) ->
         _prompt()
         while (line := await lines.get()) not in (None, "/quit"):
             if line:
-                values = await _send(client, flow, id, line, values)
+                await screen.send(line)
             _prompt()
     finally:
         following.cancel()
         note(f"\nResume it with: chat {flow} {id}")
 
 
-async def _send(client: "Client", flow: str, id: str, line: str, values: dict[str, str]) -> dict[str, str]:
-    """Send one line, with the values that have yet to be sent. Gives those that still have to be."""
-    command, _, rest = line.partition(" ")
-    try:
-        # A file dragged into a terminal arrives quoted, or with its spaces escaped.
-        files = [rest.strip().strip("'\"").replace("\\ ", " ")] if command == "/attach" else []
-        given = fields([rest]) if command == "/set" else {}
-        reply = await client.say(flow, id, "" if files or given else line, attach=files, set=values | given)
-    except DefinitionError:
-        raise
-    except OnlyifError as error:
-        note(f"Error: {error}")
-        return values
-    if reply.problem:
-        note(f"Note: {reply.problem}")
-    _show(reply.step.name, reply.text)
-    return {}
+@dataclass
+class _Screen:
+    client: "Client"
+    flow: str
+    id: str
+    # From --set, until a message has carried them.
+    values: dict[str, str]
+    # The id of the question that was shown last.
+    question: str | None = None
 
+    async def send(self, line: str) -> None:
+        command, _, rest = line.partition(" ")
+        try:
+            # A file dragged into a terminal arrives quoted, or with its spaces escaped.
+            files = [rest.strip().strip("'\"").replace("\\ ", " ")] if command == "/attach" else []
+            given = fields([rest]) if command == "/set" else {}
+            text = "" if files or given else line
+            reply = await self.client.say(
+                self.flow, self.id, text, attach=files, set=self.values | given, answers=self.question
+            )
+        except DefinitionError:
+            raise
+        except OnlyifError as error:
+            return note(f"Error: {error}")
+        self.values = {}
+        if reply.problem:
+            note(f"Note: {reply.problem}")
+        self.show(reply)
 
-def _show(step: str, text: str) -> None:
-    print(f"{'person' if step == 'operator' else 'bot'}> {plain(text)}", flush=True)
+    def show(self, reply: "Reply | None") -> None:
+        if reply and reply.text:
+            self.question = reply.question or self.question
+            print(f"{'person' if reply.step.name == 'operator' else 'bot'}> {plain(reply.text)}", flush=True)
 
 
 def _prompt() -> None:

@@ -57,6 +57,13 @@ def fields(pairs: list[str] | None) -> dict[str, str]:
     return {name.strip(): value for name, _, value in (pair.partition("=") for pair in pairs or [])}
 
 
+def json_option(name: str, text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{name} is not JSON: {error}. Put text in double quotes.") from None
+
+
 def plain(text: str) -> str:
     """Text without the control characters that would let it drive the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)

@@ -1,12 +1,26 @@
 """Commands that send something to a conversation or job."""
 
+import getpass
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
 import typer
 
-from onlyif.cli.common import AsJson, FlowName, Id, Sets, connected, fields, note, plain, print_json
+from onlyif.cli.common import (
+    AsJson,
+    FlowName,
+    Id,
+    Sets,
+    connected,
+    fields,
+    json_option,
+    note,
+    plain,
+    print_json,
+)
 
 if TYPE_CHECKING:
     from onlyif.engine.records import Reply
@@ -15,6 +29,11 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 Files = Annotated[list[Path] | None, typer.Option("--attach", metavar="FILE", help="Attach a file.")]
+MessageId = Annotated[str | None, typer.Option(help="The same id again gets the first reply.")]
+Reason = Annotated[str, typer.Option(help="Why, for the ledger.")]
+Approval = Annotated[
+    str | None, typer.Argument(metavar="[APPROVAL]", help="Its id, from `show`. Needed if several wait.")
+]
 
 
 async def _print(client: "Client", reply: "Reply", as_json: bool) -> None:
@@ -38,9 +57,27 @@ async def _print(client: "Client", reply: "Reply", as_json: bool) -> None:
             note(f"{path} cannot be written: {error.strerror}. Run the command again once it can.")
     if reply.problem and reply.problem not in reply.text:
         note(f"Note: {reply.problem}")
-    print_json(reply.public()) if as_json else print(plain(reply.text))
+    if as_json:
+        print_json(reply.public())
+    elif reply.text:
+        print(plain(reply.text))
+    else:
+        note(f"{reply.id} took it, and has nothing to say to its customer.")
     if (reply.step.kind, reply.step.name) == ("finish", "failed"):
         raise typer.Exit(1)
+
+
+def _take_turn(send: Callable[["Client"], Awaitable["Reply"]], as_json: bool) -> None:
+    async def work(client: "Client") -> None:
+        await _print(client, await send(client), as_json)
+
+    connected(work)
+
+
+def _user() -> str | None:
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        return getpass.getuser()
+    return None
 
 
 @commands.command()
@@ -50,17 +87,44 @@ def say(
     text: Annotated[str, typer.Argument(metavar="[TEXT]", help="The customer's message.")] = "",
     attach: Files = None,
     sets: Sets = None,
-    message_id: Annotated[str | None, typer.Option(help="The same id again gets the first reply.")] = None,
+    answers: Annotated[str | None, typer.Option(help="The id of the question that it answers.")] = None,
+    message_id: MessageId = None,
     as_json: AsJson = False,
 ) -> None:
     """Send one message and print the reply."""
+    values, files = fields(sets), attach or []
+    _take_turn(
+        lambda client: client.say(
+            flow, id, text, attach=files, set=values, answers=answers, message_id=message_id
+        ),
+        as_json,
+    )
+
+
+@commands.command("open")
+def open_(
+    flow: FlowName,
+    id: Id,
+    sets: Sets = None,
+    message_id: MessageId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Speak first: deliver a flow's first question, in a new or an existing conversation."""
     values = fields(sets)
+    _take_turn(lambda client: client.open(flow, id, set=values, message_id=message_id), as_json)
 
-    async def work(client: "Client") -> None:
-        reply = await client.say(flow, id, text, attach=attach or [], set=values, message_id=message_id)
-        await _print(client, reply, as_json)
 
-    connected(work)
+@commands.command()
+def event(
+    id: Id,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What happened, as the flow names it.")],
+    key: Annotated[str, typer.Argument(metavar="KEY", help="What it happened to, such as an order's id.")],
+    data: Annotated[str | None, typer.Option(metavar="JSON", help="What the flow is given.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Tell a conversation or job of something that it may be waiting for."""
+    value = json_option("--data", data)
+    _take_turn(lambda client: client.event(id, name, key, value), as_json)
 
 
 @commands.command()
@@ -105,21 +169,22 @@ def start(
 
 
 @commands.command()
-def reply(id: Id, text: Annotated[str, typer.Argument(help="What the customer reads.")]) -> None:
+def reply(
+    id: Id, text: Annotated[str, typer.Argument(help="What the customer reads.")], as_json: AsJson = False
+) -> None:
     """As an operator, write to a customer."""
-    sent = connected(lambda client: client.reply(id, text))
+    sent = connected(lambda client: client.reply(id, text, by=_user()))
     note(sent.problem or f"Sent to {sent.id}.")
+    if as_json:
+        print_json(sent.public())
     raise typer.Exit(1 if sent.problem else 0)
 
 
 @commands.command("hand-back")
 def hand_back(id: Id, sets: Sets = None, as_json: AsJson = False) -> None:
     """As an operator, give a conversation back to its flow."""
-
-    async def work(client: "Client") -> None:
-        await _print(client, await client.hand_back(id, set=fields(sets)), as_json)
-
-    connected(work)
+    values = fields(sets)
+    _take_turn(lambda client: client.hand_back(id, set=values, by=_user()), as_json)
 
 
 @commands.command()
@@ -131,11 +196,37 @@ def lift(
     as_json: AsJson = False,
 ) -> None:
     """As an operator, raise a spending limit and go on."""
+    _take_turn(lambda client: client.lift(id, limit, by=_user()), as_json)
 
-    async def work(client: "Client") -> None:
-        await _print(client, await client.lift(id, limit), as_json)
 
-    connected(work)
+@commands.command()
+def approve(id: Id, approval: Approval = None, reason: Reason = "", as_json: AsJson = False) -> None:
+    """As an operator, approve what a conversation or job waits for. `show` gives its values."""
+    _take_turn(lambda client: client.approve(id, approval, reason, _user()), as_json)
+
+
+@commands.command()
+def deny(id: Id, approval: Approval = None, reason: Reason = "", as_json: AsJson = False) -> None:
+    """As an operator, refuse an approval."""
+    _take_turn(lambda client: client.deny(id, approval, reason, _user()), as_json)
+
+
+@commands.command()
+def settle(
+    id: Id,
+    done: Annotated[bool, typer.Option("--done/--not-done", help="What the back end's own records say.")],
+    result: Annotated[str | None, typer.Option(metavar="JSON", help="What it would have returned.")] = None,
+    key: Annotated[
+        str | None, typer.Option(help="Its key, from `show`. Needed if there are several.")
+    ] = None,
+    reason: Reason = "",
+    as_json: AsJson = False,
+) -> None:
+    """As an operator, say what became of an effect whose outcome is unknown."""
+    value = json_option("--result", result)
+    _take_turn(
+        lambda client: client.settle(id, done=done, result=value, key=key, reason=reason, by=_user()), as_json
+    )
 
 
 @commands.command()

@@ -41,6 +41,7 @@ class Run:
         self._calls: dict[str, tuple[Entry, Json]] = {}
         self._scheduled: dict[int, str] = {}
         self._task: HistoryEvent | None = None
+        self._timer: Json = {}
 
     async def feed(self, events: Iterable[HistoryEvent]) -> None:
         for event in events:
@@ -106,6 +107,7 @@ class Run:
         if names.MEMO in start.memo.fields:
             carried = await self._value(start.input)
             self.number, self.conversation = carried["run"], carried.get("conversation", {})
+            self._timer = carried.get("timer") or {}
             self.flow, self.origin = start.workflow_type.name, start.first_execution_run_id
             self.previous, self.turns_before = (
                 start.continued_execution_run_id,
@@ -125,11 +127,14 @@ class Run:
         turn = self.current = self.current or Turn(number=0, messages=[], before=self.conversation)
         turn.number, turn.summary, at = decision["turn"], decision.get("summary", ""), _time(event)
         if all(message.id != decision["message"] for message in turn.messages):
-            # A reminder comes from a timer, so no event holds its message.
+            # No event holds the message that a timer sends.
             id, now = decision["message"], _time(self._task or event)
-            turn.messages.append(self.inbox.pop(id, Message(id=id, at=now, kind="remind")))
+            due = max(now, datetime.fromisoformat(self._timer["at"])) if self._timer else now
+            timers = Message(id=id, at=due, kind=self._timer.get("kind", "remind"))
+            turn.messages.append(self.inbox.pop(id, timers))
+        self._timer = decision.get("timer", self._timer)
         for call in decision.get("calls", ()):
-            if call["kind"] != "claim":
+            if call["kind"] not in ("claim", "cache"):
                 turn.calls.append(entry := _entry(call, turn.number, at))
                 self._calls[entry.key] = entry, call
         if decision.get("calls"):

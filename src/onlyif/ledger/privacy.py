@@ -40,6 +40,7 @@ async def erase(client: Client, id: str) -> int:
     It returns once Temporal has deleted them. If it is interrupted, calling it again finishes the work.
     """
     id = limits.clean_id("The conversation's id", id)
+    await client.store.mark_erased(id)
     try:
         with asking():
             async with asyncio.timeout(ERASE_SECONDS):
@@ -49,6 +50,8 @@ async def erase(client: Client, id: str) -> int:
         raise Unavailable(
             f"Temporal has not finished deleting {id} after {ERASE_SECONDS} seconds. Run `erase` again."
         ) from None
+    finally:
+        await client.store.mark_erased(id)
     if not deleted and not await client.store.names(id):
         raise unknown(id)
     await client.store.erase(id)

@@ -92,6 +92,12 @@ class Turn(BaseModel):
     # The carried conversation as the turn found it.
     before: dict[str, Any] = Field(exclude=True, repr=False)
 
+    @property
+    def seen_by_customer(self) -> bool:
+        """Whether its reply was for the customer, and not only for whoever sent an event or a decision."""
+        spoken = self.delivered or any(message.kind == "say" for message in self.messages)
+        return bool(spoken and self.reply and self.reply.text)
+
 
 class Ledger(BaseModel):
     id: str

@@ -8,6 +8,7 @@ FORMAT = 1
 SAY = "say"
 DECIDE = "decide"
 ARCHIVE = "archive"
+REWORDINGS = "rewordings"
 CLAIM = "onlyif-claim"
 MEMO = "onlyif"
 # Starts the id of a message whose sender gave none.

@@ -27,6 +27,11 @@ def identity(settings: Settings, temporary: bool) -> str:
     return " ".join([f"{os.getpid()}@{socket.gethostname()}", *marks])
 
 
+def models_in_use(settings: Settings) -> str:
+    other = f", and {settings.engine_model} for the engine's prompts"
+    return f"Model: {settings.model}{other * (settings.engine_model != settings.model)}"
+
+
 async def live_workers(temporal: Client, task_queue: str) -> list[str]:
     """Their identities."""
     request = DescribeTaskQueueRequest(

@@ -3,6 +3,8 @@
 import asyncio
 import hashlib
 import re
+import time
+from contextlib import suppress
 
 from onlyif.errors import InputError, NotFound
 from onlyif.flow.state import Attachment
@@ -25,6 +27,12 @@ class Store:
     async def put(self, conversation_id: str, name: str, data: bytes) -> None:
         await self._put(_path(_folder(conversation_id), name), data)
 
+    async def put_once(self, conversation_id: str, name: str, data: bytes) -> bytes:
+        """Write only if nothing has that name, even among processes that race. Gives what is stored."""
+        path = _path(_folder(conversation_id), name)
+        await asyncio.to_thread(lambda: self._place.put(path, self._cipher.seal(data, path), replace=False))
+        return await self.get(conversation_id, name)
+
     async def get(self, conversation_id: str, name: str) -> bytes:
         return await self._get(_path(_folder(conversation_id), name), f"{name!r} of {conversation_id!r}")
 
@@ -35,6 +43,16 @@ class Store:
 
     async def erase(self, conversation_id: str) -> None:
         await asyncio.to_thread(self._place.erase, _folder(conversation_id))
+
+    async def mark_erased(self, conversation_id: str) -> None:
+        """Leave the time, under a hash of the id, so that tokens made before it can be refused."""
+        await self._put(_path("erased", _hashed(conversation_id)), repr(time.time()).encode())
+
+    async def erased_at(self, conversation_id: str) -> float:
+        """When this id was last erased, as `time.time()` gives it; 0 if never."""
+        with suppress(NotFound):
+            return float(await self._get(_path("erased", _hashed(conversation_id)), "such mark"))
+        return 0.0
 
     async def attach(self, conversation_id: str, filename: str, data: bytes) -> Attachment:
         """Keeps a file if its bytes are an image, a PDF or text. The same bytes get the same ref."""
@@ -54,6 +72,12 @@ class Store:
     async def get_template(self, version: str) -> str:
         return (await self._get(_path("templates", version), f"template {version!r}")).decode()
 
+    async def put_rewording(self, key: str, text: str) -> None:
+        await self._put(_path("rewordings", _hashed(key)), text.encode())
+
+    async def get_rewording(self, key: str) -> str:
+        return (await self._get(_path("rewordings", _hashed(key)), "such rewording")).decode()
+
     async def _put(self, path: str, data: bytes) -> None:
         await asyncio.to_thread(lambda: self._place.put(path, self._cipher.seal(data, path)))
 
@@ -66,8 +90,12 @@ class Store:
         return self._cipher.open(data, path)
 
 
+def _hashed(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()
+
+
 def _folder(conversation_id: str) -> str:
-    return f"conversations/{hashlib.sha256(conversation_id.encode(errors='surrogatepass')).hexdigest()}"
+    return f"conversations/{_hashed(conversation_id)}"
 
 
 def _path(folder: str, name: str) -> str:

@@ -31,7 +31,7 @@ def make_folder(folder: Path) -> None:
         _sync(folder.parent)
 
 
-def write_file(file: Path, data: bytes) -> None:
+def write_file(file: Path, data: bytes, *, replace: bool = True) -> None:
     """All or nothing, readable by its owner alone, and on the disk when this returns."""
     make_folder(file.parent)
     descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=".")
@@ -40,7 +40,8 @@ def write_file(file: Path, data: bytes) -> None:
             stream.write(data)
             stream.flush()
             os.fsync(descriptor)
-        Path(draft).replace(file)
+        with suppress(FileExistsError):
+            (os.replace if replace else os.link)(draft, file)
     finally:
         Path(draft).unlink(missing_ok=True)
     _sync(file.parent)
@@ -60,9 +61,9 @@ class Folder:
         self._root = home / "store"
         self._item = f"The content store in {self._root}"
 
-    def put(self, path: str, data: bytes) -> None:
+    def put(self, path: str, data: bytes, *, replace: bool = True) -> None:
         with on_disk(self._item):
-            write_file(self._root / path, data)
+            write_file(self._root / path, data, replace=replace)
 
     def get(self, path: str) -> bytes | None:
         with on_disk(self._item), suppress(FileNotFoundError):
@@ -98,9 +99,11 @@ class Bucket:
                 url, retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
             )
 
-    def put(self, path: str, data: bytes) -> None:
-        with self._reached():
-            self._s3.put(path, data, use_multipart=False)
+    def put(self, path: str, data: bytes, *, replace: bool = True) -> None:
+        from obstore.exceptions import AlreadyExistsError
+
+        with self._reached(), suppress(AlreadyExistsError):
+            self._s3.put(path, data, mode="overwrite" if replace else "create", use_multipart=False)
 
     def get(self, path: str) -> bytes | None:
         with self._reached():

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 pytest_plugins = ["onlyif.testing.edges"]
 
+_OTHER_MODELS = ("OPENAI_", "OLLAMA_", "GEMINI_", "GOOGLE_API_KEY", "GOOGLE_GEMINI_")
 RunApp = Callable[..., Awaitable["Client"]]
 
 
@@ -43,10 +44,11 @@ def temporal_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator["Serve
 def onlyif_home(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     """An empty ONLYIF_HOME, and an environment that cannot reach a real model or cluster."""
     for name in list(os.environ):
-        if name.startswith(("ONLYIF_", "ANTHROPIC_", "TEMPORAL_", "OTEL_")):
+        if name.startswith(("ONLYIF_", "ANTHROPIC_", "TEMPORAL_", "OTEL_", *_OTHER_MODELS)):
             monkeypatch.delenv(name)
     monkeypatch.setenv("ONLYIF_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", str(tmp_path / "no-temporal.toml"))
+    monkeypatch.setenv("ANTHROPIC_CONFIG_DIR", str(tmp_path / "no-anthropic"))
     return tmp_path / "home"
 
 
@@ -75,8 +77,8 @@ async def onlyif_env(onlyif_home: Path, temporal_server: "Server", monkeypatch: 
 def model(onlyif_home: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[MessagesServer]:
     """A scripted model. A test that does not ask for this fixture runs with no model."""
     with MessagesServer() as server:
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
-        monkeypatch.setenv("ANTHROPIC_API_KEY", "scripted")
+        for name, value in server.variables.items():
+            monkeypatch.setenv(name, value)
         yield server
 
 

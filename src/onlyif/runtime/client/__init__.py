@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -14,11 +14,13 @@ from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.service import RPCError
 
 from onlyif import limits
-from onlyif.engine.records import Message, Reply
+from onlyif.engine.records import Message, MessageKind, Reply, StepView
 from onlyif.errors import InputError, Unavailable
 from onlyif.flow.state import Attachment
 from onlyif.runtime import names, observe, server
-from onlyif.runtime.client.sending import compose, deliver, new_job_id
+from onlyif.runtime.client.messages import File as File
+from onlyif.runtime.client.messages import Messages
+from onlyif.runtime.client.sending import compose, deliver
 from onlyif.runtime.connection import connect_temporal, full_disk, uses_cluster
 from onlyif.runtime.keys import guarded
 from onlyif.runtime.pollers import TEMPORARY, WITHOUT_MODEL, live_workers
@@ -30,9 +32,6 @@ if TYPE_CHECKING:
 
     from onlyif.engine.app import App
 
-# A path, a (name, bytes) pair, or a file that is already in this conversation's store.
-File = str | Path | tuple[str, bytes] | Attachment
-
 STARTED = PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
 WATCH_SECONDS = 2
 # How long a caller waits for a worker or server to come back.
@@ -40,7 +39,7 @@ OUTAGE_SECONDS = 15
 JOB_SECONDS = 3600
 
 
-class Client:
+class Client(Messages):
     """Made by `onlyif.connect()`, or around a Temporal client that you already have."""
 
     def __init__(
@@ -64,56 +63,6 @@ class Client:
         self._unanswered: dict[str, list[str]] = {}
         self._worker: tuple[Worker, asyncio.Task[None]] | None = None
 
-    async def say(
-        self,
-        flow: str,
-        id: str,
-        text: str = "",
-        *,
-        attach: Iterable[File] = (),
-        set: Mapping[str, Any] | None = None,
-        picks: Mapping[str, Any] | None = None,
-        message_id: str | None = None,
-        correlation_id: str | None = None,
-    ) -> Reply:
-        """Send a customer's message, starting the conversation if it is new.
-
-        `set` gives values in the caller's name, trusted fields too; `picks` gives the customer's own.
-        A message sent again with the same `message_id` gets its first reply, and nothing happens twice.
-        """
-        parts = {"text": text, "fields": set, "picks": picks}
-        return await self._send("say", flow, id, attach, message_id, correlation_id, parts)
-
-    async def start(
-        self,
-        flow: str,
-        id: str | None = None,
-        *,
-        attach: Iterable[File] = (),
-        set: Mapping[str, Any] | None = None,
-        correlation_id: str | None = None,
-        wait: bool = True,
-    ) -> Reply:
-        """Start a job, and wait until it ends or pauses. The same id again is the same job."""
-        id = new_job_id(flow) if id is None else id
-        return await self._send("start", flow, id, attach, None, correlation_id, {"fields": set}, wait)
-
-    async def reply(self, id: str, text: str, *, message_id: str | None = None) -> Reply:
-        """As an operator, write to the customer."""
-        if not text.strip():
-            raise InputError("The reply is empty. Write what the customer should read.")
-        return await self._send("operator", None, id, (), message_id, None, {"text": text})
-
-    async def hand_back(self, id: str, *, set: Mapping[str, Any] | None = None) -> Reply:
-        """As an operator, give the conversation back to its flow."""
-        return await self._send("hand_back", None, id, (), None, None, {"fields": set})
-
-    async def lift(self, id: str, limit: float | None = None) -> Reply:
-        """As an operator, set a new spending limit in dollars; by default, allow the usual amount again."""
-        if limit is not None and not 0 < limit < float("inf"):
-            raise InputError(f"The limit {limit} is not an amount of dollars. Give a positive number.")
-        return await self._send("lift", None, id, (), None, None, {"limit": limit})
-
     def link(self, id: str) -> str | None:
         """The conversation's page in the Temporal UI."""
         path = f"/namespaces/{quote(self.temporal.namespace)}/workflows/{quote(id, safe='')}"
@@ -121,17 +70,15 @@ class Client:
 
     async def _send(
         self,
-        kind: str,
-        flow: str | None,
+        kind: MessageKind,
         id: str,
-        files: Iterable[File],
-        message_id: str | None,
-        correlation_id: str | None,
-        parts: dict[str, Any],
+        *,
+        entry: str | None = None,
+        files: Iterable[File] = (),
         wait: bool = True,
+        **parts: Any,
     ) -> Reply:
-        id, at = limits.clean_id("The conversation's id", id), self.clock()
-        message = compose(kind, flow, at, message_id, correlation_id, parts)
+        id, message = limits.clean_id("The conversation's id", id), compose(kind, self.clock(), **parts)
         files = [files] if isinstance(files, str | Path | Attachment) else list(files)
         limits.within(
             "The message", len(files), limits.ATTACHMENTS, "attachments", "Send the rest in another."
@@ -143,15 +90,20 @@ class Client:
             message.attachments = [await self.attach(id, file) for file in files]
             if self._own_worker and not self._looked:
                 await self.find_worker()
-            store = None if message_id is None else self.store
-            sending = deliver(self.temporal, store, self.settings.task_queue, id, message, wait)
+            store = None if parts.get("message_id") is None else self.store
+            sending = deliver(self.temporal, store, self.settings.task_queue, id, message, entry, wait)
             patience = JOB_SECONDS if kind == "start" else self.settings.timeout
             answer = await self._watched(sending, id, message, patience)
         finally:
             unanswered.remove(message.id)
             if not unanswered:
                 del self._unanswered[id]
-        return Reply.model_validate(answer).checked()
+        reply = Reply.model_validate(answer) if answer else None
+        if reply and (wait or kind == "start" or reply.step.kind == "rejected"):
+            return reply.checked()
+        if kind == "start":
+            return Reply(id=id, step=StepView(kind="reply", name="running"), text="The job has started.")
+        return Reply(id=id, step=StepView(kind="reply", name="accepted"), text="")
 
     async def attach(self, id: str, file: File) -> Attachment:
         """Put a file in the conversation's store, for a message to refer to."""

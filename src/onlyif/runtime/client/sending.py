@@ -10,13 +10,15 @@ from typing import Any
 
 from temporalio import client as temporal_client
 from temporalio.api.common.v1 import Payloads
+from temporalio.api.enums.v1 import UpdateWorkflowExecutionLifecycleStage as Stage
+from temporalio.api.workflowservice.v1 import PollWorkflowExecutionUpdateRequest
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from onlyif import limits
-from onlyif.engine.records import Message, Reply
+from onlyif.engine.records import Message, MessageKind, Reply
 from onlyif.errors import Busy, InputError, NotFound, Unavailable
 from onlyif.flow.calls import dump, jsonable, size_of
 from onlyif.runtime import names
@@ -39,15 +41,22 @@ def new_job_id(flow: str) -> str:
     return f"{flow.strip().lower()}-{secrets.token_hex(6)}"
 
 
+def _flow_name(flow: str) -> str:
+    return limits.clean_id("The flow's name", flow).lower()
+
+
 def compose(
-    kind: Any,
-    flow: str | None,
+    kind: MessageKind,
     at: datetime,
-    id: str | None,
-    correlation_id: str | None,
-    parts: dict[str, Any],
+    *,
+    flow: str | None = None,
+    text: str = "",
+    by: str | None = None,
+    answers: str | None = None,
+    message_id: str | None = None,
+    correlation_id: str | None = None,
+    **parts: Any,
 ) -> Message:
-    text = parts.pop("text", "")
     limits.within(
         "The message", len(text), limits.MESSAGE_CHARS, "characters", "Shorten it, or attach it as a file."
     )
@@ -62,11 +71,13 @@ def compose(
     limits.within("The values given", size, limits.FIELDS_BYTES, "bytes", "Attach large data as a file.")
     return Message(
         id=f"{names.AUTOMATIC_ID}{secrets.token_hex(8)}"
-        if id is None
-        else limits.clean_id("The message's id", id),
+        if message_id is None
+        else limits.clean_id("The message's id", message_id),
         at=at,
         kind=kind,
-        flow=None if flow is None else limits.clean_id("The flow's name", flow).lower(),
+        flow=None if flow is None else _flow_name(flow),
+        by=limits.clean_id("The operator's name", by) if by else None,
+        answers=limits.clean_id("The id of what it answers", answers) if answers else None,
         text=text,
         trace={"correlation_id": limits.clean_id("The correlation id", correlation_id)}
         if correlation_id
@@ -76,10 +87,17 @@ def compose(
 
 
 async def deliver(
-    temporal: Client, store: Store | None, task_queue: str, id: str, message: Message, wait: bool
+    temporal: Client,
+    store: Store | None,
+    task_queue: str,
+    id: str,
+    message: Message,
+    entry: str | None,
+    wait: bool,
 ) -> Any:
     """Send until Temporal has answered. The message's id makes that safe.
 
+    Without `wait` it gives None if the message is stored and not yet answered.
     `store` holds the replies of earlier runs. A message whose id was only just made needs none.
     """
     pause = 0.025
@@ -89,7 +107,7 @@ async def deliver(
                 with suppress(NotFound):
                     stored = Payloads.FromString(await store.get(id, names.archived_reply(message.id)))
                     return (await temporal.data_converter.decode(stored.payloads))[0]
-            return await _update(temporal, task_queue, id, message, wait)
+            return await _update(temporal, task_queue, id, message, entry and _flow_name(entry), wait)
         except temporal_client.WorkflowUpdateFailedError as error:
             refusal = error.cause.type if isinstance(error.cause, ApplicationError) else None
             if refusal == names.BUSY:
@@ -103,25 +121,27 @@ async def deliver(
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None
         except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND and not message.flow:
+            if error.status == RPCStatusCode.NOT_FOUND and not entry:
                 raise NotFound(f"There is no open conversation {id!r}. `list` shows them.") from None
             if error.status not in _PASSING:
                 raise Unavailable(f"Temporal refused the message: {error}") from None
         await asyncio.sleep(pause := min(pause * 2, 1))
 
 
-async def _update(temporal: Client, task_queue: str, id: str, message: Message, wait: bool) -> Any:
+async def _update(
+    temporal: Client, task_queue: str, id: str, message: Message, entry: str | None, wait: bool
+) -> Any:
     stage = temporal_client.WorkflowUpdateStage
     options: dict[str, Any] = {
         "id": message.id,
         "wait_for_stage": stage.COMPLETED if wait else stage.ACCEPTED,
     }
     handle = temporal.get_workflow_handle(id)
-    if message.flow is None:
+    if entry is None:
         update = await handle.start_update(names.SAY, dump(message), **options)
     else:
         start: Any = temporal_client.WithStartWorkflowOperation(
-            message.flow,
+            entry,
             {"format": names.FORMAT, "run": 0},
             id=id,
             task_queue=task_queue,
@@ -135,17 +155,33 @@ async def _update(temporal: Client, task_queue: str, id: str, message: Message, 
             )
         except WorkflowAlreadyStartedError:
             # The job has ended, and its outcome answers every later message.
-            if (owner := (await handle.describe()).workflow_type) != message.flow:
-                raise InputError(
-                    f"{id} belongs to the flow {owner}, not {message.flow}. Use another id."
-                ) from None
+            if (owner := (await handle.describe()).workflow_type) != entry:
+                raise InputError(f"{id} belongs to the flow {owner}, not {entry}. Use another id.") from None
             return dump(Reply.model_validate(await handle.result()).repeated())
         finally:
-            # The SDK leaves a copy of any error here, and asyncio reports one that nobody took.
-            start._workflow_handle.add_done_callback(lambda done: done.cancelled() or done.exception())
-    if not wait and update._known_outcome is None:
-        return {"id": id, "step": {"kind": "reply", "name": "running"}, "text": "The job has started."}
+            # The SDK leaves a copy of any error in the operation, and asyncio reports one that nobody took.
+            with suppress(BaseException):
+                async with asyncio.timeout(0):
+                    await start.workflow_handle()
+    if not wait and await _in_progress(temporal, update):
+        return None
     answer = await update.result()
     if run_id := answer.get("answered_in"):
         return await temporal.get_workflow_handle(id, run_id=run_id).get_update_handle(message.id).result()
     return answer
+
+
+async def _in_progress(temporal: Client, update: temporal_client.WorkflowUpdateHandle[Any]) -> bool:
+    """False once it has been answered, and if it was refused, which leaves no trace on the server."""
+    request = PollWorkflowExecutionUpdateRequest(namespace=temporal.namespace)
+    request.update_ref.update_id = update.id
+    request.update_ref.workflow_execution.workflow_id = update.workflow_id
+    request.update_ref.workflow_execution.run_id = update.workflow_run_id or ""
+    request.wait_policy.lifecycle_stage = Stage.UPDATE_WORKFLOW_EXECUTION_LIFECYCLE_STAGE_ACCEPTED
+    try:
+        found = await temporal.workflow_service.poll_workflow_execution_update(request, retry=True)
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        return False
+    return not found.HasField("outcome")

@@ -1,9 +1,9 @@
-"""Prompts, lookups and effects as Temporal activities, and the two that the runtime adds."""
+"""Prompts, lookups and effects as Temporal activities, and those that the runtime adds."""
 
 import asyncio
 import zlib
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cached_property
@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from onlyif import limits
 from onlyif.engine.app import App, describe
-from onlyif.errors import DefinitionError, OnlyifError, Unavailable
+from onlyif.errors import DefinitionError, NotFound, OnlyifError, Unavailable
 from onlyif.flow.actions import Action
 from onlyif.flow.calls import PromptArgs, Result, dump, size_of
 from onlyif.flow.prompt import AnyPrompt
@@ -90,7 +90,7 @@ class Activities:
 
     def all(self) -> list[Callable[[Any], Awaitable[Any]]]:
         actions = [self._named(action.name, self._action, action) for action in self.app.actions.values()]
-        return [*self.prompts(), *actions, self.decide, self.archive]
+        return [*self.prompts(), *actions, self.decide, self.rewordings, self.archive]
 
     def _named(self, name: str, run: Callable[[Any, Any], Awaitable[Result]], part: Any) -> Any:
         @activity.defn(name=name)
@@ -157,6 +157,15 @@ class Activities:
     @activity.defn(name=names.DECIDE)
     async def decide(self, decision: Any) -> Any:
         return decision
+
+    @activity.defn(name=names.REWORDINGS)
+    async def rewordings(self, args: Any) -> Any:
+        """Read or keep a checked rewording. A store that is down only costs a model call."""
+        with suppress(NotFound, Unavailable):
+            if "text" not in args:
+                return dump(Result(value=await self.store.get_rewording(args["key"])))
+            await self.store.put_rewording(args["key"], args["text"])
+        return dump(Result())
 
     @activity.defn(name=names.ARCHIVE)
     async def archive(self, run: Any) -> None:

@@ -43,12 +43,14 @@ class _Phrases(LRUCache[str, str]):
             super().__setitem__(key, value)
 
 
-class _Lend(Interceptor):
-    def __init__(self, host: WorkerSetup) -> None:
-        self.host = host
+class _GiveSetup(Interceptor):
+    """Makes the worker's setup known to its workflows, which cannot be given arguments of ours."""
+
+    def __init__(self, setup: WorkerSetup) -> None:
+        self.setup = setup
 
     def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
-        input.unsafe_extern_functions["onlyif"] = lambda: self.host
+        input.unsafe_extern_functions["onlyif"] = lambda: self.setup
 
 
 def _share_onlyif(runner: WorkflowRunner | None) -> WorkflowRunner:
@@ -76,20 +78,20 @@ class OnlyifPlugin(SimplePlugin):
         self._guard: KeyGuard | None = None
         self._activities = Activities(app, settings)
         self._rates = {f"{settings.task_queue}:{model}": rate for model, rate in settings.model_rates.items()}
-        queues = {p.name: f"{settings.task_queue}:{p.model or settings.model}" for p in app.prompts.values()}
-        world = Deployment(
+        queues = {p.name: f"{settings.task_queue}:{p.model_under(settings)}" for p in app.prompts.values()}
+        deployment = Deployment(
             app,
             settings.has_model,
             settings.spending_limit,
             _Phrases(10_000) if settings.phrase_cache else None,
         )
-        host = WorkerSetup(
-            world, settings.turns_per_run, {name: q for name, q in queues.items() if q in self._rates}
+        setup = WorkerSetup(
+            deployment, settings.turns_per_run, {name: q for name, q in queues.items() if q in self._rates}
         )
         super().__init__(
             "onlyif",
             data_converter=lambda base: codec.converter(settings, base),
-            interceptors=[_Lend(host), *observe.interceptors(settings, app)],
+            interceptors=[_GiveSetup(setup), *observe.interceptors(settings, app)],
             activities=self._activities.all(),
             workflows=[FlowWorkflow, ClaimWorkflow],
             workflow_runner=_share_onlyif,

@@ -15,7 +15,7 @@ from temporalio.worker import Worker
 from onlyif.engine.app import App
 from onlyif.errors import OnlyifError
 from onlyif.runtime.connection import connect_temporal
-from onlyif.runtime.pollers import identity
+from onlyif.runtime.pollers import identity, models_in_use
 from onlyif.runtime.worker.plugin import OnlyifPlugin
 from onlyif.settings import NO_MODEL, Settings
 
@@ -57,7 +57,7 @@ async def _work(app: App | None) -> None:
     loop = asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
-    print(f"Model: {settings.model}" if settings.has_model else NO_MODEL)
+    print(models_in_use(settings) if settings.has_model else NO_MODEL)
     print(f"Temporal UI: {ui_url}" if ui_url else f"Temporal: {temporal.service_client.config.target_host}")
     print(f"Worker ready: {', '.join(plugin.app.flows)}. Stop it with Ctrl+C.", flush=True)
     async with worker:

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from temporalio import exceptions, workflow
@@ -30,15 +30,19 @@ HEARTBEAT_TIMEOUT = timedelta(seconds=6)
 class WorkerSetup:
     """What a worker lends to its workflows."""
 
-    world: Deployment
+    deployment: Deployment
     turns_per_run: int
     # By prompt: the task queue that limits the rate of its model.
     queues: dict[str, str]
 
 
-def _host() -> WorkerSetup:
-    host: WorkerSetup = workflow.extern_functions()["onlyif"]()
-    return host
+def _setup() -> WorkerSetup:
+    setup: WorkerSetup = workflow.extern_functions()["onlyif"]()
+    return setup
+
+
+def _reminder_of_format_1(due: float | None) -> Json | None:
+    return {"kind": "remind", "at": datetime.fromtimestamp(due, UTC).isoformat(), "due": due} if due else None
 
 
 @workflow.defn(dynamic=True, sandboxed=False)
@@ -53,10 +57,11 @@ class FlowWorkflow:
         if carried.get("format", 1) > names.FORMAT:
             raise LookupError(f"This run is in format {carried['format']}. Upgrade onlyif on this worker.")
         self.number: int = carried["run"]
-        self.scene = TurnInput(
+        self.turn = TurnInput(
             info.workflow_type, info.workflow_id, info.first_execution_run_id, carried.get("conversation", {})
         )
-        self.remind_at: float | None = carried.get("remind_at")
+        # The kind and time of the message that it will send itself, and when that is due by Temporal's clock.
+        self.timer: Json | None = carried.get("timer") or _reminder_of_format_1(carried.get("remind_at"))
         # Temporal answers a repeated id within a run. These are the previous run's; older ones are archived.
         self.earlier: list[str] = carried.get("answered", [])
         self.replies: dict[str, Json] = {}
@@ -79,7 +84,7 @@ class FlowWorkflow:
             if self.inbox:
                 await self._turn()
             elif self._due(1) and workflow.all_handlers_finished():
-                carried = {"conversation": self.scene.conversation, "remind_at": self.remind_at}
+                carried = {"conversation": self.turn.conversation, "timer": self.timer}
                 answered = [digest(id) for id in self.replies]
                 workflow.continue_as_new(
                     {"format": names.FORMAT, "run": self.number + 1, "answered": answered, **carried}
@@ -96,7 +101,7 @@ class FlowWorkflow:
             return {"answered_in": workflow.info().continued_run_id}
         self.waiting += 1
         seen = self.seen_before.get(
-            message.get("sent_before_reply_to"), self.scene.conversation.get("turns", 0)
+            message.get("sent_before_reply_to"), self.turn.conversation.get("turns", 0)
         )
         self.inbox.append(message | {"seen": seen})
         await workflow.wait_condition(lambda: message["id"] in self.replies or self.outcome is not None)
@@ -125,20 +130,25 @@ class FlowWorkflow:
         ) and self._archived()
 
     async def _wait(self) -> None:
+        timer = self.timer
         try:
             await workflow.wait_condition(
                 lambda: bool(self.inbox) or (self._due(1) and workflow.all_handlers_finished()),
-                timeout=self.remind_at and max(self.remind_at - workflow.time(), 0.001),
-                timeout_summary="remind after silence",
+                timeout=max(timer["due"] - workflow.time(), 0.001) if timer else None,
+                timeout_summary=f"{timer['kind']} at {timer['at']}" if timer else None,
             )
         except TimeoutError:
-            self.remind_at = None
-            if not self.inbox:
-                id = f"{names.AUTOMATIC_ID}{workflow.uuid4().hex[:12]}"
-                self.inbox.append({"id": id, "kind": "remind", "at": workflow.now().isoformat()})
+            # A message that came at the same moment goes first, and may replace the timer.
+            if timer and not self.inbox:
+                self.timer, late = None, timedelta(seconds=max(workflow.time() - timer["due"], 0))
+                id, at = (
+                    f"{names.AUTOMATIC_ID}{workflow.uuid4().hex[:12]}",
+                    datetime.fromisoformat(timer["at"]),
+                )
+                self.inbox.append({"id": id, "kind": timer["kind"], "at": (at + late).isoformat()})
 
     async def _turn(self) -> None:
-        read, decision = await take_turn(self.scene, self.inbox, self._record, self._execute)
+        read, decision = await take_turn(self.turn, self.inbox, self._record, self._execute)
         while self.claims:
             _, claim = self.claims.popitem()
             with suppress(exceptions.FailureError):
@@ -149,8 +159,13 @@ class FlowWorkflow:
         reply = decision["reply"]
         self.replies.update({message["id"]: reply for message in read})
         self.seen_before.update({message["id"]: decision["turn"] - 1 for message in read})
+        if timer := decision.get("timer"):
+            self.timer = {"kind": timer["kind"], "at": timer["at"], "due": workflow.time() + timer["seconds"]}
+        elif "remind_in" in decision:
+            self.timer = _reminder_of_format_1(workflow.time() + decision["remind_in"])
+        elif "status" in decision:
+            self.timer = None
         if status := decision.get("status"):
-            self.remind_at = workflow.time() + decision["remind_in"] if "remind_in" in decision else None
             if status != workflow.memo_value(names.MEMO, None):
                 workflow.upsert_memo({names.MEMO: status})
             waits = f" for `{status['question']}`" if "question" in status else ""
@@ -158,13 +173,13 @@ class FlowWorkflow:
         if decision.get("ends") and not (reply["step"]["kind"] == "rejected" and self.inbox):
             self.outcome = reply | {"effects": []}
 
-    async def _record(self, scene: TurnInput) -> Json:
-        host = _host()
-        decision = decide(host.world, scene)
+    async def _record(self, turn: TurnInput) -> Json:
+        setup = _setup()
+        decision = decide(setup.deployment, turn)
         for call in decision.calls:
-            call.queue = host.queues.get(call.name)
+            call.queue = setup.queues.get(call.name)
         if decision.reply:
-            decision.turns_per_run = host.turns_per_run
+            decision.turns_per_run = setup.turns_per_run
         # The activity returns its argument. On replay, the decision that history recorded comes back instead.
         recorded: Json = await workflow.execute_local_activity(
             names.DECIDE,
@@ -194,7 +209,7 @@ class FlowWorkflow:
         with suppress(exceptions.ActivityError):
             await workflow.execute_activity(
                 names.ARCHIVE,
-                {"run_id": run_id, "name": names.archived_run(self.scene.origin, self.number - 1)},
+                {"run_id": run_id, "name": names.archived_run(self.turn.origin, self.number - 1)},
                 start_to_close_timeout=timedelta(minutes=2),
                 heartbeat_timeout=HEARTBEAT_TIMEOUT,
                 retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=30)),
@@ -266,9 +281,12 @@ async def perform_outside(call: Call) -> Result:
         raise DefinitionError(
             f"{call.name} can be awaited only in a flow or workflow. In a test, use `simulate`."
         )
-    if call.kind == "claim" or call.name not in _host().world.app.prompts | _host().world.app.actions:
+    if (
+        call.kind == "claim"
+        or call.name not in _setup().deployment.app.prompts | _setup().deployment.app.actions
+    ):
         raise exceptions.ApplicationError(
             f"{call.name} is not part of the App that OnlyifPlugin was given. Add it."
         )
-    call.queue = _host().queues.get(call.name)
+    call.queue = _setup().queues.get(call.name)
     return Result.model_validate(await execute(dump(call)))
