@@ -2,8 +2,8 @@
 
     python -m benchmarks.small_model MODEL.gguf
 
-Needs llama.cpp's `llama-server` on PATH. Its own Messages route ignores output schemas, so calls go to
-its chat route, which enforces them. The dialogues and the judges are those in evals/.
+Needs llama.cpp's `llama-server` on PATH. It is called as `openai:local`, with nothing in between.
+The dialogues and the judges are those in evals/.
 """
 
 import argparse
@@ -24,7 +24,6 @@ from onlyif import App, Settings, connect
 from onlyif.ledger import ledgers
 from onlyif.runtime import server
 from onlyif.studio.evaluation_data import Said, back_end_of, load
-from onlyif.testing import MessagesServer, Stop
 from workflows.appointments import appointments
 from workflows.returns import returns
 
@@ -32,36 +31,8 @@ DIALOGUES = {
     returns: ["sweater", "photo-only-claimed", "day-47"],
     appointments: ["all-at-once", "insurer-changes", "after-hours"],
 }
-TURN_SECONDS = 300
-OUTPUT_TOKENS = 300
-
-
-def bounded(schema):
-    """Left to itself, so small a model adds to a list or a string until it is cut off."""
-    if not isinstance(schema, dict):
-        return schema
-    limits = {"array": {"maxItems": 2}, "string": {"maxLength": 60}}.get(str(schema.get("type")), {})
-    return {name: bounded(part) for name, part in schema.items()} | limits
-
-
-def relay(url: str):
-    async def ask(request) -> Stop:
-        body = {
-            "messages": [{"role": "user", "content": request.text}],
-            "response_format": {
-                "type": "json_schema",
-                "json_schema": bounded(request.body["output_config"]["format"]),
-            },
-            "max_tokens": OUTPUT_TOKENS,
-            "temperature": 0,
-        }
-        async with httpx2.AsyncClient(timeout=30, trust_env=False) as http:
-            [choice] = (await http.post(f"{url}/v1/chat/completions", json=body)).json()["choices"]
-        return Stop(
-            "end_turn" if choice["finish_reason"] == "stop" else "max_tokens", choice["message"]["content"]
-        )
-
-    return ask
+CALL_SECONDS = 90
+TURN_SECONDS = 900
 
 
 def awaitable(method):
@@ -71,7 +42,7 @@ def awaitable(method):
     return call
 
 
-async def play(settings: Settings, url: str) -> int:
+async def play(settings: Settings, url: str, dialogues: int) -> int:
     async with asyncio.timeout(120), httpx2.AsyncClient(trust_env=False) as http:
         while True:
             with suppress(httpx2.TransportError):
@@ -82,7 +53,7 @@ async def play(settings: Settings, url: str) -> int:
     async with await connect(settings, app=app, worker=True) as client:
         for flow, ids in DIALOGUES.items():
             data = load(Path(f"evals/{flow.name}.jsonl"))
-            for dialogue in (one for one in data.dialogues if one.id in ids):
+            for dialogue in (one for one in data.dialogues if one.id in ids[:dialogues]):
                 transcript = []
                 back_end = back_end_of(flow)(datetime.now(flow.zone), transcript)
                 for name in filter(lambda name: hasattr(back_end, name), app.actions):
@@ -99,41 +70,33 @@ async def play(settings: Settings, url: str) -> int:
         calls = Counter(
             [f"{call.name} {call.outcome}" async for one in ledgers(client, []) for call in one.calls]
         )
+    if "extract ok" not in calls:
+        sys.exit(f"The model read no message. Calls: {dict(calls)}")
     print(f"Calls: {dict(calls)}\nEffects: {dict(effects)}\nNo crash or hang. Skips: {faults or 'none'}")
     return len(faults)
 
 
-def main(model: Path) -> int:
+def main(model: Path, dialogues: int) -> int:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    command = [
-        "nice",
-        "llama-server",
-        "-m",
-        str(model),
-        "--port",
-        str(port),
-        "-t",
-        "1",
-        "-c",
-        "8192",
-        "-np",
-        "2",
-    ]
-    with (
-        tempfile.TemporaryDirectory() as home,
-        MessagesServer() as messages,
-        patch.dict("os.environ") as variables,
-    ):
-        for name in [name for name in variables if name.startswith(("ANTHROPIC_", "TEMPORAL_", "OTEL_"))]:
+    command = ["llama-server", "-m", str(model), "--port", str(port), "-t", "1", "-c", "16384", "-np", "2"]
+    # Left to itself, so small a model can add to a list or a string until its window is full.
+    command += ["--temp", "0", "--dry-multiplier", "0.8"]
+    with tempfile.TemporaryDirectory() as home, patch.dict("os.environ") as variables:
+        for name in [name for name in variables if name.startswith(("OPENAI_", "TEMPORAL_", "OTEL_"))]:
             del variables[name]
-        for prompt in ("extract", "phrase", "pick", "answer"):
-            messages.script(prompt, relay(url))
-        settings = Settings(home=Path(home), api_key="local", base_url=messages.url, shutdown_grace=0)
+        variables["OPENAI_BASE_URL"] = f"{url}/v1"
+        settings = Settings(
+            home=Path(home),
+            model="openai:local",
+            prices={"openai:local": {"input": 0, "output": 0}},
+            engine_timeout=CALL_SECONDS,
+            shutdown_grace=0,
+        )
         llama = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         try:
-            return asyncio.run(play(settings, url))
+            return asyncio.run(play(settings, url, dialogues))
         finally:
             llama.kill()
             server.stop(settings)
@@ -142,4 +105,5 @@ def main(model: Path) -> int:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.small_model", description=__doc__)
     parser.add_argument("model", type=Path)
-    sys.exit(main(parser.parse_args().model))
+    parser.add_argument("--dialogues", type=int, default=3, help="for each bot, up to 3")
+    sys.exit(main(**vars(parser.parse_args())))
