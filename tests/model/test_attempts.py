@@ -56,6 +56,7 @@ class Verdict(BaseModel):
 
 SOURCE = "Judge this review: {{ text | tojson }}"
 GLAD = {"mood": "glad"}
+POLICY = "constraints/vertexai.allowedPartnerModelFeatures"
 judge = Prompt("judge", Review, Verdict)
 
 
@@ -95,7 +96,14 @@ async def test_the_prompts_options_and_a_raised_limit_reach_the_provider(attempt
 @pytest.mark.parametrize(
     ("reply", "error", "traits"),
     [
+        (Error(400), "setup", "free"),
+        (Error(400, message="anthropic-workspace-id is required"), "setup", "free"),
         (Raw(400, {"message": "The provided model identifier is invalid."}), "setup", "free"),
+        (
+            Raw(400, [{"error": {"message": f"Organization Policy constraint {POLICY} violated"}}]),
+            "setup",
+            "free",
+        ),
         (Error(400, message="prompt is too long: 1000001 tokens > 1000000"), "bad_request", "permanent free"),
         (Raw(400, {"message": "Input is too long for requested model."}), "bad_request", "permanent free"),
         (Error(400, message="Could not process image"), "bad_request", "permanent free"),
@@ -107,6 +115,7 @@ async def test_the_prompts_options_and_a_raised_limit_reach_the_provider(attempt
         (Error(400, message="You have reached your specified API usage limits."), "setup", "free"),
         (Error(400, code="organization_on_hold"), "setup", "free"),
         (Error(400, message="max_tokens: 64000 is too many"), "setup", "free"),
+        (Error(400, message='Unexpected field in "my prompt is too long"'), "setup", "free"),
         (Error(401), "bad_key", "free"),
         (Error(402), "payment_required", "free"),
         (Error(403), "permission_denied", "free"),
@@ -121,6 +130,7 @@ async def test_the_prompts_options_and_a_raised_limit_reach_the_provider(attempt
         (Error(429, headers={"retry-after": 3600}), "rate_limited", "free"),
         (Error(500), "server_error", "retry free"),
         (Error(500, headers={"x-should-retry": "false"}), "server_error", "free"),
+        (Error(400, headers={"x-should-retry": "true"}), "setup", "retry free"),
         (Error(502), "server_error", "retry"),
         (Error(503), "server_error", "retry free"),
         (Error(504), "timeout", "retry"),

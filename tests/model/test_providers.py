@@ -98,6 +98,7 @@ def ollama(status, message):
 
 DAILY = {"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel-FreeTier"}]}
 ERRORS = [
+    (*openai(400, "Invalid service_tier argument"), "setup", ""),
     (*openai(400, "Too many tokens.", code="context_length_exceeded"), "bad_request", "permanent"),
     (*openai(400, "Invalid schema for response_format 'reply'"), "bad_schema", ""),
     (
@@ -167,6 +168,7 @@ ERRORS = [
     (*gemini(500, "INTERNAL", "An internal error has occurred."), "server_error", "retry"),
     (*gemini(503, "UNAVAILABLE", "The model is overloaded."), "server_error", "retry"),
     (*gemini(504, "DEADLINE_EXCEEDED", "Deadline expired."), "timeout", "retry"),
+    (*ollama(400, "qwen3 does not support chat"), "setup", ""),
     (*ollama(401, "unauthorized"), "bad_key", ""),
     (*ollama(404, "model 'qwen3' not found"), "unknown_model", ""),
     (*ollama(429, "too many requests"), "rate_limited", "retry"),

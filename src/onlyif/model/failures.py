@@ -126,6 +126,7 @@ _STATUSES = {
     504: TIMEOUT,
     529: _outage("overloaded", f"The provider is overloaded. {LATER}"),
 }
+# A 400 is blamed on the customer's input only if it says so. Any other is the operator's to mend.
 _INPUT_CODES = ("image_", "media_", "document_", "request_", "invalid_image", "string_above_max_length")
 _WORDS = {
     r"content (filtering|management) policy|violating our usage policy": REFUSAL,
@@ -163,9 +164,7 @@ def of_status(
 ) -> ProviderError:
     """An HTTP error, from its status, its body as JSON or text, and the provider's own code for it."""
     message = _message_in(body)
-    failure = (
-        known or _STATUSES.get(status) or (_SERVER if status >= 500 else _refused(status, code, message))
-    )
+    failure = known or _STATUSES.get(status) or (_SERVER if status >= 500 else _refused(code, message))
     retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), failure.retry)
     if code.endswith("spend_limit_reached"):
         failure, retry = SPEND_CAP, False
@@ -187,15 +186,12 @@ def _message_in(body: object) -> str:
     return str(body or "no message")
 
 
-def _refused(status: int, code: str, message: str) -> Failure:
+def _refused(code: str, message: str) -> Failure:
     if code.startswith(_INPUT_CODES):
         return BAD_REQUEST
     # Only the message's start counts, since it may go on to quote the customer.
     start = re.split(r'["{\n]', message[:200])[0]
-    setup = r"max_tokens|output_config|(usage|spend|spending) limit|credit balance|data retention"
-    setup += "|model identifier|model does not support"
-    other = SETUP if status != 400 or code or re.search(setup, start, re.I) else BAD_REQUEST
-    return next((failure for words, failure in _WORDS.items() if re.search(words, start, re.I)), other)
+    return next((failure for words, failure in _WORDS.items() if re.search(words, start, re.I)), SETUP)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
