@@ -2,7 +2,7 @@
 
     python -m benchmarks.small_model MODEL.gguf
 
-Needs llama.cpp's `llama-server` on PATH. It is called as `openai:local`, with nothing in between.
+Needs llama.cpp's `llama-server` on PATH. It is called as `openai:local`, with lists and strings bounded.
 The dialogues and the judges are those in evals/.
 """
 
@@ -14,6 +14,7 @@ import sys
 import tempfile
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from unittest.mock import patch
@@ -22,6 +23,8 @@ import httpx2
 
 from onlyif import App, Settings, connect
 from onlyif.ledger import ledgers
+from onlyif.model import add_provider
+from onlyif.model.providers.others import OpenAI
 from onlyif.runtime import server
 from onlyif.studio.evaluation_data import Said, back_end_of, load
 from workflows.appointments import appointments
@@ -33,6 +36,22 @@ DIALOGUES = {
 }
 CALL_SECONDS = 90
 TURN_SECONDS = 900
+
+
+def bounded(schema):
+    if not isinstance(schema, dict):
+        return schema
+    limits = {"array": {"maxItems": 1}, "string": {"pattern": '^[^"\\\\\\n]{0,60}$'}}.get(
+        str(schema.get("type")), {}
+    )
+    return {name: bounded(part) for name, part in schema.items()} | ({} if "enum" in schema else limits)
+
+
+class Bounded(OpenAI):
+    """Left to itself, so small a model adds to a list or a string until it is cut off."""
+
+    async def send(self, request):
+        return await super().send(replace(request, schema=bounded(request.schema)))
 
 
 def awaitable(method):
@@ -81,8 +100,8 @@ def main(model: Path, dialogues: int) -> int:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     command = ["llama-server", "-m", str(model), "--port", str(port), "-t", "1", "-c", "16384", "-np", "2"]
-    # Left to itself, so small a model can add to a list or a string until its window is full.
-    command += ["--temp", "0", "--dry-multiplier", "0.8"]
+    command += ["--temp", "0"]
+    add_provider("openai", Bounded)
     with tempfile.TemporaryDirectory() as home, patch.dict("os.environ") as variables:
         for name in [name for name in variables if name.startswith(("OPENAI_", "TEMPORAL_", "OTEL_"))]:
             del variables[name]

@@ -57,6 +57,39 @@ def prompt_named(app: App, name: str) -> AnyPrompt:
     raise NotFound(f"There is no prompt named {name!r}. The prompts are: {', '.join(sorted(app.prompts))}.")
 
 
+async def recorded_calls(
+    client: Client,
+    prompt: AnyPrompt,
+    *,
+    ids: Sequence[str] = (),
+    turn: int | None = None,
+    flow: str | None = None,
+    version: str | None = None,
+    failed: bool = False,
+    limit: int = 20,
+) -> list[tuple[str, Entry]]:
+    """The prompt's newest first tries, each with its conversation's id."""
+
+    def chosen(call: Entry) -> bool:
+        return (
+            call.name == prompt.name
+            and call.ended
+            and not (call.repairs or call.max_tokens or (failed and call.outcome == "ok"))
+            and (not version or (call.version or "").startswith(version.strip().lower()))
+        )
+
+    newest: list[tuple[str, Entry]] = []
+    async for ledger in ledgers(client, ids, flow=flow):
+        calls = [call for each in ledger.turns if turn in (None, each.number) for call in each.calls]
+        newest += [(ledger.id, call) for call in reversed(calls) if chosen(call)]
+        newest = sorted(newest, key=lambda found: found[1].started, reverse=True)[:limit]
+        # A listing is in order of last activity, so the conversations still to come hold nothing newer.
+        active = [call.started for call in ledger.calls] + [t.ended for t in ledger.turns if t.ended]
+        if not ids and len(newest) == limit and active and max(active) < newest[-1][1].started:
+            break
+    return newest
+
+
 async def experiment(
     client: Client,
     prompt: AnyPrompt,
@@ -73,7 +106,7 @@ async def experiment(
 ) -> Experiment:
     """`template` is a template's text. It and `model` default to those that the prompt has now.
 
-    `ids`, `turn`, `flow`, `version` and `failed` choose among the recorded first tries, newest first.
+    `ids`, `turn`, `flow`, `version` and `failed` choose among the `recorded_calls`.
     """
     for name, number, most in (("calls", limit, CALLS), ("calls at once", at_once, AT_ONCE)):
         if not 1 <= number <= most:
@@ -90,21 +123,10 @@ async def experiment(
             "An experiment calls a model, and none is configured. Set ANTHROPIC_API_KEY or ONLYIF_MODEL."
         )
 
-    def chosen(call: Entry) -> bool:
-        return (
-            call.name == prompt.name
-            and call.ended
-            and not (call.repairs or call.max_tokens or (failed and call.outcome == "ok"))
-            and (not version or (call.version or "").startswith(version.strip().lower()))
-        )
-
-    recorded: list[tuple[str, Entry]] = []
-    async for ledger in ledgers(client, ids, flow=flow):
-        calls = [call for each in ledger.turns if turn in (None, each.number) for call in each.calls]
-        recorded += [(ledger.id, call) for call in reversed(calls) if chosen(call)]
-        if len(recorded) >= limit:
-            break
-    if not (recorded := recorded[:limit]):
+    recorded = await recorded_calls(
+        client, prompt, ids=ids, turn=turn, flow=flow, version=version, failed=failed, limit=limit
+    )
+    if not recorded:
         raise NotFound(
             f"No recorded call of {prompt.name} matches. `costs` lists the prompts that were called."
         )
@@ -132,9 +154,7 @@ async def experiment(
         new.seconds = round((datetime.now(UTC) - new.started).total_seconds(), 3)
         valid = call.outcome == new.outcome == "ok"
         found = list(differences(call.output, new.output)) if valid else []
-        return Trial(
-            id=id, recorded=call, new=new, differences=found, same=call.outcome == new.outcome and not found
-        )
+        return Trial(id=id, recorded=call, new=new, differences=found, same=valid and not found)
 
     try:
         trials = list(filter(None, await asyncio.gather(*(trial(id, call) for id, call in recorded))))
