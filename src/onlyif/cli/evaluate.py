@@ -54,7 +54,9 @@ def eval_(
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:
-        print(f"{result.flow}, with {result.model or 'no model'}")
+        other = result.baseline_model not in (None, result.model)
+        about = f", and the baseline with {result.baseline_model}" if other else ""
+        print(f"{result.flow}, with {result.model or 'no model'}{about}")
         _print({"onlyif": result.onlyif} | ({"baseline": result.baseline} if result.baseline else {}))
     raise typer.Exit(1 if result.onlyif.skipped_steps or result.onlyif.errors else 0)
 

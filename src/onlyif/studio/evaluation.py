@@ -58,6 +58,7 @@ class Evaluation(BaseModel):
     model: str | None
     onlyif: Score
     baseline: Score | None = None
+    baseline_model: str | None = None
 
 
 async def evaluate(
@@ -73,7 +74,7 @@ async def evaluate(
     if flow.kind != "conversation":
         raise InputError(f"{flow.name} is a job, and `eval` plays dialogues. Name a conversation.")
     if baseline and not settings.has_model:
-        raise InputError("The baseline is a model with tools, and none is configured. Set ANTHROPIC_API_KEY.")
+        raise InputError("The baseline needs a model. Set ANTHROPIC_API_KEY or ONLYIF_MODEL.")
     back_end, model, slots = back_end_of(flow), Model(settings), asyncio.Semaphore(AT_ONCE)
     old_way = Baseline(flow, data, model, back_end) if baseline else None
 
@@ -93,12 +94,14 @@ async def evaluate(
     async def score(play: Play) -> Score:
         return _score(await asyncio.gather(*(one(dialogue, play) for dialogue in data.dialogues)))
 
+    app = App(flow)
     try:
         return Evaluation(
             flow=flow.name,
-            model=settings.model if settings.has_model else None,
-            onlyif=await score(_Engine(flow, App(flow), data, model).play),
+            model=app.prompts["extract"].model_under(settings) if settings.has_model else None,
+            onlyif=await score(_Engine(flow, app, data, model).play),
             baseline=await score(old_way.play) if old_way else None,
+            baseline_model=settings.model if old_way else None,
         )
     finally:
         await model.aclose()

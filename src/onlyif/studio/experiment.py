@@ -67,8 +67,9 @@ async def recorded_calls(
     version: str | None = None,
     failed: bool = False,
     limit: int = 20,
+    among: int | None = None,
 ) -> list[tuple[str, Entry]]:
-    """The prompt's newest first tries, each with its conversation's id."""
+    """The prompt's newest first tries, each with its conversation's id, `among` so many conversations."""
 
     def chosen(call: Entry) -> bool:
         return (
@@ -79,7 +80,7 @@ async def recorded_calls(
         )
 
     newest: list[tuple[str, Entry]] = []
-    async for ledger in ledgers(client, ids, flow=flow):
+    async for ledger in ledgers(client, ids, flow=flow, limit=among):
         calls = [call for each in ledger.turns if turn in (None, each.number) for call in each.calls]
         newest += [(ledger.id, call) for call in reversed(calls) if chosen(call)]
         newest = sorted(newest, key=lambda found: found[1].started, reverse=True)[:limit]

@@ -65,6 +65,8 @@ class PydanticAI(Provider):
     async def send(self, request: Request) -> Reply:
         model = await self._model(request.model)
         settings = ModelSettings(max_tokens=request.max_tokens, max_retries=0, extra_headers=request.headers)
+        # Our caller enforces the timeout. The SDKs' own, of ten minutes, must not come first.
+        settings["timeout"] = max(request.timeout, 600)
         if request.effort:
             settings["thinking"] = request.effort
         try:
