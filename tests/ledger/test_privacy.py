@@ -67,7 +67,7 @@ async def test_the_sanitised_export_has_the_story_and_none_of_the_words(run_app,
     ]
     calls = [call for turn in record["turns"] for call in turn["calls"]]
     assert sum(call["input_tokens"] for call in calls) == model.input_tokens
-    assert "bad_request" in [call["error"] for call in calls]
+    assert "too_large" in [call["error"] for call in calls]
     assert all(f"{MARKER}{where}" in full for where in ("-typed", "-said", "-error", ".png"))
 
 
@@ -91,7 +91,7 @@ async def test_after_erase_no_run_or_file_has_the_marker_and_the_id_starts_afres
     for run_id in (None, origin):
         with pytest.raises(RPCError, match=r"(?i)not found"):
             await bot.temporal.get_workflow_handle(id, run_id=run_id).fetch_history()
-    [neighbours] = [file for file in (bot.settings.home / "store").rglob("*") if file.is_file()]
+    [neighbours] = [file for file in (bot.settings.home / "store/conversations").rglob("*") if file.is_file()]
     assert neighbours.read_bytes() == b"a neighbour's"
     assert [row.id for row in await ledger.listing(bot)] == ["o'neill"]
     with pytest.raises(NotFound):

@@ -1,6 +1,7 @@
 """A conversation in the terminal."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -59,12 +60,16 @@ async def _chat(client: "Client", flow: str, id: str, values: dict[str, str]) ->
         for text in filter(None, (message.text for message in turn.messages if message.kind == "say")):
             print(PROMPT + plain(text))
         screen.show(turn.reply)
+    if turns:
+        await screen.show_waits()
 
     async def show_delivered() -> None:
         async for turn in ledger.follow(client, id, turns[-1].number if turns else 0):
-            if turn.delivered and turn.seen_by_customer:
+            # The reply to what was typed is shown by `send`.
+            if turn.seen_by_customer and all(message.kind != "say" for message in turn.messages):
                 print("\r" if sys.stdin.isatty() else "", end="")
                 screen.show(turn.reply)
+                await screen.show_waits()
                 _prompt()
 
     following, lines = asyncio.create_task(show_delivered()), _typed_lines()
@@ -107,6 +112,16 @@ class _Screen:
         if reply.problem:
             note(f"Note: {reply.problem}")
         self.show(reply)
+        if reply.step.kind in ("approval", "wait", "handoff"):
+            await self.show_waits()
+
+    async def show_waits(self) -> None:
+        from onlyif import ledger
+        from onlyif.runtime.standing import standing
+
+        with suppress(OnlyifError):
+            for label, text in standing(await ledger.read(self.client, self.id, -1)):
+                note(f"({label} {text})")
 
     def show(self, reply: "Reply | None") -> None:
         if reply and reply.text:

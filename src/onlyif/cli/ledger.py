@@ -1,6 +1,7 @@
 """Commands that read or remove what was recorded. None needs a worker."""
 
 from collections.abc import Iterable, Sequence
+from datetime import UTC
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,7 +9,7 @@ import typer
 from onlyif.cli.common import AsJson, Id, connected, note, plain, print_json
 
 if TYPE_CHECKING:
-    from onlyif.ledger import Ledger
+    from onlyif.ledger import Ledger, Row
     from onlyif.runtime.client import Client
 
 commands = typer.Typer()
@@ -16,7 +17,7 @@ commands = typer.Typer()
 OneFlow = Annotated[str | None, typer.Option("--flow", help="Only this flow's.")]
 Newest = Annotated[int | None, typer.Option("--limit", help="Only this many conversations, newest first.")]
 
-_COLOURS = {"decided by": "yellow", "step": "yellow", "effect": "green", "problem": "red"}
+_COLOURS = {"decided by": "yellow", "step": "yellow", "effect": "green", "problem": "red", "unsettled": "red"}
 
 
 def print_table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -49,9 +50,13 @@ def show(
 
 def _story(ledger: "Ledger", link: str | None) -> Iterable[str]:
     from onlyif.ledger import story, total_of
+    from onlyif.runtime.standing import moment, standing
 
     waits = f", asking for {ledger.question}" if ledger.question else ""
     yield typer.style(plain(f"{ledger.id}: {ledger.flow}, {ledger.status}{waits}"), bold=True)
+    yield from (_line(*line) for line in standing(ledger))
+    if ledger.timer:
+        yield _line("timer", f"{ledger.timer.kind} at {moment(ledger.timer.at)}")
     if link:
         yield f"Temporal UI: {link}"
     if without := sum(turn.no_model for turn in ledger.turns):
@@ -87,24 +92,50 @@ def list_(
     flow: OneFlow = None,
     status: Annotated[str | None, typer.Option(help="Such as waiting, finished or handed_over.")] = None,
     question: Annotated[str | None, typer.Option(help="Only those that wait for this answer.")] = None,
+    id_start: Annotated[str | None, typer.Option("--id", help="Only ids that start like this.")] = None,
+    queue: Annotated[
+        bool, typer.Option("--queue", help="What needs an operator, longest wait first.")
+    ] = False,
+    after: Annotated[str | None, typer.Option(help="Where the page before ended.")] = None,
     limit: Newest = 50,
     as_json: AsJson = False,
 ) -> None:
-    """List conversations and jobs, newest first."""
-    from onlyif.ledger import listing
+    """List conversations and jobs, the latest active first."""
+    import shlex
 
-    rows = connected(lambda client: listing(client, flow=flow, status=status, question=question, limit=limit))
+    from onlyif.ledger import page
+
+    filters = {"flow": flow, "status": status, "question": question, "id_start": id_start, "after": after}
+    found = connected(lambda client: page(client, queue=queue, limit=limit, **filters))
     if as_json:
-        print_json([row.model_dump(mode="json") for row in rows])
-    elif rows:
+        print_json([row.model_dump(mode="json") for row in found.rows])
+    elif found.rows:
         print_table(
-            ["ID", "FLOW", "STATUS", "QUESTION", "SINCE (UTC)"],
-            ([row.id, row.flow, row.status, row.question or "", f"{row.at:%Y-%m-%d %H:%M}"] for row in rows),
+            ["ID", "FLOW", "STATUS", "WAITS FOR", "SINCE (UTC)"],
+            (
+                [
+                    row.id,
+                    row.flow,
+                    row.status,
+                    _waits_for(row),
+                    f"{(row.since or row.at).astimezone(UTC):%Y-%m-%d %H:%M}",
+                ]
+                for row in found.rows
+            ),
         )
     else:
-        note("No conversation or job matches." if flow or status or question else "Nothing is recorded yet.")
-    if len(rows) == limit:
-        note(f"These are the newest {limit:,}. Raise --limit to look further.")
+        filtered = queue or any(filters.values())
+        note("No conversation or job matches." if filtered else "Nothing is recorded yet.")
+    if found.next:
+        note(f"There are more. For the next page, add {shlex.quote(f'--after={found.next}')}")
+
+
+def _waits_for(row: "Row") -> str:
+    from onlyif.runtime.standing import awaited
+
+    unsettled = [f"settling {name}" for name in row.unsettled.values()]
+    reason = (row.reason or "")[:80] if row.status != "approval" else ""
+    return "; ".join(filter(None, [row.question, *map(awaited, row.waits), *unsettled, reason]))
 
 
 @commands.command()

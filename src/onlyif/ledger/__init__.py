@@ -3,13 +3,14 @@
 from onlyif.ledger.history import follow, read
 from onlyif.ledger.privacy import erase, export
 from onlyif.ledger.records import Entry, Ledger, Turn
-from onlyif.ledger.rows import Row, ledgers, listing
+from onlyif.ledger.rows import Page, Row, ledgers, listing, page
 from onlyif.ledger.totals import Costs, Total, costs, total_of
 
 __all__ = [
     "Costs",
     "Entry",
     "Ledger",
+    "Page",
     "Row",
     "Total",
     "Turn",
@@ -19,6 +20,7 @@ __all__ = [
     "follow",
     "ledgers",
     "listing",
+    "page",
     "read",
     "total_of",
 ]

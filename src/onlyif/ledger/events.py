@@ -9,7 +9,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.converter import DataConverter
 
-from onlyif.engine.records import Message, Reply, Status
+from onlyif.engine.records import Message, Reply, Status, Timer
 from onlyif.engine.replay.decide import Json, applied
 from onlyif.flow.calls import Result
 from onlyif.ledger.records import Entry, Turn
@@ -33,6 +33,7 @@ class Run:
         self.conversation: Json = {}
         self.turns_before = 0
         self.status: Status | None = None
+        self.timer: Timer | None = None
         self.turns: list[Turn] = []
         self.current: Turn | None = None
         self.inbox: dict[str, Message] = {}
@@ -41,7 +42,6 @@ class Run:
         self._calls: dict[str, tuple[Entry, Json]] = {}
         self._scheduled: dict[int, str] = {}
         self._task: HistoryEvent | None = None
-        self._timer: Json = {}
 
     async def feed(self, events: Iterable[HistoryEvent]) -> None:
         for event in events:
@@ -107,7 +107,7 @@ class Run:
         if names.MEMO in start.memo.fields:
             carried = await self._value(start.input)
             self.number, self.conversation = carried["run"], carried.get("conversation", {})
-            self._timer = carried.get("timer") or {}
+            self.timer = Timer(seconds=0, **carried["timer"]) if carried.get("timer") else None
             self.flow, self.origin = start.workflow_type.name, start.first_execution_run_id
             self.previous, self.turns_before = (
                 start.continued_execution_run_id,
@@ -129,10 +129,12 @@ class Run:
         if all(message.id != decision["message"] for message in turn.messages):
             # No event holds the message that a timer sends.
             id, now = decision["message"], _time(self._task or event)
-            due = max(now, datetime.fromisoformat(self._timer["at"])) if self._timer else now
-            timers = Message(id=id, at=due, kind=self._timer.get("kind", "remind"))
-            turn.messages.append(self.inbox.pop(id, timers))
-        self._timer = decision.get("timer", self._timer)
+            due, kind = (max(now, self.timer.at), self.timer.kind) if self.timer else (now, "remind")
+            if id not in self.inbox:
+                self.inbox[id], self.timer = Message(id=id, at=due, kind=kind), None
+            turn.messages.append(self.inbox.pop(id))
+        if "timer" in decision or "status" in decision:
+            self.timer = Timer.model_validate(decision["timer"]) if "timer" in decision else None
         for call in decision.get("calls", ()):
             if call["kind"] not in ("claim", "cache"):
                 turn.calls.append(entry := _entry(call, turn.number, at))

@@ -57,20 +57,22 @@ async def read(client: Client, id: str, after: int = 0) -> Ledger:
             described = await client.temporal.get_workflow_handle(id).describe(rpc_timeout=DEADLINE)
         await run.add_pending(described.raw_description.pending_activities)
         retrying = any(call.outcome == "retry_scheduled" for call in run.current.calls)
-        status = Status(status="retry_scheduled" if retrying else "running")
+        status = status.model_copy(
+            update={"status": "retry_scheduled" if retrying else "running", "question": None}
+        )
     after = after if after >= 0 else max(run.conversation.get("turns", 0) + after, 0)
     earlier, missing = await _before(client, id, run, after)
     ended = [turn for turn in (*earlier, *run.turns) if turn.number > after]
     return Ledger(
         id=id,
         flow=run.flow,
-        status=status.status,
-        question=status.question,
+        **dict(status),
         origin=run.origin,
         open=run.closed_by is None,
         conversation=Conversation.model_validate(run.conversation),
         turns=[*ended, run.current] if run.current else ended,
         inbox=list(run.inbox.values()) if run.current else [],
+        timer=run.timer if run.closed_by is None else None,
         missing=missing,
     )
 

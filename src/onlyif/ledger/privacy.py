@@ -13,9 +13,9 @@ from temporalio.service import RPCError, RPCStatusCode
 from onlyif import limits
 from onlyif.errors import Unavailable
 from onlyif.ledger.history import DEADLINE, asking, read, unknown
-from onlyif.ledger.rows import matching
 from onlyif.runtime import names
 from onlyif.runtime.client import Client
+from onlyif.runtime.search import matching
 from onlyif.runtime.worker.workflow import HEARTBEAT_TIMEOUT
 from onlyif.telemetry import allowed, pseudonym
 

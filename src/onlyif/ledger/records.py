@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, computed_field
 
-from onlyif.engine.records import Branch, Conversation, Message, Reply
+from onlyif.engine.records import Branch, Conversation, Message, Reply, Status, Timer
 from onlyif.flow.calls import Attempt, CallKind, Result
 
 
@@ -99,11 +99,9 @@ class Turn(BaseModel):
         return bool(spoken and self.reply and self.reply.text)
 
 
-class Ledger(BaseModel):
+class Ledger(Status):
     id: str
     flow: str
-    status: str
-    question: str | None = None
     # The first run's id, which tells this conversation from an erased one of the same id.
     origin: str
     # False once its workflow has ended, after which no message can change it.
@@ -112,6 +110,8 @@ class Ledger(BaseModel):
     turns: list[Turn]
     # Messages waiting for their turn.
     inbox: list[Message] = []
+    # The reminder or deadline that will run it next, unless a message comes first.
+    timer: Timer | None = None
     # A sentence for each stretch of turns that can no longer be read.
     missing: list[str] = []
 
@@ -129,4 +129,5 @@ class Ledger(BaseModel):
         """The object that `show --json` prints."""
         lists: dict[str, Any] = {"turns": self.turns, "calls": self.calls, "effects": self.effects}
         dumped = {name: [item.model_dump(mode="json") for item in items] for name, items in lists.items()}
-        return {"id": self.id, "flow": self.flow, "status": self.status} | dumped
+        standing = self.model_dump(mode="json", include=set(Status.model_fields), exclude_defaults=True)
+        return {"id": self.id, "flow": self.flow} | standing | dumped

@@ -1,35 +1,85 @@
 """Lists of conversations and jobs, from Temporal's visibility store and each workflow's memo."""
 
 import asyncio
-import re
-from collections.abc import AsyncIterator, Sequence
+import json
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
-from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
-from temporalio.service import RPCError
+from temporalio.api.workflow.v1 import WorkflowExecutionInfo
+from temporalio.api.workflowservice.v1 import ListWorkflowExecutionsRequest
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
 
+from onlyif import limits
+from onlyif.engine.records import Status
 from onlyif.errors import InputError, NotFound
 from onlyif.ledger.history import DEADLINE, asking, read
 from onlyif.ledger.records import Ledger
-from onlyif.runtime import names
+from onlyif.runtime import names, search
 from onlyif.runtime.client import Client
 from onlyif.runtime.client.progress import retry_scheduled
+from onlyif.runtime.search import folded, matching
+from onlyif.store.cipher import Cipher
 
 READS_AT_ONCE = 16
-# Failed runs are refused first messages. Temporal orders open runs by start, and closed ones by end.
-_OPEN, _CLOSED = "= 'Running'", "IN ('Completed', 'Canceled', 'Terminated', 'TimedOut')"
+# The most rows that Temporal gives for one request.
+REQUEST_ROWS = 1000
+# Statuses that Temporal keeps, for a workflow that did not end by itself.
+_STOPPED = {"canceled": "Canceled", "terminated": "Terminated", "timed_out": "TimedOut"}
+_EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
+
+# A row's place in its list: milliseconds, negative where the latest come first, and then its id.
+Place = tuple[int, str]
 
 
-class Row(BaseModel):
+class Row(Status):
     id: str
     flow: str
-    status: str
-    question: str | None = None
     open: bool
-    # When its workflow ended; while it is open, when its latest run began.
+    # When its last turn ended. Without search attributes: when it ended, or else when its latest run began.
     at: datetime
+
+
+class Page(BaseModel):
+    rows: list[Row]
+    # Give it as `after` for the rows that follow. None on the last page.
+    next: str | None = None
+
+
+async def page(
+    client: Client,
+    *,
+    flow: str | None = None,
+    status: str | None = None,
+    question: str | None = None,
+    id_start: str | None = None,
+    queue: bool = False,
+    after: str | None = None,
+    limit: int | None = 50,
+) -> Page:
+    """Latest activity first; or with `queue`, those that need an operator, longest wait first.
+
+    Filters but `id_start` ignore case, and a `limit` of None gives all.
+    """
+    if limit is not None and limit < 1:
+        raise InputError(f"The limit {limit} would give no rows. Give a positive number.")
+    flow, status, question, id_start = (
+        limits.clean_id("A filter", text) if text and text.strip() else ""
+        for text in (flow, status, question, id_start)
+    )
+    asked = _Search(client, flow.lower(), folded(status), folded(question), id_start, queue, _place(after))
+    with asking():
+        try:
+            found = await asked.first(limit and limit + 1)
+        except RPCError as error:
+            if error.status != RPCStatusCode.INVALID_ARGUMENT:
+                raise
+            found = await replace(asked, indexed=False).first(limit and limit + 1)
+    more = limit is not None and len(found) > limit
+    return Page(rows=[row for _, row in found[:limit]], next="{}:{}".format(*found[-2][0]) if more else None)
 
 
 async def listing(
@@ -38,33 +88,13 @@ async def listing(
     flow: str | None = None,
     status: str | None = None,
     question: str | None = None,
+    id_start: str | None = None,
+    queue: bool = False,
     limit: int | None = 50,
 ) -> list[Row]:
-    """Newest first. Filters ignore case, and a `limit` of None gives all."""
-    if limit is not None and limit < 1:
-        raise InputError(f"The limit {limit} would give no rows. Give a positive number.")
-    filters = {"flow": flow, "status": status, "question": question}
-    wanted = {name: _folded(value) for name, value in filters.items() if value and value.strip()}
-    query = f"{matching('TaskQueue', client.settings.task_queue)} AND WorkflowType != '{names.CLAIM}'"
-    if flow and flow.strip():
-        query += f" AND {matching('WorkflowType', flow.strip().lower())}"
-    rows: list[Row] = []
-    seen: set[str] = set()
-    for state in (_OPEN, _CLOSED):
-        room = None if limit is None else len(rows) + limit
-        page = 1000 if limit is None or status or question else min(limit, 1000)
-        found = client.temporal.list_workflows(
-            f"{query} AND ExecutionStatus {state}", page_size=page, rpc_timeout=DEADLINE
-        )
-        with asking():
-            async for execution in found:
-                if execution.id not in seen and (row := await _row(client, execution)):
-                    seen.add(row.id)
-                    if all(_folded(getattr(row, name) or "") == value for name, value in wanted.items()):
-                        rows.append(row)
-                if len(rows) == room:
-                    break
-    return sorted(rows, key=lambda row: row.at, reverse=True)[:limit]
+    """The rows of the first page."""
+    filters = {"flow": flow, "status": status, "question": question, "id_start": id_start}
+    return (await page(client, queue=queue, limit=limit, **filters)).rows
 
 
 async def ledgers(
@@ -86,30 +116,127 @@ async def ledgers(
             yield ledger
 
 
-def matching(attribute: str, value: str) -> str:
-    """A condition of a visibility query. It may match more than the value, so check what it finds."""
-    # Temporal's SQL stores find nothing for a value with a backslash or a double quote, however escaped.
-    start = re.split(r"""['"\\]""", value)[0]
-    return f"{attribute} {'=' if start == value else 'STARTS_WITH'} '{start}'"
-
-
-def _folded(name: str) -> str:
-    return name.strip().lower().replace("-", "_").replace(" ", "_")
-
-
-async def _row(client: Client, execution: WorkflowExecution) -> Row | None:
-    memo = await execution.memo_value(names.MEMO, None)
-    if not (
-        isinstance(memo, dict) and execution.status and execution.task_queue == client.settings.task_queue
-    ):
+def _place(cursor: str | None) -> Place | None:
+    if not cursor:
         return None
-    is_open = execution.status == WorkflowExecutionStatus.RUNNING
-    if not is_open and execution.status != WorkflowExecutionStatus.COMPLETED:
-        memo = {"status": execution.status.name.lower()}
-    elif memo["status"] == "running":
-        with suppress(RPCError):
-            described = await client.temporal.get_workflow_handle(execution.id).describe(rpc_timeout=DEADLINE)
-            if any(map(retry_scheduled, described.raw_description.pending_activities)):
-                memo = {"status": "retry_scheduled"}
-    at = execution.close_time or execution.start_time
-    return Row(id=execution.id, flow=execution.workflow_type, open=is_open, at=at, **memo)
+    time, _, id = cursor.partition(":")
+    if not (time.removeprefix("-").isdecimal() and len(time) < 15 and id):
+        raise InputError("That is not the start of a page. Give the `next` of the page before it.")
+    return int(time), id
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The query narrows, and each row's memo decides, so a run with no attributes is found too."""
+
+    client: Client
+    flow: str
+    status: str
+    question: str
+    id_start: str
+    queue: bool
+    after: Place | None
+    indexed: bool = True
+
+    async def first(self, count: int | None) -> list[tuple[Place, Row]]:
+        """Temporal cannot sort. So whenever `count` rows are in hand, ask only for what could beat them."""
+        temporal, best = self.client.temporal, list[tuple[Place, Row]]()
+        # Temporal gives the newest runs first, which are seldom far from the latest active.
+        size = min(2 * count, REQUEST_ROWS) if count and not self.queue else REQUEST_ROWS
+        request = ListWorkflowExecutionsRequest(namespace=temporal.namespace, page_size=size)
+        request.query = self._query(None)
+        while True:
+            found = await temporal.workflow_service.list_workflow_executions(request, True, timeout=DEADLINE)
+            best = await self._merged(best, found.executions, count)
+            if not found.next_page_token:
+                return best
+            query = self._query(best[-1][0]) if len(best) == count else request.query
+            request.next_page_token = found.next_page_token if query == request.query else b""
+            request.query, request.page_size = query, REQUEST_ROWS
+
+    async def _merged(
+        self, best: list[tuple[Place, Row]], runs: Iterable[WorkflowExecutionInfo], count: int | None
+    ) -> list[tuple[Place, Row]]:
+        placed: list[tuple[Place, Row | WorkflowExecutionInfo]] = [*best]
+        placed += [(self._place_of(run), run) for run in runs if names.MEMO in run.memo.fields]
+        rows: dict[str, tuple[Place, Row]] = {}
+        for place, found in sorted(placed, key=lambda pair: pair[0]):
+            if place[1] not in rows and (self.after is None or place > self.after):
+                row = found if isinstance(found, Row) else await self._row(found)
+                rows |= {row.id: (place, row)} if row else {}
+            if len(rows) == count:
+                break
+        return list(rows.values())
+
+    def _place_of(self, run: WorkflowExecutionInfo) -> Place:
+        if self.queue:
+            return (_time(run, search.SINCE.name) - _EPOCH) // _MILLISECOND, run.execution.workflow_id
+        return -((_time(run, search.ACTIVE.name) - _EPOCH) // _MILLISECOND), run.execution.workflow_id
+
+    def _query(self, last: Place | None) -> str:
+        # A failed run is a first message that was refused.
+        states = ["Running"] if self.queue else ["Running", "Completed", *_STOPPED.values()]
+        states = [_STOPPED[self.status]] if self.status in _STOPPED else states
+        always = [
+            matching("TaskQueue", self.client.settings.task_queue),
+            f"ExecutionStatus IN ({', '.join(map(repr, states))})",
+            matching("WorkflowType", self.flow) if self.flow else f"WorkflowType != '{names.CLAIM}'",
+            *([matching("WorkflowId", self.id_start, start_only=True)] if self.id_start else []),
+        ]
+        cipher, time = Cipher(self.client.settings.encryption_keys), search.ACTIVE.name
+        since, until = last, self.after
+        if self.queue:
+            since, until, time = until, since, search.SINCE.name
+        with_attributes, without = [f"{time} IS NOT NULL"], list[str]()
+        if self.status and self.status not in _STOPPED:
+            with_attributes.append(search.named(cipher, search.STATUS.name, self.status))
+        if self.question:
+            with_attributes.append(search.named(cipher, search.QUESTION.name, self.question))
+        if since:
+            moment = (_EPOCH + abs(since[0]) * _MILLISECOND).isoformat()
+            with_attributes.append(f"{time} >= '{moment}'")
+            without.append(f"(StartTime >= '{moment}' OR CloseTime >= '{moment}')")
+        if until:
+            moment = (_EPOCH + (abs(until[0]) + 1) * _MILLISECOND).isoformat()
+            with_attributes.append(f"{time} < '{moment}'")
+            without.append(f"StartTime < '{moment}'")
+        if not self.indexed:
+            return " AND ".join([*always, *without])
+        either = with_attributes, [f"{search.ACTIVE.name} IS NULL", *without]
+        return " AND ".join([*always, "(({}) OR ({}))".format(*map(" AND ".join, either))])
+
+    async def _row(self, run: WorkflowExecutionInfo) -> Row | None:
+        id, flow, temporal = run.execution.workflow_id, run.type.name, self.client.temporal
+        if run.task_queue != self.client.settings.task_queue or not id.startswith(self.id_start):
+            return None
+        state = WorkflowExecutionStatus(run.status)
+        [memo] = await temporal.data_converter.decode([run.memo.fields[names.MEMO]])
+        if state.name.lower() in _STOPPED:
+            memo = {"status": state.name.lower()}
+        elif (
+            memo["status"] == "running"
+            and not self.queue
+            and self.status in ("", "running", "retry_scheduled")
+        ):
+            with suppress(RPCError):
+                described = await temporal.get_workflow_handle(id).describe(rpc_timeout=DEADLINE)
+                if any(map(retry_scheduled, described.raw_description.pending_activities)):
+                    memo = {"status": "retry_scheduled"}
+        at = _time(run, search.ACTIVE.name)
+        row = Row(id=id, flow=flow, open=state == WorkflowExecutionStatus.RUNNING, at=at, **memo)
+        if row.status in search.NEEDS_OPERATOR:
+            row.since = row.since or _time(run, search.SINCE.name)
+        wanted = (
+            self.flow in ("", flow)
+            and self.status in ("", folded(row.status))
+            and self.question in ("", folded(row.question or ""))
+            and (row.since or not self.queue)
+        )
+        return row if wanted else None
+
+
+def _time(run: WorkflowExecutionInfo, attribute: str) -> datetime:
+    attributes = run.search_attributes.indexed_fields
+    if attribute in attributes:
+        return datetime.fromisoformat(json.loads(attributes[attribute].data))
+    return (run.close_time if run.HasField("close_time") else run.start_time).ToDatetime(UTC)

@@ -12,11 +12,27 @@ from onlyif.ledger.records import Entry, Turn
 from onlyif.ledger.totals import Total, total_of
 
 VALUE_CHARS = 400
-_SENDERS = {"say": "customer", "start": "start", "remind": "timer"}
-_UNSPOKEN = {
+# Whoever is not named here is an operator.
+_SENDERS = {
+    "say": "customer",
+    "start": "start",
+    "open": "business",
+    "event": "event",
+    "remind": "timer",
+    "deadline": "timer",
+    "undelivered": "channel",
+}
+_ACTS = {
+    "open": "opened {flow}",
+    "event": "{name} {key}",
     "remind": "a reminder is due",
+    "deadline": "a deadline is due",
+    "undelivered": "a message did not arrive",
     "hand_back": "handed it back to the flow",
     "lift": "lifted the spending limit",
+    "approve": "approved {answers}",
+    "deny": "denied {answers}",
+    "settle": "settled as {done} {answers}",
 }
 
 
@@ -49,7 +65,9 @@ def told(turn: Turn) -> Iterator[tuple[str, str]]:
     for message in turn.messages:
         yield sent(message)
     # Wording comes after the step, and in the story too.
-    later = [call for call in turn.calls if call.name == "phrase" or call.kind == "delivery"]
+    later = [
+        call for call in turn.calls if call.name in ("phrase", "check_phrase") or call.kind == "delivery"
+    ]
     yield from (("read", note.removeprefix("read: ")) for note in turn.notes if note.startswith("read: "))
     for call in turn.calls:
         if call not in later and call.kind != "effect":
@@ -68,7 +86,8 @@ def told(turn: Turn) -> Iterator[tuple[str, str]]:
         if label != "read":
             yield "wording" if label == "phrase" else label, note
     if reply:
-        yield "sent" if turn.delivered else "reply", reply.text
+        if reply.text:
+            yield "sent" if turn.delivered else "reply", reply.text
         if reply.problem:
             yield "problem", reply.problem
 
@@ -83,7 +102,13 @@ def _verdict(condition: str, verdict: bool) -> str:
 
 
 def sent(message: Message) -> tuple[str, str]:
-    parts = [message.text or _UNSPOKEN.get(message.kind, "")]
+    """Who sent it, and what they said or did."""
+    named = dict(message) | {"answers": message.answers or "", "done": "done" if message.done else "not done"}
+    act = " ".join([message.by or "", _ACTS.get(message.kind, "").format(**named)]).strip()
+    parts = [
+        ": ".join(filter(None, [act, message.text])),
+        "" if message.data is None else brief(message.data),
+    ]
     parts += [f"[{file.name}, {file.media_type}, {file.size:,} bytes]" for file in message.attachments]
     parts += [f"[{name}={brief(value)}]" for name, value in (message.picks | message.fields).items()]
     return _SENDERS.get(message.kind, "operator"), " ".join(filter(None, parts))
