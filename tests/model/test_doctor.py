@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from onlyif import App, Settings, cli
+from onlyif.runtime import search
 from onlyif.runtime.connection import connect_unguarded
 from onlyif.runtime.keys import KeyRecord
 from onlyif.testing import Error, Truncated
@@ -69,6 +70,13 @@ async def test_free_makes_no_call_and_a_missing_namespace_is_named(doctor, api, 
     assert (report["ok"], api.requests, failed["part"]) == (False, [], "Temporal") and "defualt" in failed[
         "text"
     ]
+
+
+async def test_missing_search_attributes_come_with_the_instruction(doctor):
+    assert search.INSTRUCTION in (await doctor("--free"))[0].stdout
+    client, _ = await connect_unguarded(Settings.load())
+    assert await search.register(client)
+    assert "ok    search attributes" in (await doctor("--free"))[0].stdout
 
 
 async def test_in_the_wrong_folder_nothing_is_started(doctor, monkeypatch, tmp_path):

@@ -19,6 +19,7 @@ from onlyif.model.check import check_prompt
 from onlyif.model.prices import cost_of, most_for
 from onlyif.model.providers import Message, Request, Text
 from onlyif.model.request import request_for
+from onlyif.runtime import search
 from onlyif.runtime.connection import connect_unguarded, uses_cluster
 from onlyif.runtime.keys import KeyRecord
 from onlyif.runtime.pollers import live_workers
@@ -122,6 +123,12 @@ async def _temporal(settings: Settings) -> AsyncIterator[Finding]:
     server = "The cluster" if uses_cluster() else "The embedded server"
     address = client.service_client.config.target_host
     yield Finding("ok", "Temporal", f"{server} at {address} answers, in the namespace {client.namespace}.")
+
+    if await search.usable(client):
+        yield Finding("ok", "search attributes", "They are registered.")
+    else:
+        text = f"They are missing. A starting worker adds them, if it has the right. {search.INSTRUCTION}"
+        yield Finding("note", "search attributes", text)
 
     queue = settings.task_queue
     if workers := await live_workers(client, queue):
