@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import accumulate, combinations, groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from math import copysign, cos, floor, log10, radians
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,10 @@ HERE = Path(__file__).parent
 WIDTH = 1000
 # The map's units in one pixel, at the least width that each kind of screen gives it.
 UNITS = {"wide": 1.15, "narrow": 3.2}
-# A marker's size in pixels: its height with its tip, and the width that each character adds.
-MARKER, CHARACTER = 26, 7
+# In pixels: a marker's height, the width that each character adds, and how near two dots are to look like one.
+MARKER, CHARACTER, SAME_SPOT = 20, 7, 7
+# A marker lies on its place, or else beside it with one corner on it.
+SIDES = {"on": 0j, "ne": 1 - 1j, "nw": -1 - 1j, "se": 1 + 1j, "sw": -1 + 1j}
 KM_PER_DEGREE = 111.2
 
 
@@ -70,17 +72,17 @@ class View:
     height: float
 
     @classmethod
-    def around(cls, stops: list[Published], shape: float = 0.48) -> "View":
-        """`shape` is the least height, as a share of the width."""
+    def around(cls, stops: list[Published], close_up: bool = False) -> "View":
         longitudes = sorted(stop.longitude for stop in stops)
         # The map's edge goes in the widest gap between stops.
         gap, west = max((b - a, b) for a, b in pairwise([longitudes[-1] - 360, *longitudes]))
         south, north = min(stop.latitude for stop in stops), max(stop.latitude for stop in stops)
         squeeze = max(cos(radians((south + north) / 2)), 0.3)
         tall = (north - south) * 1.45
-        wide = min(max((360 - gap) * 1.3, tall / 0.75 / squeeze, 0.02), 360)
+        # The whole map is wide enough to show a coast that a reader knows.
+        wide = min(max((360 - gap) * 1.3, tall / 0.75 / squeeze, 0.02 if close_up else 14), 360)
         down = WIDTH / wide / squeeze
-        height = max(tall * down, shape * WIDTH)
+        height = max(tall * down, (0.75 if close_up else 0.48) * WIDTH)
         top = (south + north + height / down) / 2
         return cls(west + (360 - gap - wide) / 2, top, WIDTH / wide, down, round(height))
 
@@ -119,10 +121,11 @@ class View:
 
 @dataclass
 class Marker:
-    """It stands on the place of one of its stops."""
+    """The numbers of the stops at one spot."""
 
     numbers: list[int]
     at: complex
+    side: str = "on"
 
     @property
     def label(self) -> str:
@@ -131,47 +134,78 @@ class Marker:
         label = ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
         return label if len(label) <= 7 else f"{self.numbers[0]} +{len(self.numbers) - 1}"
 
+    def covers(self, point: complex, units: float, margin: complex = 0) -> bool:
+        apart = (point - self.centre(units)) / units
+        reach = self.size / 2 + margin
+        return abs(apart.real) < reach.real and abs(apart.imag) < reach.imag
+
     def hides(self, other: "Marker", units: float) -> bool:
-        apart = (self.at - other.at) / units
-        width = MARKER + CHARACTER * (len(self.label) + len(other.label) - 2) / 2
-        return abs(apart.real) < width and abs(apart.imag) < MARKER
+        return self.covers(other.centre(units), units, other.size / 2)
+
+    @property
+    def size(self) -> complex:
+        return complex(MARKER + CHARACTER * (len(self.label) - 1), MARKER)
+
+    def centre(self, units: float) -> complex:
+        towards = SIDES[self.side]
+        return self.at + complex(towards.real * self.size.real, towards.imag * self.size.imag) * units / 2
 
 
 def markers(points: dict[int, complex], units: float) -> list[Marker]:
-    """Markers that would hide each other become one. None is ever moved off its place."""
-    placed = [Marker([number], point) for number, point in points.items()]
-    while crowded := [(a, b) for a, b in combinations(placed, 2) if a.hides(b, units)]:
-        a, b = min(crowded, key=lambda pair: abs(pair[0].at - pair[1].at))
-        placed.remove(b)
-        a.numbers = sorted(a.numbers + b.numbers)
-        own = [points[number] for number in a.numbers]
-        a.at = min(own, key=lambda point: sum(abs(point - other) for other in own))
+    """None is ever moved off its place. One that has no room is left to a close-up, and only its dot shows."""
+    spots: list[Marker] = []
+    for number, point in points.items():
+        if spot := next((spot for spot in spots if abs(spot.at - point) < SAME_SPOT * units), None):
+            spot.numbers.append(number)
+        else:
+            spots.append(Marker([number], point))
+    placed: list[Marker] = []
+    for spot in sorted(spots, key=lambda spot: -len(spot.numbers)):
+        others = [other.at for other in spots if other is not spot]
+        options = [replace(spot, side=side) for side in SIDES]
+        free = [
+            option
+            for option in options
+            if abs(option.centre(units).real - WIDTH / 2) < (WIDTH - option.size.real * units) / 2
+            and not any(option.hides(other, units) for other in placed)
+        ]
+        if free:
+            placed.append(min(free, key=lambda one: sum(one.covers(at, units, 3 + 3j) for at in others)))
     return placed
 
 
-def figures(route: Route, numbers: list[int] | None = None) -> Iterator[dict[str, Any]]:
+def crowds(points: dict[int, complex], units: float) -> Iterator[list[int]]:
+    """Each stop whose number cannot be read off the map, with its neighbours."""
+    legible = {n for marker in markers(points, units) if len(marker.numbers) <= 2 for n in marker.numbers}
+    left = dict(points)
+    for number, point in points.items():
+        if number in left and number not in legible:
+            crowd = [n for n, other in left.items() if abs(other - point) < 1.5 * MARKER * units]
+            left = {n: other for n, other in left.items() if n not in crowd}
+            yield crowd
+
+
+def figures(route: Route, crowd: list[int] | None = None) -> Iterator[dict[str, Any]]:
     """The whole map, and then a closer one for each crowd of stops."""
-    shown = numbers or list(range(1, len(route.stops) + 1))
-    view = View.around([route.stops[n - 1] for n in shown], 0.75 if numbers else 0.48)
-    points = {n: view.of(route.stops[n - 1]) for n in shown}
+    stops = {n: stop for n, stop in enumerate(route.stops, 1) if not crowd or n in crowd}
+    view = View.around([*stops.values()], close_up=bool(crowd))
+    points = {n: view.of(stop) for n, stop in stops.items()}
     # A close-up is about as wide on any screen as the whole map is on a phone.
-    screens = {"": UNITS["narrow"]} if numbers else UNITS
-    legs = (
-        [] if route.method == "counted" else [line for a, b in pairwise(route.stops) for line in _leg(a, b)]
-    )
+    screens = {"": UNITS["narrow"]} if crowd else UNITS
+    travelled = [] if route.method == "counted" else [n for n in stops if n + 1 in stops]
     yield {
-        "numbers": shown,
+        "numbers": [*stops],
         "height": view.height,
         "scale": view.scale(),
         # The outlines are too coarse for a town's streets, which they might put in the sea.
         "land": "z".join(view.paths(_land())) if WIDTH / view.across > 1.5 else None,
-        "legs": "".join(view.paths(legs)),
+        "legs": "".join(view.paths([line for n in travelled for line in _leg(stops[n], stops[n + 1])])),
         "points": points.values(),
         "markers": {screen: markers(points, units) for screen, units in screens.items()},
     }
-    for crowd in markers(points, UNITS["narrow"]):
-        if len({points[n] for n in crowd.numbers}) > 1 and crowd.numbers != shown:
-            yield from figures(route, crowd.numbers)
+    for inner in crowds(points, UNITS["narrow"]):
+        if View.around([stops[n] for n in inner], close_up=True).across > 1.5 * view.across:
+            yield from figures(route, inner)
 
 
 @cache

@@ -85,7 +85,7 @@ async def estimate_cost(sizes: list[int]) -> float:
     """Dollars for parts of these sizes in bytes and for one draft, generously, but with no repair."""
     reading = sum(estimate(read_part, 1_000 + size // 3, 2_000) for size in sizes)
     drafting = estimate(generate_route, min(2_000 + 1_500 * len(sizes), 40_000), 6_000)
-    return reading + drafting + MAX_STOPS / 2 * estimate(corroborate_place, 700, 200)
+    return round(reading + drafting + MAX_STOPS / 2 * estimate(corroborate_place, 700, 200), 4)
 
 
 @lookup(timeout=120)
@@ -149,7 +149,7 @@ async def second_opinion(work: Work, finding: Finding, route: list[Finding], tod
     agreement = Evidence(
         supports="location",
         source="A second model",
-        title=SECOND_MODEL or "ONLYIF_ENGINE_MODEL",
+        title=SECOND_MODEL or "the engine's model",
         locator="prompt corroborate_place",
         retrieved=today,
         version=corroborate_place.version,

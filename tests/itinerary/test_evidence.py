@@ -53,7 +53,7 @@ ENGLAND = [("London", 51.51, -0.13, ""), ("Lincoln", 53.23, -0.54, "")]
             "Cleveland, Ohio, United States",
         ),
         # GeoNames has only Hampsteads that are overseas.
-        (ENGLAND, ("Hampstead", 51.56, -0.18, ""), "ONLYIF_ENGINE_MODEL"),
+        (ENGLAND, ("Hampstead", 51.56, -0.18, ""), "the engine's model"),
     ],
 )
 async def test_the_namesake_that_fits_the_story_is_accepted(journey, rest, stop, town):

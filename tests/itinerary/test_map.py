@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from activities.itinerary.files import UNITS, WIDTH, Marker, figures
+from activities.itinerary.files import SAME_SPOT, UNITS, WIDTH, Marker, figures
 
 
 async def test_the_page_keeps_markup_as_text_and_asks_for_nothing(desk, lantern, draft):
@@ -44,18 +44,23 @@ def spread(degrees):
 
 @settings(derandomize=True, max_examples=20, deadline=None)
 @given(st.lists(spread(180) | spread(3) | spread(0.1), min_size=3, max_size=20))
-def test_every_marker_stands_on_one_of_its_stops_and_hides_no_other(coordinates):
+def test_every_stop_has_a_marker_that_stands_on_its_place_and_hides_no_other(coordinates):
     stops = [SimpleNamespace(latitude=y, longitude=x) for y, x in coordinates]
 
+    numbered = set()
     for figure in figures(SimpleNamespace(stops=stops, method="pipeline")):
         points = dict(zip(figure["numbers"], figure["points"], strict=True))
         assert all(
             0 <= point.real <= WIDTH and 0 <= point.imag <= figure["height"] for point in points.values()
         )
         for screen, markers in figure["markers"].items():
-            assert sorted(n for marker in markers for n in marker.numbers) == figure["numbers"]
-            assert all(marker.at in [points[n] for n in marker.numbers] for marker in markers)
-            assert not any(a.hides(b, UNITS[screen or "narrow"]) for a, b in combinations(markers, 2))
+            units = UNITS[screen or "narrow"]
+            assert all(
+                abs(points[n] - marker.at) < SAME_SPOT * units for marker in markers for n in marker.numbers
+            )
+            assert not any(a.hides(b, units) for a, b in combinations(markers, 2))
+        numbered |= {n for marker in markers for n in marker.numbers}
+    assert len(numbered) == len(stops)
 
 
 def test_streets_that_share_a_marker_on_the_world_get_a_map_of_their_own():
