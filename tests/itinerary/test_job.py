@@ -118,9 +118,14 @@ async def test_a_worker_that_stops_halfway_through_a_book_repeats_no_finished_pa
 
     model.script("read_part", read)
     model.script("generate_route", journeys.route)
-    client = await run_app(itinerary, shutdown_grace=1)
+    client = await run_app(itinerary, shutdown_grace=0)
     await client.start("itinerary", "j", attach=[("book.txt", journeys.book("Rain"))], wait=False)
     await until(lambda: len(model.requests) == 5)
+    while (
+        len((await client.temporal.get_workflow_handle("j").describe()).raw_description.pending_activities)
+        > 1
+    ):
+        await asyncio.sleep(0.05)
     await client.stop_worker()
 
     reply = await (await run_app(itinerary)).start("itinerary", "j")
