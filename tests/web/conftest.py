@@ -67,6 +67,7 @@ async def nagging(state: Paint) -> Step:
 
 
 class Poster(State):
+    caller: Annotated[str | None, Trusted] = None
     title: str | None = None
     body: Attachment | None = None
     page: Annotated[Artifact | None, Trusted] = None
@@ -86,7 +87,7 @@ async def poster(state: Poster) -> Step:
         return ask("body")
     page = await typeset(state.title, state.body)
     await remember(page=page)
-    return finish("made")
+    return finish("made", page=page)
 
 
 class Site:

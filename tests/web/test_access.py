@@ -6,9 +6,24 @@ from typing import Annotated
 import pytest
 from typer.testing import CliRunner
 
-from onlyif import Busy, InputError, Settings, State, Step, Trusted, conversation, customer_token, finish, job
+from onlyif import (
+    Busy,
+    InputError,
+    Settings,
+    State,
+    Step,
+    Trusted,
+    conversation,
+    customer_token,
+    finish,
+    job,
+    ledger,
+)
 from onlyif.cli import build
+from onlyif.ledger import budget
+from onlyif.runtime import admission
 from onlyif.runtime.admission import admit, check_trusted
+from onlyif.testing import extracted
 
 
 async def command(*words):
@@ -104,3 +119,84 @@ async def test_customers_jobs_count_against_a_quota_even_when_started_together(r
 
     rush = [admit(client, report, id, {"owners": ["bob"]}) for id in "vwxyz"]
     assert (await asyncio.gather(*rush, return_exceptions=True)).count(None) <= 2
+
+
+async def test_an_erased_conversations_token_is_dead_even_in_a_read_that_was_waiting(site):
+    first = await site.customer("paint", "c", member="ann")
+    await first.post("/api/chat/messages", json={"text": "hello"})
+    before = (await first.get("/api/chat/messages")).json()["chat"]
+    waiting = asyncio.create_task(first.get("/api/chat/messages?after=1&wait=25"))
+
+    await site.operator.delete("/api/conversations/c")
+    second = await site.customer("paint", "c", member="bob")
+    await second.post("/api/chat/messages", json={"text": "Bob's secret"})
+
+    assert "secret" not in (await waiting).text
+    assert (await first.get("/api/chat/messages")).status_code == 401
+    assert (await first.post("/api/chat/messages", json={"text": "hello"})).status_code == 401
+    read = await second.get("/api/chat/messages")
+    assert "secret" in read.text and read.json()["chat"] != before
+
+
+async def test_a_customer_starts_a_job_within_the_quota(serve):
+    site = await serve(customer_jobs=1)
+    first, second = [await site.customer("poster", id, caller="ann") for id in "ab"]
+    body = (await first.post("/api/chat/files?name=body.txt", content="Half price")).json()["id"]
+
+    made = await first.post("/api/chat/messages", json={"picks": {"title": "Sale"}, "files": [body]})
+
+    assert made.json()["text"] == "It is made."
+    assert (await second.post("/api/chat/messages", json={"picks": {"title": "Again"}})).status_code == 429
+    assert (await site.operator.get("/api/conversations/b/ledger")).status_code == 404
+
+
+async def visitor(site, flow="paint"):
+    return site.holding((await site.stranger.post("/api/chat/visitors", json={"flow": flow})).json()["token"])
+
+
+async def test_visitors_reach_only_anonymous_flows_under_ids_that_the_server_makes(site, monkeypatch):
+    for flow in ("returns", "poster", "nothing"):
+        assert (await site.stranger.post("/api/chat/visitors", json={"flow": flow})).status_code == 403
+    for wish in ({"id": "ann"}, {"trusted": {"member": "ann"}}):
+        assert (
+            await site.stranger.post("/api/chat/visitors", json={"flow": "paint"} | wish)
+        ).status_code == 422
+
+    monkeypatch.setitem(admission.RATES, "messages", 1)
+    crowd = [await visitor(site, " Paint") for _ in range(5)]
+    answers = [await one.post("/api/chat/messages", json={"text": "hello"}) for one in crowd]
+
+    assert [answer.status_code for answer in answers] == [200, 200, 200, 200, 429]
+    assert [len((await one.get("/api/chat/messages")).json()["messages"]) for one in crowd] == [2, 2, 2, 2, 0]
+    monkeypatch.setitem(admission.RATES, "new chats", 2)
+    assert (await site.stranger.post("/api/chat/visitors", json={"flow": "paint"})).status_code == 429
+
+
+def test_strangers_at_many_addresses_share_one_rate():
+    rates = admission.Rates()
+    for address in range(admission.RATES["messages"] * admission.FROM_ALL_STRANGERS):
+        rates.count_stranger("messages", str(address))
+    with pytest.raises(Busy, match="600 messages"):
+        rates.count_stranger("messages", "another")
+
+
+@pytest.mark.parametrize("wait", [True, False])
+async def test_visitors_share_a_budget_that_signed_in_customers_do_not(serve, model, wait):
+    model.script("extract", extracted(), extracted())
+    site = await serve(anonymous_budget=1e-6)
+    first, second = await visitor(site), await visitor(site)
+    message = {"text": "something for my shed", "wait": wait}
+
+    assert (await first.post("/api/chat/messages", json=message)).is_success
+    while not (spent := await budget.spent_today(site.client)):
+        await asyncio.sleep(0.02)
+
+    assert "limit for today" in (await second.post("/api/chat/messages", json=message)).json()["detail"]
+    assert (await site.stranger.post("/api/chat/visitors", json={"flow": "paint"})).status_code == 429
+    member = await site.customer("paint", "c", member="ann")
+    assert (await member.post("/api/chat/messages", json={"text": "for my fence"})).is_success
+    assert await budget.spent_today(site.client) == spent
+    await budget.charge(site.client, "c")
+    await budget.charge(site.client, "c")
+    added = (await ledger.read(site.client, "c")).conversation.spent
+    assert await budget.spent_today(site.client) == pytest.approx(spent + added, abs=1e-6)

@@ -1,4 +1,4 @@
-"""The command that serves the HTTP API and the console."""
+"""The command that serves all that is reached over HTTP."""
 
 from typing import Annotated
 
@@ -12,7 +12,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65_535, help="0 picks a free one.")] = 8000,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
 ) -> None:
-    """Serve the HTTP API and the web console."""
+    """Serve the HTTP API, the console, the chat widget and the channels."""
     import asyncio
     from contextlib import suppress
 

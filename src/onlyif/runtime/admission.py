@@ -4,11 +4,38 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from cachetools import TTLCache
+
 from onlyif.engine.values import accept
 from onlyif.errors import Busy, InputError
 from onlyif.flow.calls import digest
 from onlyif.flow.flows import Flow
 from onlyif.runtime.client import Client
+
+# A minute. Customers' are counted by conversation, so that a second token buys no more.
+RATES = {"messages": 30, "uploads": 15, "downloads": 600, "requests": 180, "new chats": 5}
+RATES["operators' requests"] = 12_000
+# A stranger can get any number of conversations, so these multiples of a rate hold as well.
+FROM_ONE_ADDRESS, FROM_ALL_STRANGERS = 4, 20
+COUNTED_CALLERS = 100_000
+
+
+class Rates:
+    """Counts in this process, a minute at a time."""
+
+    def __init__(self) -> None:
+        self._counts: TTLCache[tuple[str, str, int], list[int]] = TTLCache(COUNTED_CALLERS, 60)
+
+    def count(self, what: str, id: str = "", times: int = 1) -> None:
+        # Changed in place, since storing it again would start its minute again.
+        count = self._counts.setdefault((what, id, times), [0])
+        count[0] += 1
+        if count[0] > (limit := RATES[what] * times):
+            raise Busy(f"The limit is {limit:,} {what} a minute. Wait, then try again.")
+
+    def count_stranger(self, what: str, address: str) -> None:
+        self.count(what, address, FROM_ONE_ADDRESS)
+        self.count(what, "", FROM_ALL_STRANGERS)
 
 
 def fields_in(entry: Flow, *, trusted: bool) -> dict[str, Flow]:

@@ -1,1 +1,1 @@
-"""The HTTP API and the console. docs/http.md and docs/console.md describe them."""
+"""The HTTP API, the widget and the console. docs/http.md and docs/console.md describe them."""

@@ -4,23 +4,18 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from cachetools import TTLCache
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from onlyif import limits
 from onlyif.engine.app import App
-from onlyif.errors import InputError
+from onlyif.errors import Busy, InputError
 from onlyif.flow.flows import Flow
-from onlyif.runtime.admission import check_trusted
+from onlyif.runtime.admission import Rates, check_trusted
 from onlyif.runtime.client import Client
 from onlyif.web.grants import ADMIN, Grants
 from onlyif.web.tokens import Customer, Operator, P, Tokens
-
-# A minute. Customers' are counted by conversation, so that a second token buys no more.
-RATES = {"messages": 30, "uploads": 15, "requests": 180, "operators' requests": 12_000}
-COUNTED_CALLERS = 100_000
 
 
 @dataclass
@@ -28,20 +23,20 @@ class Site:
     client: Client
     app: App
     tokens: Tokens
-    _counts: TTLCache[tuple[str, str], list[int]] = field(
-        default_factory=lambda: TTLCache(COUNTED_CALLERS, 60)
-    )
+    rates: Rates = field(default_factory=Rates)
 
-    def count(self, what: str, id: str = "") -> None:
-        # Changed in place, since storing it again would start its minute again.
-        count = self._counts.setdefault((what, id), [0])
-        count[0] += 1
-        if count[0] > RATES[what]:
-            raise HTTPException(
-                429,
-                f"The limit is {RATES[what]:,} {what} a minute. Wait, then try again.",
-                {"Retry-After": "60"},
-            )
+    def count(self, what: str, id: str = "", stranger: Request | None = None) -> None:
+        try:
+            self.rates.count(what, id)
+            if stranger:
+                self.rates.count_stranger(what, stranger.client.host if stranger.client else "")
+        except Busy as error:
+            raise HTTPException(429, str(error), {"Retry-After": "60"}) from None
+
+    async def check_not_erased(self, customer: Customer) -> None:
+        """The id may since have been given to someone else."""
+        if customer.made < await self.client.store.erased_at(customer.id):
+            raise refused("The token's conversation was erased. Get a new one")
 
     def flow_for(self, customer: Customer) -> Flow:
         """InputError if the token asks for what a customer cannot be given."""
@@ -89,6 +84,7 @@ async def _caller(site: Site, bearer: HTTPAuthorizationCredentials | None) -> Op
         return operator
     if customer := await site.open(token, Customer):
         site.count("requests", customer.id)
+        await site.check_not_erased(customer)
         return customer
     raise refused("The token is wrong, has expired or was revoked. Get a new one")
 

@@ -20,9 +20,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from onlyif.engine.app import App
 from onlyif.errors import Busy, InputError, NotFound, OnlyifError, Unavailable
 from onlyif.runtime.client import Client
-from onlyif.web import chat, codec, files, operators, sessions
+from onlyif.web import chat, codec, files, operators, sessions, widget
 from onlyif.web.access import Site
-from onlyif.web.tokens import Tokens
+from onlyif.web.tokens import Operator, Tokens
 
 # Holds the longest message and the largest values, even if every character is escaped.
 BODY_BYTES = 400_000
@@ -54,6 +54,9 @@ def create_app(client: Client, app: App, token: str) -> ASGIApp:
     api.state.site = Site(client, app, Tokens(token))
     for router in (chat.router, sessions.router, operators.router, codec.router, codec.links, files.links):
         api.include_router(router)
+    for router in (chat.visitors, widget.router, widget.pages):
+        api.include_router(router)
+    api.mount("/sample/", StaticFiles(directory=widget.SAMPLE))
     api.mount("/console", console := StaticFiles(directory=Path(__file__).with_name("console")))
 
     @api.get("/", include_in_schema=False)
@@ -64,7 +67,7 @@ def create_app(client: Client, app: App, token: str) -> ASGIApp:
     async def refuse(request: Request, error: OnlyifError) -> JSONResponse:
         status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
         detail = str(error)
-        if status >= 500 and request.scope["path"].startswith(chat.router.prefix):
+        if status >= 500 and not isinstance(getattr(request.state, "caller", None), Operator):
             detail = "The service is not available just now. Try again, with the same message_id."
         return JSONResponse(
             {"detail": detail}, status, {"Retry-After": "5"} if status in (429, 503) else None

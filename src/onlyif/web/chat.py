@@ -1,33 +1,43 @@
 """All that a customer can reach. The token names the conversation, so no request here can name another."""
 
+import secrets
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, Literal
 
-from fastapi import HTTPException, Query, Request
+from fastapi import APIRouter, BackgroundTasks, HTTPException, Query, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from onlyif import ledger, limits
 from onlyif.engine.records import Offer, Reply
 from onlyif.engine.values import root
-from onlyif.errors import InputError, NotFound, TurnFailed
+from onlyif.errors import InputError, NotFound, OnlyifError, TurnFailed
 from onlyif.flow.wording import BUILT_IN
-from onlyif.runtime.admission import admit, fields_in
+from onlyif.ledger import budget
+from onlyif.runtime.admission import admit, closed_to_strangers, fields_in
 from onlyif.web import files
-from onlyif.web.access import Here, Signed, router_for
+from onlyif.web.access import Here, Signed, Site, router_for
 from onlyif.web.files import UploadIds
+from onlyif.web.tokens import Customer, customer_of
 from onlyif.web.turns import Wait, wait_for_turn
 
-UPLOADS = 50
+UPLOADS, STRANGERS_UPLOADS = 50, 10
+VISIT_SECONDS = 7 * 86_400
 # The most that one read gives, so that a customer cannot make reading dear by talking for long.
 TURNS = 100
 # Keeps a customer from using up, or reading the reply to, an id that the team's back end uses.
 OWN_ID = "customer:"
 
-router = router_for("customers", "/api/chat")
+router, visitors = router_for("customers", "/api/chat"), APIRouter(prefix="/api/chat", tags=["customers"])
 
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+
+class Visit(Body):
+    flow: str
 
 
 class Sent(Body):
@@ -40,6 +50,8 @@ class Sent(Body):
         max_length=limits.ID_CHARS - len(OWN_ID),
         description="The same id again is safe.",
     )
+    answers: str | None = Field(None, description="The id of the question that the customer was looking at.")
+    wait: bool = Field(True, description="If false, answer as soon as the message is stored.")
 
 
 class Question(BaseModel):
@@ -48,9 +60,16 @@ class Question(BaseModel):
     choices: list[Offer]
 
 
+class Download(BaseModel):
+    name: str
+    url: str
+
+
 class Answer(BaseModel):
     text: str
     question: Question | None = None
+    question_id: str | None = Field(default=None, description="Give this as `answers`.")
+    downloads: list[Download] = []
 
 
 class Said(Answer):
@@ -63,34 +82,60 @@ class Said(Answer):
 
 
 class Messages(BaseModel):
+    chat: str = Field(description="Stands for this conversation, whichever token opens it.")
     messages: list[Said]
     after: int = Field(description="Give this as `after` to get only what comes next.")
     skipped: int = Field(default=0, description=f"Turns left out, since only the last {TURNS} are given.")
 
 
+@visitors.post("/visitors")
+async def visit(site: Here, request: Request, wanted: Visit) -> dict[str, str]:
+    """A token for a new conversation in an anonymous flow. This needs no token itself."""
+    id = f"visitor-{secrets.token_hex(12)}"
+    site.count("new chats", id, request)
+    customer = customer_of(wanted.flow, id, None, VISIT_SECONDS)
+    flow = site.app.flows.get(customer.flow)
+    if not flow or closed_to_strangers(flow):
+        raise HTTPException(403, "No flow of that name is open to visitors. Declare it `anonymous=True`.")
+    await budget.check(site.client)
+    return {"token": site.tokens.seal(customer)}
+
+
 @router.post("/messages")
-async def customer_say(site: Here, customer: Signed, sent: Sent) -> Answer:
+async def customer_say(
+    site: Here, customer: Signed, sent: Sent, request: Request, afterwards: BackgroundTasks
+) -> Answer:
     """Send a message, and get its reply."""
-    site.count("messages", customer.id)
-    flow = site.app.flow(customer.flow)
+    client, flow, is_stranger = site.client, site.app.flow(customer.flow), not customer.trusted
+    site.count("messages", customer.id, request if is_stranger else None)
     own = {name.lower() for name in fields_in(flow, trusted=False)}
     # The engine refuses these too, but in words that name the trusted fields.
     if any(root(path.strip()).lower() not in own for path in sent.picks):
         raise InputError("`picks` names something that you cannot set. Use the name of the open question.")
-    await admit(site.client, flow, customer.id, customer.trusted)
+    if is_stranger:
+        await budget.check(client)
+    parts: dict[str, Any] = sent.model_dump(include={"text", "picks", "answers"}) | {
+        "attach": await files.uploaded(site, customer.id, sent.files),
+        "message_id": OWN_ID + (sent.message_id or secrets.token_hex(8)).strip(),
+    }
+    await admit(client, flow, customer.id, customer.trusted)
+    say = partial(client.say, flow.name, customer.id, set=customer.trusted, **parts)
+
+    async def charge_when_answered() -> None:
+        # The message's id is the same, so this only waits for its reply.
+        with suppress(OnlyifError):
+            await say()
+        await budget.charge(client, customer.id)
+
     try:
-        reply = await site.client.say(
-            customer.flow,
-            customer.id,
-            sent.text,
-            attach=await files.uploaded(site, customer.id, sent.files),
-            set=customer.trusted,
-            picks=sent.picks,
-            message_id=sent.message_id and OWN_ID + sent.message_id.strip(),
-        )
+        return _answer(site, customer, await say(wait=sent.wait))
     except TurnFailed:
         return Answer(text=BUILT_IN["error"])
-    return _answer(reply)
+    finally:
+        if is_stranger and sent.wait:
+            await budget.charge(client, customer.id)
+        elif is_stranger:
+            afterwards.add_task(charge_when_answered)
 
 
 @router.get("/messages")
@@ -98,18 +143,21 @@ async def customer_messages(
     site: Here, customer: Signed, after: Annotated[int, Query(ge=0)] = 0, wait: Wait = 0
 ) -> Messages:
     """The conversation's messages, reminders and operators' replies included."""
+    chat = site.tokens.alias(f"{await site.client.store.erased_at(customer.id)} {customer.id}")
     try:
         await wait_for_turn(site.client, customer.id, after, wait)
         found = await ledger.read(site.client, customer.id, -1)
+        skipped = max(found.conversation.turns - TURNS - after, 0)
+        if after < found.conversation.turns - 1:
+            found = await ledger.read(site.client, customer.id, after + skipped)
     except NotFound:
-        return Messages(messages=[], after=0)
+        return Messages(chat=chat, messages=[], after=0)
+    # Again, since that may have happened while it waited.
+    await site.check_not_erased(customer)
     if found.flow != customer.flow:
         raise HTTPException(403, "The token's conversation belongs to another flow. Get a new token.")
-    skipped = max(found.conversation.turns - TURNS - after, 0)
-    if after < found.conversation.turns - 1:
-        found = await ledger.read(site.client, customer.id, after + skipped)
-    said = [message for turn in found.turns if turn.number > after for message in _said(turn)]
-    return Messages(messages=said, after=found.conversation.turns, skipped=skipped)
+    said = [message for turn in found.turns if turn.number > after for message in _said(site, customer, turn)]
+    return Messages(chat=chat, messages=said, after=found.conversation.turns, skipped=skipped)
 
 
 @router.post("/files", **files.UPLOAD_ROUTE)
@@ -117,14 +165,18 @@ async def customer_upload(
     site: Here, customer: Signed, request: Request, name: files.FileName
 ) -> files.Upload:
     """Upload a file, for a message to name by its id."""
-    site.count("uploads", customer.id)
-    if len(await site.client.store.names(customer.id, files.UPLOADS)) >= UPLOADS:
-        raise InputError(f"This conversation has {UPLOADS} files, which is the limit. Ask for a person.")
+    site.count("uploads", customer.id, None if customer.trusted else request)
+    most = UPLOADS if customer.trusted else STRANGERS_UPLOADS
+    if len(await site.client.store.names(customer.id, files.UPLOADS)) >= most:
+        raise InputError(f"This conversation has {most} files, which is the limit. Ask for a person.")
     return await files.keep(site, customer.id, name, request)
 
 
-def _answer(reply: Reply) -> Answer:
-    step, answer = reply.step, Answer(text=reply.text)
+def _answer(site: Site, customer: Customer, reply: Reply) -> Answer:
+    made = [
+        Download(name=file.name, url=files.link(site, customer.id, file, customer)) for file in reply.files
+    ]
+    step, answer = reply.step, Answer(text=reply.text, question_id=reply.question, downloads=made)
     if step.kind == "ask" or step.kind == "confirm":
         choices = [
             Offer(value=value, label=label) for value, label in zip(step.choices, reply.labels, strict=True)
@@ -133,7 +185,7 @@ def _answer(reply: Reply) -> Answer:
     return answer
 
 
-def _said(turn: ledger.Turn) -> list[Said]:
+def _said(site: Site, customer: Customer, turn: ledger.Turn) -> list[Said]:
     if turn.reply is None:
         return []
     own = [
@@ -148,5 +200,7 @@ def _said(turn: ledger.Turn) -> list[Said]:
         for message in turn.messages
         if message.kind == "say"
     ]
+    if not turn.seen_by_customer:
+        return own
     sender: Any = "operator" if turn.messages[-1].kind == "operator" else "bot"
-    return [*own, Said(sender=sender, at=turn.ended, **dict(_answer(turn.reply)))]
+    return [*own, Said(sender=sender, at=turn.ended, **dict(_answer(site, customer, turn.reply)))]

@@ -13,7 +13,7 @@ from onlyif.errors import InputError, NotFound
 from onlyif.flow.calls import digest
 from onlyif.flow.state import Artifact, Attachment
 from onlyif.web.access import Here, Site
-from onlyif.web.tokens import FilePass
+from onlyif.web.tokens import FilePass, Pass
 
 LINK_SECONDS = 3600
 UPLOADS = "uploads/"
@@ -60,19 +60,20 @@ async def uploaded(site: Site, id: str, uploads: list[str]) -> list[Attachment]:
     raise InputError("A file in the message was not uploaded to this conversation. Upload it first.")
 
 
-def link(site: Site, id: str, file: Attachment) -> str:
-    claims = FilePass(
-        id=id, file=file, is_artifact=isinstance(file, Artifact), expires=time.time() + LINK_SECONDS
-    )
+def link(site: Site, id: str, file: Attachment, like: Pass | None = None) -> str:
+    """A path that lasts an hour, or as long as the pass `like` does."""
+    like = like or Pass(expires=time.time() + LINK_SECONDS)
+    is_artifact = isinstance(file, Artifact)
+    claims = FilePass(id=id, file=file, is_artifact=is_artifact, expires=like.expires, grants=like.grants)
     return f"/files/{site.tokens.seal(claims)}"
 
 
 @links.get("/files/{token}", response_class=Response)
 async def download(site: Here, token: str, save: bool = False) -> Response:
     """An attachment or artifact. A conversation's ledger gives these links, which last an hour."""
-    if not (claims := site.tokens.open(token, FilePass)):
+    if not (claims := await site.open(token, FilePass)):
         raise HTTPException(401, "The link is wrong or has expired. Read the ledger again for a new one.")
-    site.count("operators' requests")
+    site.count("downloads", claims.id)
     file = claims.file
     page = claims.is_artifact and file.media_type.partition(";")[0] in ("text/html", "image/svg+xml")
     shown = not save and (page or file.media_type in SHOWN_IMAGES)

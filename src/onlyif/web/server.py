@@ -69,8 +69,9 @@ async def serve(host: str, port: int) -> None:
             print(f"API: {url}/openapi.json")
             # A token that was set is a deployment's secret, and a deployment's output is a log.
             sign_in = " (sign in with ONLYIF_TOKEN)" if settings.token else f"#token={token}"
+            print(f"Widget: {url}/sample{sign_in}")
             print(f"Console: {url}/{sign_in}", flush=True)
-            server, watching = http_server(client, app, token), asyncio.create_task(_keep_a_worker(client))
+            server, watching = http_server(client, app, token), asyncio.create_task(keep_a_worker(client))
             # It ends only if the worker has failed, and then the command stops with that error.
             watching.add_done_callback(lambda _: setattr(server, "should_exit", True))
             # Uvicorn raises its stop signal again when done, which would cut off the worker's calls.
@@ -87,7 +88,7 @@ async def serve(host: str, port: int) -> None:
                     signal.signal(number, handler)
 
 
-async def _keep_a_worker(client: Client) -> None:
+async def keep_a_worker(client: Client) -> None:
     """Reminders and detached jobs need a worker even while nobody sends a message."""
     while True:
         await asyncio.sleep(WORKER_SECONDS)

@@ -80,6 +80,10 @@ class Tokens:
     def is_admin(self, token: str) -> bool:
         return secrets.compare_digest(token.encode(), self.operator.encode())
 
+    def alias(self, text: str) -> str:
+        """The same for the same text, and tells its reader nothing of it."""
+        return hmac.digest(self.operator.encode(), f"alias {text}".encode(), "sha256").hex()[:32]
+
     def seal(self, claims: Pass) -> str:
         return self._fernet.encrypt(claims.model_dump_json().encode()).decode()
 

@@ -1,0 +1,240 @@
+"""The chat widget in Chromium, on a website with another origin."""
+
+import asyncio
+import json
+import re
+from html import escape
+
+import pytest
+import uvicorn
+from fastapi import FastAPI
+from fastapi.responses import HTMLResponse
+from playwright.async_api import expect
+
+from onlyif import Settings, customer_token, ledger
+from onlyif.testing import photo_file
+from onlyif.web.server import listen
+
+PHONE = {"viewport": {"width": 320, "height": 568}, "is_mobile": True, "has_touch": True}
+SCRIPT = "<img src=x onerror=window.hacked=1>"
+LOUD = "html { font-size: 40px } * { color: lime !important; letter-spacing: 9px !important }"
+
+
+class Website:
+    """A team's site. Its policy allows nothing of ours but the script and its requests."""
+
+    def __init__(self, site, browser):
+        self.site, self.browser, self.faults, self.tokens = site, browser, [], []
+        self.app, self.listener = FastAPI(), listen("127.0.0.1", 0)
+        policy = f"default-src 'self' {site.url}; style-src 'nonce-x'; require-trusted-types-for 'script'"
+        self.app.get("/")(lambda: HTMLResponse(self.html, headers={"Content-Security-Policy": policy}))
+        self.app.get("/token")(lambda: {"token": self.tokens.pop(0)})
+
+    def token(self, flow, id, **trusted):
+        return customer_token(flow, id, trusted=trusted, settings=Settings(token=self.site.token))
+
+    def embed(self, direction="ltr", **options):
+        data = " ".join(f'data-{name.replace("_", "-")}="{escape(value)}"' for name, value in options.items())
+        self.html = (
+            f'<!doctype html><html dir={direction}><meta name=viewport content="width=device-width">'
+            f'<style nonce=x>{LOUD}</style><script src="{self.site.url}/widget.js" {data}></script>'
+            "<header><button>Buy</button></header>"
+        )
+
+    async def visit(self, device=None, **options):
+        self.embed(**options)
+        page = await self.browser.new_page(**device or {})
+        page.on("pageerror", self.faults.append)
+        page.on("console", lambda line: "Security Policy" in line.text and self.faults.append(line.text))
+        await page.goto(f"http://127.0.0.1:{self.listener.getsockname()[1]}")
+        return page
+
+
+@pytest.fixture
+async def website(site, browser):
+    website = Website(site, browser)
+    server = uvicorn.Server(uvicorn.Config(website.app, log_config=None, ws="none"))
+    running = asyncio.create_task(server.serve([website.listener]))
+    yield website
+    await browser.close()
+    server.should_exit = True
+    await running
+    assert website.faults == []
+
+
+async def write(page, text):
+    await page.get_by_role("textbox").fill(text)
+    await page.get_by_role("textbox").press("Enter")
+
+
+async def attach(page, name, data):
+    file = {"name": name, "mimeType": "image/png", "buffer": data}
+    await page.locator("input[type=file]").set_input_files(file)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+async def received(site, id):
+    return [
+        m for turn in (await ledger.read(site.client, id)).turns for m in turn.messages if m.kind == "say"
+    ]
+
+
+async def test_the_script_is_small(site):
+    script = await site.stranger.get("/widget.js", headers={"Accept-Encoding": "gzip"})
+    assert script.num_bytes_downloaded < 15_000 < len(script.text)
+
+
+async def test_a_return_with_a_photo_by_keyboard_through_a_bad_connection_and_a_reload(site, website):
+    page = await website.visit(token=website.token("returns", "c", customer="c1"))
+    log = page.get_by_role("log")
+    for key in ("Tab", "Tab", "Enter"):
+        await page.keyboard.press(key)
+    await expect(page.get_by_role("textbox", name="Write a message")).to_be_focused()
+
+    async def lose_the_answer(route):
+        await route.fetch()
+        await route.abort()
+
+    await page.route("**/api/chat/messages", lose_the_answer, times=1)
+    await write(page, "4522")
+    await expect(log).to_contain_text("Please attach a photo")
+
+    await attach(page, "empty.png", b"")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("alert")).to_contain_text("Not sent. The file 'empty.png' is empty")
+    await button(page, "Remove").press("Enter")
+
+    await page.route("**/api/chat/messages", lambda route: route.abort())
+    await attach(page, *photo_file(f"{SCRIPT}.png"))
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_text("No connection")).to_be_visible()
+    await page.get_by_role("textbox").fill("half a thought")
+    website.embed(token=website.token("returns", "c", customer="c1"))
+    await page.reload()
+    await expect(page.get_by_text("No connection")).to_be_visible()
+    await page.unroute_all()
+
+    await expect(log).to_contain_text("Your return label for order 4522 is ready")
+    await expect(page.get_by_role("textbox")).to_have_value("half a thought")
+    await expect(page.locator(".said")).to_have_count(5)
+    sent = [(m.text, [file.name for file in m.attachments]) for m in await received(site, "c")]
+    assert sent == [("4522", []), ("", [f"{SCRIPT}.png"])]
+
+    await page.get_by_role("textbox").press("Escape")
+    await expect(button(page, "Open the chat")).to_be_focused()
+    await site.client.reply("c", f"{SCRIPT} See https://shop.example/help.")
+    await page.reload()
+    await button(page, "Open the chat. New messages").click()
+    await expect(log).to_contain_text(f"Support team: {SCRIPT}")
+    await expect(log.get_by_role("link")).to_have_attribute("href", "https://shop.example/help")
+    await site.client.reply("c", "Anything else?")
+    await expect(log).to_contain_text("Anything else?")
+
+
+async def test_a_visitor_on_a_phone_right_to_left_cannot_double_tap_into_a_yes(site, website):
+    words = json.dumps({"yes": "نعم", "open": "افتح"})
+    page = await website.visit(PHONE, direction="rtl", flow="paint", color="gold", words=words)
+    assert (await button(page, "افتح").bounding_box())["x"] < 30
+    await button(page, "افتح").tap()
+    assert await page.get_by_role("dialog").bounding_box() == {"x": 0, "y": 0, "width": 320, "height": 568}
+    await expect(button(page, "Send")).to_be_in_viewport(ratio=1)
+    await expect(button(page, "Send")).to_have_css("background-color", "rgb(255, 215, 0)")
+    for name, value in {"color": "rgb(24, 26, 34)", "font-size": "15px", "letter-spacing": "normal"}.items():
+        await expect(page.locator(".bubble")).to_have_css(name, value)
+    await expect(page.locator("body > header")).to_have_css("display", "block")
+
+    await write(page, "hello")
+    await expect(button(page, "Brick red")).to_be_enabled()
+    # With the page's clock stopped, the second tap comes at once however busy the machine is.
+    await page.clock.install(time=0)
+    await page.clock.pause_at(3600)
+    await button(page, "Brick red").tap()
+    await button(page, "نعم").tap(force=True)
+    await page.clock.resume()
+    await expect(button(page, "نعم")).to_be_enabled()
+    await expect(page.locator(".customer")).to_have_text(["You: hello", "You: Brick red"])
+
+    await page.reload()
+    await button(page, "نعم").tap()
+    await expect(page.get_by_role("log")).to_contain_text("Sold.")
+    await expect(page.locator(".customer")).to_have_text(["You: hello", "You: Brick red", "You: نعم"])
+
+    while not (rows := await ledger.listing(site.client)):
+        await asyncio.sleep(0.05)
+    [row] = rows
+    turns = (await ledger.read(site.client, row.id)).turns
+    assert row.id.startswith("visitor-")
+    assert [turn.messages[0].answers for turn in turns[1:]] == [
+        turn.reply.question or "none" for turn in turns[:2]
+    ]
+
+
+@pytest.mark.slow
+async def test_it_shows_typing_until_a_late_refusal_says_why(site, website):
+    page = await website.visit(token=website.token("paint", "c", member="ann"))
+    await page.wait_for_load_state("networkidle")
+    await page.route("**/api/chat/messages?*", lambda route: None)
+    await site.client.say("nagging", "c", "This id is another flow's.")
+    await button(page, "Open the chat").click()
+    # As when it is stored behind another message, and refused only when its turn comes.
+    await page.route("**/api/chat/messages", lambda route: route.fulfill(json={"text": ""}), times=1)
+    await write(page, "hello")
+
+    await expect(page.get_by_role("status").filter(has_text="Writing a reply")).to_be_visible()
+    await expect(page.get_by_role("alert")).to_contain_text("Not sent.")
+    await expect(page.get_by_text("Writing a reply")).to_have_count(0)
+
+
+@pytest.mark.slow
+async def test_an_unsent_message_is_not_sent_for_the_next_customer_to_sign_in(site, website):
+    page = await website.visit(token=website.token("paint", "ann", member="ann"), open="")
+    await page.route("**/api/chat/messages", lambda route: route.abort())
+    await write(page, "Ann's secret")
+    await expect(page.get_by_text("No connection")).to_be_visible()
+
+    website.tokens = ["an-expired-token", website.token("paint", "bob", member="bob")]
+    website.embed(token_url="/token")
+    await page.reload()
+    await page.unroute_all()
+    await write(page, "hello")
+    await expect(page.locator(".said")).to_have_text(
+        ["Assistant: Hello! How can I help?", "You: hello", re.compile("Which colour")]
+    )
+    assert [message.text for message in await received(site, "bob")] == ["hello"]
+
+    website.embed(token=website.token("paint", "ann", member="ann"))
+    await page.reload()
+    await expect(page.get_by_role("log")).to_contain_text("Ann's secret")
+
+    await ledger.erase(site.client, "ann")
+    await page.evaluate("dispatchEvent(new Event('online'))")
+    await expect(page.get_by_text("no longer available")).to_be_visible()
+    await expect(page.get_by_role("log")).not_to_contain_text("secret")
+
+
+@pytest.mark.slow
+async def test_the_sample_page_signs_a_newcomer_in_or_lets_them_visit(site, browser):
+    page = await browser.new_page(viewport={"width": 1200, "height": 800})
+    await page.goto(f"{site.url}/sample")
+    await expect(page.get_by_role("alert")).to_contain_text("Open the link that serve printed")
+
+    await page.goto("about:blank")
+    await page.goto(f"{site.url}/sample#token={site.token}")
+    for flow, text, reply in (("returns", "4521", "return window"), ("paint", "hello", "Which colour?")):
+        await page.get_by_label("Flow").select_option(flow)
+        if flow == "returns":
+            await page.get_by_label("customer").fill("c1")
+            await page.get_by_label("customer").blur()
+        chat = page.get_by_role("dialog", name=flow)
+        await write(chat, text)
+        await expect(chat.get_by_role("log")).to_contain_text(reply)
+    assert site.token not in page.url + await page.evaluate("JSON.stringify(localStorage)")
+
+    page.on("dialog", lambda question: question.accept())
+    await button(chat, "Start a new chat").click()
+    await write(chat, "hi")
+    await expect(page.locator(".customer")).to_have_text(["You: hi"])
+    await expect(button(page, "Sea blue")).to_be_visible()
