@@ -5,11 +5,6 @@ import pytest
 from onlyif.analysis import check
 
 FAULTS = {
-    ("a loop", "a `for` loop. Use `parallel_map`"): """
-        for order in state.lines:
-            await find(order.id)
-        return finish("done")
-    """,
     ("try", "Use `prompt.attempt(...)`"): """
         try:
             await judge(state.p)
@@ -29,8 +24,8 @@ FAULTS = {
         state.slot = "noon"
         return finish("done")
     """,
-    ("await in a comprehension", "Use `parallel_map`"): """
-        orders = [await find(n) for n in (1, 2)]
+    ("await in a generator", "Write a list comprehension"): """
+        total = sum((await find(n)).id for n in (1, 2))
         return finish("done")
     """,
     ("recursion", "again awaits itself"): """

@@ -1,102 +1,111 @@
-"""What each call in a flow means. The proof itself is `_effect`."""
+"""What each call in a flow means."""
 
 import ast
 import inspect
-from dataclasses import dataclass, replace
-from types import FunctionType, UnionType
-from typing import Any, Union, cast, get_args, get_origin
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from types import GeneratorType
+from typing import Any, cast
 
-from pydantic import BaseModel
-
-from onlyif.analysis.expressions import Expressions, spreads
+from onlyif.analysis import hints
+from onlyif.analysis.effects import Arguments, Effects, result_of
+from onlyif.analysis.expressions import spreads
 from onlyif.analysis.graph import Group, Node
-from onlyif.analysis.logic import ALWAYS, Formula
+from onlyif.analysis.logic import ALWAYS
 from onlyif.analysis.patterns import instance_of
-from onlyif.analysis.reach import STEP_MAKERS, Reach, among, parts_of
+from onlyif.analysis.reach import CONSENT_TESTS, MUTATING_METHODS, STEP_MAKERS, among
 from onlyif.analysis.steps import Shown, make_step
-from onlyif.analysis.values import MANY, STATE, Term, Value, marks_of, unknown
+from onlyif.analysis.values import CONSENT, STATE, Local, Term, Value, hint_of, marks_of, only, unknown
 from onlyif.flow import context
-from onlyif.flow.actions import Action, Effect, Guard, Refused
+from onlyif.flow.actions import Action, Effect, Lookup
 from onlyif.flow.combine import parallel, parallel_map, refine
-from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import Failed, Prompt
-from onlyif.flow.source import is_sub_flow
-from onlyif.flow.steps import Step
+from onlyif.flow.source import is_authors, is_sub_flow
+from onlyif.flow.state import Money
 
 COMBINERS: dict[Any, str] = {
     parallel: "in parallel",
     parallel_map: "for each item",
     refine: "refine",
 }
-# These give the same answer throughout one run.
-STEADY = (len, str, int, context.now, context.today, context.message, context.has_model)
-
-Arguments = dict[str, Value]
-
-
-@dataclass
-class Refusal:
-    """An effect's chance to be refused, and the paths that have not yet branched on it."""
-
-    term: Term
-    refused: Formula
-    open: Formula
+# These give the same answer for the same arguments throughout one run. The first give numbers or times.
+_NUMERIC = (len, int, float, round, abs, Decimal, date, datetime, timedelta, context.now, context.today)
+_REPEATABLE = (
+    *(*_NUMERIC, str, sum, min, max, sorted, list, tuple, Money),
+    *(context.message, context.has_model, context.event, context.spending_left),
+)
+# What these give is used up by reading it.
+_ITERATORS = (iter, map, filter, zip, enumerate, reversed)
 
 
-class Calls(Expressions):
-    def __init__(self, flow: Flow, code: Reach) -> None:
-        super().__init__(flow, code)
-        self.refusals: list[Refusal] = []
-        self.confirms: list[Shown] = []
-        self.confirmeds: list[Shown] = []
-        self.effects: dict[str, Effect[..., Any]] = {}
-        # Each call of a plain function: what it was, how it was written, and its paths.
-        self._tests: list[tuple[Any, str, Formula]] = []
-
-    def follow(self, fn: FunctionType, node: ast.Call, arguments: Arguments) -> Value:
-        raise NotImplementedError
-
-    def worth_following(self, fn: object) -> bool:
-        raise NotImplementedError
-
+class Calls(Effects):
     def call(self, node: ast.Call, awaited: bool) -> Value:
         name, func = ast.unparse(node.func), node.func
         base = func.value if isinstance(func, ast.Attribute) and func.attr == "attempt" else None
-        attempt = isinstance(base, ast.Name | ast.Attribute) and isinstance(self._static(base), Prompt)
+        attempt = isinstance(base, ast.Name | ast.Attribute) and isinstance(
+            self.static(base), Prompt | Lookup
+        )
+        if not awaited and (result := self._local_change(node)):
+            return result
         callee = self.named(base if base and attempt else func)
-        target = _only(callee)
+        target = only(callee)
         waits = isinstance(target, Action | Prompt) or is_sub_flow(target)
         if waits or among(target, [*COMBINERS, context.remember, context.claim]):
             if awaited:
                 return self.awaited(target, node, attempt)
             if not self.frame.deferred:
                 self.report(
-                    node, f"{name}(...) is not awaited, so it would never run. Put `await` before it."
+                    node, f"{name}(...) is not awaited, so it would never run. Add the missing `await`."
                 )
                 return unknown(*self.arguments(node))
         elif awaited:
-            advice = "Await a prompt, lookup, effect or sub-flow, by its name."
+            advice = "Await a prompt, lookup, effect or sub-flow, by its name, or several with `parallel`."
             self.report(node, f"The proof cannot tell what {name} does. {advice}")
             self.use(callee, func)
             return unknown(*self.arguments(node))
         else:
-            self._tests.append((target, name, self.reach))
+            self.tests.append((target, name, self.reach))
             if (known := self._plain(target, node)) is not None:
                 return known
         self.use(callee, func)
-        arguments = self.arguments(node)
-        marks = set(marks_of([callee]))
+        return self._not_followed(callee, node)
+
+    def _local_change(self, node: ast.Call) -> Value | None:
+        """`lines.append(x)` and its kin, on a local container or a part of the state."""
+        if not isinstance(node.func, ast.Attribute) or node.func.attr not in MUTATING_METHODS:
+            return None
+        root = base = node.func.value
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        held = (
+            self.named(root) if isinstance(root, ast.Name) and node.func.attr not in self.code.members else {}
+        )
+        if not held or not all(
+            t.kind == "state" or (root is base and isinstance(t.hint, Local)) for t in held
+        ):
+            return None
+        target, arguments = self.value(base), self.arguments(node)
+        self.change_in_place(base, target, *arguments)
+        return unknown(target, *arguments)
+
+    def _not_followed(self, callee: Value, node: ast.Call) -> Value:
+        target, arguments, marks = only(callee), self.arguments(node), set(marks_of([callee]))
         # A function held in a variable could be anything.
-        if target is None and not isinstance(func, ast.Attribute):
+        if target is None and not isinstance(node.func, ast.Attribute):
             marks |= {"mutator", "step"}
         if "mutator" in marks | marks_of(arguments):
-            self.disturb(node)
-        return unknown(*arguments, marks=marks - {"mutator"})
-
-    def _static(self, node: ast.expr) -> Any:
-        if isinstance(node, ast.Name) and node.id in self.frame.scope:
-            return _only(self.named(node))
-        return self.frame.source.resolve(node)
+            self.mutate(node, None, *arguments)
+            return unknown(*arguments, marks=marks - {"mutator"})
+        if among(target, _ITERATORS):
+            return {Term(cls=GeneratorType, marks=marks_of(arguments)): ALWAYS}
+        own = inspect.isfunction(target) and is_authors(target.__globals__)
+        hint = hints.declared(target) if own else _hint_of_call(target, node, arguments)
+        repeatable = self.code.of(target).repeatable if own else among(target, _REPEATABLE)
+        if not repeatable or any(issubclass(t.cls or object, Iterator) for value in arguments for t in value):
+            return unknown(*arguments, marks=marks, hint=hint)
+        return self.derive(tuple(word.arg for word in node.keywords), callee, *arguments, hint=hint)
 
     def bind(self, signature: inspect.Signature, node: ast.Call) -> Arguments:
         """Each parameter's value. Those that `*` or `**` may fill are unknown."""
@@ -114,47 +123,61 @@ class Calls(Expressions):
             return arguments
         for key, parameter in signature.parameters.items():
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-                plain = isinstance(parameter.default, str | int | float | None)
-                default = self.constant if plain else self.object
-                arguments[key] = given[key] if key in given else default(parameter.default)
+                arguments[key] = given[key] if key in given else self.literal(parameter.default)
         return arguments
 
     def _plain(self, target: Any, node: ast.Call) -> Value | None:
         """A call that is not awaited, if the proof knows what it means."""
         logic, plain = self.logic, not (node.keywords or spreads(node))
         if among(target, STEP_MAKERS):
-            return make_step(self, target, node, self.confirms)
+            return make_step(self, target, node, self.questions)
         if among(target, self.code.guards):
             self.use(self.object(target), node.func)
             arguments = self.bind(inspect.signature(target), node)
             if self.code.of(target).mutates or "mutator" in marks_of(arguments.values()):
-                self.disturb(node)
-            return self.derive(target, *arguments.values(), most=MANY)
+                self.mutate(node)
+            return self.verdict(target, list(arguments.values()))
         if self.worth_following(target):
             return self.follow(target, node, self.bind(inspect.signature(target, follow_wrapped=False), node))
         if not plain:
             return None
-        if target is context.confirmed and node.args:
-            name, *values = self.arguments(node)
-            if not isinstance(text := _only(name), str):
-                self.report(node, "The name of a confirmation must be known here. Write it as a string.")
-            self.confirmeds.append(
-                Shown(str(text), self.place(node), list(zip(values, node.args[1:], strict=True)))
-            )
-            return {Term("confirmed", (text, values), marks=marks_of(values)): ALWAYS}
-        if among(target, STEADY):
-            return self.derive(target, *self.arguments(node))
+        if among(target, CONSENT_TESTS) and node.args:
+            return self._consent(target, node)
         match node.args:
             case [one] if target is bool:
                 return self.boolean(self.truth(self.value(one)))
             case [_, one] if target is cast:
                 return self.value(one)
+            case [one, name] if target is getattr:
+                base, names = self.value(one), self.value(name)
+                if not all(term.kind == "constant" and isinstance(term.value, str) for term in names):
+                    return unknown(base)
+                return self.use(
+                    self.mix((self.attribute(base, t.value, node), w) for t, w in names.items()), node
+                )
+            case [ast.ListComp() | ast.GeneratorExp() as each] if among(target, (all, any)):
+                return self.comprehension(each, target)
             case [one, classes] if target is isinstance:
                 return self.boolean(instance_of(self, self.value(one), classes))
             case [ast.List(elts=items) | ast.Tuple(elts=items)] if among(target, (all, any)):
                 truths = [self.truth(value) for value in list(map(self.value, items))]
                 return self.boolean(logic.all(*truths) if target is all else logic.any(*truths))
         return None
+
+    def _consent(self, test: Any, node: ast.Call) -> Value:
+        """`confirmed`, `approved` or `declined`."""
+        name, *values = self.arguments(node)
+        if not all(term.kind in ("constant", "object") and isinstance(term.value, str) for term in name):
+            self.report(node, f"The name in {test.__name__}(...) must be known here. Write it as a string.")
+            return unknown()
+        kind = {context.confirmed: "confirm", context.approved: "approval"}.get(test, "")
+        written = dict(zip(map(ast.unparse, node.args[1:]), values, strict=True))
+        self.answers += [Shown(kind, term.value, self.place(node), written) for term in name]
+        if test is context.declined:
+            return self.derive(test, name, *values, self.read(CONSENT), hint=bool)
+        return {
+            Term("confirmed", ((kind, t.value), values), marks=marks_of(values)): w for t, w in name.items()
+        }
 
     def awaited(self, target: Any, node: ast.Call, attempt: bool) -> Value:
         if is_sub_flow(target):
@@ -169,94 +192,17 @@ class Calls(Expressions):
             return self._combined(target, node)
         if isinstance(target, Action):
             arguments = self.bind(target.signature, node)
-            self._vet_body(target, node)
+            self.vet_body(target, node)
             if isinstance(target, Effect):
-                return self._effect(target, arguments, node)
+                return self.effect(target, arguments, node)
         else:
             self.arguments(node)
         if target is context.claim:
-            self._draw("claim", ", ".join(map(ast.unparse, node.args)))
+            self.draw("claim", ", ".join(map(ast.unparse, node.args)))
             return self.constant(None)
-        self._draw(getattr(target, "kind", "prompt"), target.name)
-        if attempt:
-            return self._one_of([Failed, target.output])
-        return _result(target.hints["return"] if isinstance(target, Action) else target.output)
-
-    def _vet_body(self, call: object, node: ast.Call) -> None:
-        if isinstance(call, Action) and (hidden := self.code.effect_inside(call)):
-            advice = f"Write `await {hidden}(...)` in the flow."
-            self.report(node, f"The body of {call.name} reaches {hidden}, past its guards. {advice}")
-
-    def _draw(self, kind: str, name: str, detail: str = "") -> None:
-        self.graph.add([Node(kind, name, detail, self.frame.group)], self.reach)
-
-    def _effect(self, effect: Effect[..., Any], arguments: Arguments, node: ast.Call) -> Value:
-        logic = self.logic
-        self.effects[effect.name] = effect
-        self.settle_refusals()
-        for guard in effect.guards:
-            values = [arguments[name] for name in guard.parameters]
-            if isinstance(guard.check, context.Confirmed):
-                holds = self.confirmed(guard.check.name, values, or_more=True)
-            else:
-                holds = self.truth(self.derive(guard.check, *values, most=MANY))
-            if skipping := logic.without(self.reach, holds):
-                why = self._why(guard, skipping)
-                self.report(node, f"{effect.name} can be reached without {guard.name}. {why}", skipping)
-        guards = [getattr(guard.check, "name", None) for guard in effect.guards]
-        shown = [
-            f"{name} confirmed" if name else g.name for name, g in zip(guards, effect.guards, strict=True)
-        ]
-        self._draw("effect", effect.name, f"only if {', '.join(shown)}" if shown else "")
-        hint = effect.hints["return"]
-        if not effect.can_refuse:
-            return _result(hint)
-        others = (
-            [o for o in get_args(hint) if o is not Refused] if get_origin(hint) in (Union, UnionType) else []
-        )
-        refusal = Refusal(Term(value=(effect.name, self.place(node)), cls=Refused), logic.atom(), self.reach)
-        self.refusals.append(refusal)
-        # The engine uses a yes up when the effect is refused.
-        for name in filter(None, guards):
-            self.write(("confirmed", name), unknown(), refusal.refused)
-        accepted = self._one_of(others or [Any])
-        return self.mix([({refusal.term: ALWAYS}, refusal.refused), (accepted, logic.no(refusal.refused))])
-
-    def _why(self, guard: Guard, skipping: Formula) -> str:
-        example = self.logic.example(skipping)
-        check = context.confirmed if isinstance(guard.check, context.Confirmed) else guard.check
-        tests = [test for test in self._tests if self.logic.holds(test[2], example)]
-        changes = [place for place, when in self.changes if self.logic.holds(when, example)]
-        if not any(target is check for target, *_ in tests):
-            if any(name == guard.name for _, name, *_ in tests):
-                return f"The {guard.name} called on this path is another function than the one in `only_if`:"
-            return "Test it first, and return a step when it is false. This path does not test it:"
-        changed = f", or {changes[-1]} may have changed them" if changes else ""
-        return (
-            f"On this path it may be false, or it was tested on other values than the effect gets{changed}:"
-        )
-
-    def _one_of(self, types: list[Any]) -> Value:
-        """A result that was validated against these types, so it has exactly one of them."""
-        value: Value = {}
-        for hint in types:
-            exact = hint in (Failed, str, bool) or (inspect.isclass(hint) and BaseModel in hint.__mro__)
-            term = Term("result", cls=hint if exact else None, marks=marks_of([_result(hint)]))
-            option = self.constant(None) if hint is type(None) else {term: ALWAYS}
-            chosen = self.logic.atom() if value else ALWAYS
-            value = self.mix([(option, chosen), (value, self.logic.no(chosen))])
-        return value
-
-    def tested(self, test: Formula) -> Formula:
-        for refusal in self.refusals:
-            asked = self.logic.all(self.reach, self.logic.turns_on(test, refusal.refused))
-            refusal.open = self.logic.without(refusal.open, asked)
-        return test
-
-    def settle_refusals(self) -> None:
-        for refusal in self.refusals:
-            if paths := self.logic.all(self.reach, refusal.open, refusal.refused):
-                self.unhandled(refusal.term, paths)
+        self.draw(getattr(target, "kind", "prompt"), target.name)
+        hint = target.hints["return"] if isinstance(target, Action) else target.output
+        return self.result_among([Failed, hint]) if attempt else result_of(hint)
 
     def _remember(self, node: ast.Call) -> Value:
         self.arguments(node)
@@ -273,9 +219,12 @@ class Calls(Expressions):
         # A validator can work one field out from another.
         if spreads(node) or validators.model_validators or validators.field_validators:
             changed = set(fields)
-        for variable in [STATE, *(("field", name) for name in sorted(changed))]:
-            self.write(variable, unknown())
-        self._draw("remember", ", ".join(names))
+        for name in sorted(changed & set(fields)):
+            self.write(("field", name), unknown(hint=hints.of_attribute(self.flow.state, name)))
+        self.changes.append((self.place(node), self.reach))
+        self.changed(STATE)
+        self.write(CONSENT, unknown())
+        self.draw("remember", ", ".join(names))
         return self.constant(None)
 
     def _combined(self, combiner: Any, node: ast.Call) -> Value:
@@ -287,14 +236,14 @@ class Calls(Expressions):
             for key, argument in [*enumerate(node.args), *((word.arg, word.value) for word in node.keywords)]:
                 first = len(self.used)
                 values.append(self.value(argument))
-                calls = {call.name: call for conduct in self.used[first:] for call in conduct.calls}
+                calls = {call.name: call for reachable in self.used[first:] for call in reachable.calls}
                 for call in calls.values():
-                    self._vet_body(call, node)
+                    self.vet_body(call, node)
                 parts[key] = [
                     Node(getattr(call, "kind", "prompt"), call.name, "", group) for call in calls.values()
                 ]
         if "mutator" in marks_of(values):
-            self.disturb(node)
+            self.mutate(node)
         if combiner is refine:
             stages = (
                 parts.get(n) or parts.get(name, []) for n, name in enumerate(["draft", "check", "repair"])
@@ -302,14 +251,21 @@ class Calls(Expressions):
             self.graph.loop(list(stages), group, self.reach)
         else:
             self.graph.side_by_side([drawn for part in parts.values() for drawn in part], group, self.reach)
-        return unknown(marks=marks_of(values) - {"mutator"})
+        each = self.static(node.args[0]) if combiner is parallel_map and node.args else None
+        hint = hints.list_of(each.hints["return"]) if isinstance(each, Action) else None
+        return unknown(marks=marks_of(values) - {"mutator"}, hint=hint)
 
 
-def _result(hint: Any) -> Value:
-    return unknown(marks=["step"] if among(Step, parts_of(hint, set())) else [])
-
-
-def _only(value: Value) -> Any:
-    """The global or constant that a value is on every path, if there is one."""
-    terms = list(value)
-    return terms[0].value if len(terms) == 1 and terms[0].kind in ("object", "constant") else None
+def _hint_of_call(target: Any, node: ast.Call, arguments: list[Value]) -> Any:
+    """The type of a built-in function's result, where the proof has a use for it."""
+    given = [hint_of(value) for value in arguments[: len(node.args)]]
+    if among(target, _NUMERIC) or (target is sum and len(arguments) == 1):
+        return float
+    if among(target, (min, max)) and given[1:]:
+        return hints.scalar(hints.common(given))
+    if among(target, (min, max, next)) and given:
+        others = [hint for hint in map(hint_of, arguments[1:]) if hint]
+        return hints.common([hints.of_item(given[0]), *others])
+    if among(target, (sorted, list, tuple)) and given:
+        return hints.list_of(hints.of_item(given[0]))
+    return list[int] if target is range else str if target is str else None

@@ -33,6 +33,8 @@ LOOKS = {
     "claim": Look("Wait to claim", "#f3f4f6", "[ ]", "note"),
     "ask": Look("Ask", "#fef9c3"),
     "confirm": Look("Confirm", "#fef9c3"),
+    "approval": Look("Wait for approval", "#cffafe"),
+    "wait": Look("Wait", "#cffafe"),
     "reply": Look("Reply", "#fef9c3"),
     "finish": Look("Finish", "#dcfce7"),
     "handoff": Look("Hand over", "#fee2e2"),

@@ -2,19 +2,35 @@
 
 import ast
 import inspect
-from collections.abc import Hashable, Iterator
+import itertools
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
+from onlyif.analysis import hints
 from onlyif.analysis.graph import Graph, Group
 from onlyif.analysis.logic import ALWAYS, NEVER, Formula
 from onlyif.analysis.problems import Place, Problem
-from onlyif.analysis.reach import MUTATING_METHODS, Conduct, Reach
-from onlyif.analysis.values import FEW, Mark, Term, Value, Values, marks_of, unknown
+from onlyif.analysis.reach import MUTATING_METHODS, Reach, Reachable
+from onlyif.analysis.values import (
+    FEW,
+    OBJECTS,
+    Local,
+    Mark,
+    Term,
+    Value,
+    Values,
+    hint_of,
+    marks_of,
+    only,
+    unknown,
+)
 from onlyif.flow.actions import Refused
 from onlyif.flow.flows import Flow
 from onlyif.flow.source import UNKNOWN, Source, bound_name, member, outer
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +59,28 @@ class Expressions(Values):
         self.trace: list[tuple[Place, Formula, bool | None]] = []
         # Where an object may have been changed, and on which paths.
         self.changes: list[tuple[Place, Formula]] = []
-        # All that was used as a value, in order.
-        self.used: list[Conduct] = []
+        # What lies behind each global that was used as a value, in order.
+        self.used: list[Reachable] = []
         # The variables that a lambda or generator reads when it runs, which may be later.
         self._captured: set[Hashable] = set()
+
+        # How each result of a call was written, to recognise the same call written twice.
+        self.spellings: dict[Term, str] = {}
+        for name, declared in flow.state.model_fields.items():
+            self.write(("field", name), unknown(hint=declared.annotation))
+
+    def copy(self) -> Self:
+        other = super().copy()
+        other.graph, other.frame = Graph(self.logic, ""), replace(self.frame, returns=[])
+        return other
 
     def call(self, node: ast.Call, awaited: bool) -> Value:
         raise NotImplementedError
 
-    def tested(self, test: Formula) -> Formula:
+    def comprehension(self, node: Comprehension, summary: object = None) -> Value:
+        raise NotImplementedError
+
+    def branch_on(self, test: Formula) -> Formula:
         raise NotImplementedError
 
     def place(self, node: ast.AST) -> Place:
@@ -63,9 +92,13 @@ class Expressions(Values):
         path = [(p, verdict) for p, when, verdict in self.trace if paths and self.logic.holds(when, example)]
         self.problems.setdefault((place, message), Problem(place, message, tuple(path)))
 
-    def disturb(self, node: ast.AST) -> None:
+    def mutate(self, node: ast.AST, target: Value | None = None, *put_in: Value) -> None:
+        """The target changes in place. Unless it is a local container, any name may share it."""
         self.changes.append((self.place(node), self.reach))
-        self.forget()
+        for hint in [term.hint for term in target or unknown()]:
+            container = hint if isinstance(hint, Local) else OBJECTS
+            self.stored[container] |= marks_of(put_in)
+            self.changed(container)
 
     @contextmanager
     def within(self, frame: Frame) -> Iterator[None]:
@@ -74,6 +107,12 @@ class Expressions(Values):
         self.frame = before
 
     def value(self, node: ast.expr) -> Value:
+        value = self._evaluate(node)
+        if any(isinstance(part, ast.Call) for part in ast.walk(node)):
+            self.spellings = dict.fromkeys(value, ast.dump(node)) | self.spellings
+        return value
+
+    def _evaluate(self, node: ast.expr) -> Value:
         logic = self.logic
         match node:
             case ast.Constant():
@@ -97,21 +136,65 @@ class Expressions(Values):
                 go_on = self.truth(left) if isinstance(op, ast.And) else logic.no(self.truth(left))
                 return self.either(go_on, lambda: self.value(others), lambda: left)
             case ast.IfExp():
-                test = self.tested(self.truth(self.value(node.test)))
+                test = self.branch_on(self.truth(self.value(node.test)))
                 return self.either(test, lambda: self.value(node.body), lambda: self.value(node.orelse))
             case ast.Compare():
                 return self._compare(self.value(node.left), node.ops, node.comparators)
-            case ast.Tuple() if not any(isinstance(item, ast.Starred) for item in node.elts):
-                return self.together([self.value(item) for item in node.elts])
+            case ast.Tuple() | ast.List() if not any(isinstance(item, ast.Starred) for item in node.elts):
+                items = [self.value(item) for item in node.elts]
+                return self.together(items, tuple if isinstance(node, ast.Tuple) else list)
+            case ast.JoinedStr():
+                return self._joined([self.value(part) for part in node.values])
+            case ast.FormattedValue(conversion=-1, format_spec=None):
+                value = self.value(node.value)
+                return value if hints.scalar(hint_of(value)) is str else self.derive(format, value, hint=str)
+            case ast.BinOp():
+                return self.arithmetic(self.value(node.left), node.op, self.value(node.right))
+            case ast.Subscript():
+                base, key = self.value(node.value), self.value(node.slice)
+                hint = hint_of(base)
+                hint = hint if isinstance(node.slice, ast.Slice) else hints.of_item(hint, indexed=True)
+                return self.derive("[]", base, key, hint=None if isinstance(hint, Local) else hint)
             case ast.Dict():
                 parts = [part for pair in zip(node.keys, node.values, strict=True) for part in pair if part]
                 return self.derive(tuple(key is None for key in node.keys), *map(self.value, parts))
-            case ast.Lambda() | ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
-                return self._enclosed(node)
+            case ast.Lambda():
+                return self._lambda(node)
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                return self.comprehension(node)
         fields = [part for _, part in ast.iter_fields(node) if not isinstance(part, list)]
         shape = tuple(part if isinstance(part, int | None) else _kind(part) for part in fields)
         operands = [self.value(child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
         return self.derive((type(node), shape), *operands)
+
+    def arithmetic(self, left: Value, operator: ast.operator, right: Value) -> Value:
+        kinds = {hints.scalar(hint_of(left)), hints.scalar(hint_of(right))}
+        if kinds == {str} and isinstance(operator, ast.Add):
+            return self._joined([left, right])
+        # A number can multiply a list, and be formatted into text.
+        numeric = kinds == {float} or (float in kinds and not isinstance(operator, ast.Mult | ast.Mod))
+        return self.derive(type(operator), left, right, hint=float if numeric else None)
+
+    def _joined(self, parts: list[Value]) -> Value:
+        """Text put together from parts. It may name a step, or a path into a field."""
+
+        def join(terms: tuple[Term, ...]) -> Value:
+            known = [
+                [term.hint.text] if isinstance(term.hint, hints.Template) else hints.texts(term.hint)
+                for term in terms
+            ]
+            texts = list(
+                map("".join, itertools.islice(itertools.product(*(k or ["*"] for k in known)), FEW + 1))
+            )
+            if all(term.kind == "constant" for term in terms) and all(known):
+                return self.constant(texts[0])
+            hint = str if len(texts) > FEW else hints.one_of(texts)
+            if any("*" in text for text in texts):
+                hint = str if texts[1:] else hints.Template(texts[0])
+            return self.derive("join", *({term: ALWAYS} for term in terms), hint=hint)
+
+        found = self.combinations(parts, FEW)
+        return self.mix((join(terms), when) for terms, when in found) or unknown(hint=str)
 
     def arguments(self, node: ast.Call) -> list[Value]:
         return [self.value(argument) for argument in [*node.args, *(word.value for word in node.keywords)]]
@@ -120,8 +203,11 @@ class Expressions(Values):
         operator, right = type(operators[0]), self.value(others[0])
         if operator in (ast.Is, ast.IsNot, ast.Eq, ast.NotEq):
             test = self.equal(left, right, identical=operator in (ast.Is, ast.IsNot))
+        elif operator in (ast.In, ast.NotIn):
+            test = self.fact("in", left, right)
         else:
-            test = self.fact(ast.In if operator is ast.NotIn else operator, left, right)
+            low, high = (left, right) if operator in (ast.Lt, ast.LtE) else (right, left)
+            test = self.less(low, high, or_equal=operator in (ast.LtE, ast.GtE))
         test = self.logic.no(test) if operator in (ast.IsNot, ast.NotEq, ast.NotIn) else test
         if not others[1:]:
             return self.boolean(test)
@@ -129,32 +215,21 @@ class Expressions(Values):
             test, lambda: self._compare(right, operators[1:], others[1:]), lambda: self.constant(False)
         )
 
-    def _enclosed(self, node: ast.expr) -> Value:
-        """A lambda or comprehension is followed once, for what it uses. Its result is unknown."""
-        scope, changes, reach = dict(self.frame.scope), len(self.changes), self.reach
-        parts: list[Value] = []
-        if isinstance(node, ast.Lambda | ast.GeneratorExp):
-            inner = {bound_name(part) for part in ast.walk(node)}
-            names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)} - inner
-            self._captured |= {scope[name] for name in names if name in scope}
+    def capture(self, node: ast.Lambda | ast.GeneratorExp) -> None:
+        names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+        names -= {bound_name(part) or "" for part in ast.walk(node)}
+        self._captured |= {variable for name, variable in self.frame.scope.items() if name in names}
+
+    def _lambda(self, node: ast.Lambda) -> Value:
+        """A lambda is followed once, for what it uses."""
+        self.capture(node)
+        changes, reach = len(self.changes), self.reach
+        parts = [self.value(value) for value in [*node.args.defaults, *node.args.kw_defaults] if value]
+        own = {arg.arg: object() for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
         # It may never run.
         self.reach = self.logic.all(reach, self.logic.atom())
-        with self.within(
-            replace(self.frame, scope=scope, deferred=self.frame.deferred or type(node) is ast.Lambda)
-        ):
-            if isinstance(node, ast.Lambda):
-                parts += [
-                    self.value(value) for value in [*node.args.defaults, *node.args.kw_defaults] if value
-                ]
-                scope |= {arg.arg: object() for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
-            for loop in getattr(node, "generators", ()):
-                parts.append(items := self.value(loop.iter))
-                scope |= {name.id: object() for name in ast.walk(loop.target) if isinstance(name, ast.Name)}
-                self.assign(loop.target, unknown(items))
-                parts += map(self.value, loop.ifs)
-            parts += [
-                self.value(child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)
-            ]
+        with self.within(replace(self.frame, scope=self.frame.scope | own, deferred=True)):
+            parts.append(self.value(node.body))
         self.reach = reach
         return unknown(*parts, marks=["mutator"] if len(self.changes) > changes else [])
 
@@ -174,10 +249,24 @@ class Expressions(Values):
     def object(self, found: Any) -> Value:
         marks: list[Mark] = []
         if not inspect.ismodule(found):
-            conduct = self.code.of(found)
-            marks += ["mutator"] if conduct.mutates else []
-            marks += ["step"] if conduct.makes_steps else []
-        return self.one(id(found), Term("object", found, marks=frozenset(marks)))
+            reachable = self.code.of(found)
+            marks += ["mutator"] if reachable.mutates else []
+            marks += ["step"] if reachable.makes_steps else []
+        hint: Any = hints.one_of([found])
+        if isinstance(found, Mapping):
+            hint = dict[hints.one_of(found), hints.one_of(found.values())]  # type: ignore[misc]
+        elif isinstance(found, list | tuple | set | frozenset):
+            hint = hints.list_of(hints.one_of(found))
+        return self.one(id(found), Term("object", found, marks=frozenset(marks), hint=hint))
+
+    def literal(self, found: Any) -> Value:
+        return self.constant(found) if isinstance(found, str | int | float | None) else self.object(found)
+
+    def static(self, node: ast.expr) -> Any:
+        """The global that a name or dotted name means here, without evaluating anything."""
+        if isinstance(node, ast.Name) and node.id in self.frame.scope:
+            return only(self.named(node))
+        return self.frame.source.resolve(node)
 
     def use(self, value: Value, node: ast.expr) -> Value:
         """A value goes where the proof does not follow it, so whatever it can do may happen."""
@@ -185,18 +274,20 @@ class Expressions(Values):
             if term.kind == "object":
                 self.vet(self.code.of(term.value), ast.unparse(node), node)
         if "mutator" in marks_of([value]):
-            self.disturb(node)
+            self.mutate(node)
         return value
 
-    def vet(self, conduct: Conduct, name: str, node: ast.AST) -> None:
-        self.used.append(conduct)
-        if writes := conduct.writes:
+    def vet(self, reachable: Reachable, name: str, node: ast.AST) -> None:
+        self.used.append(reachable)
+        if writes := reachable.writes:
             how = "is not awaited by the flow itself" if name == writes else f"is reached through {name}"
             advice = f"Write `await {writes}(...)` in the flow or a sub-flow."
             self.report(node, f"{writes} {how}, so the proof cannot follow it. {advice}")
-        elif bare := conduct.bare:
-            self.report(node, f"{name} runs the body of {bare[0].name} in the flow. Await the lookup itself.")
-        if clock := conduct.clock:
+        elif bodies := reachable.bodies:
+            self.report(
+                node, f"{name} runs the body of {bodies[0].name} in the flow. Await the lookup itself."
+            )
+        if clock := reachable.clock:
             how = "" if name.endswith(clock) else f" with {clock}"
             self.report(node, f"{name} reads the machine's clock{how}. Use onlyif's now() or today().")
 
@@ -220,13 +311,15 @@ class Expressions(Values):
         members = list(self.code.members.get(name, ()))
         if term.kind == "object":
             members += [term.value, inspect.getattr_static(term.value, name, None)]
-        conducts = list(map(self.code.of, members))
-        for conduct in conducts:
-            self.vet(conduct, ast.unparse(node), node)
-        marks: list[Mark] = ["step"] if any(conduct.makes_steps for conduct in conducts) else []
-        if name in MUTATING_METHODS or any(conduct.mutates for conduct in conducts):
+        behind = list(map(self.code.of, members))
+        for reachable in behind:
+            self.vet(reachable, ast.unparse(node), node)
+        marks: list[Mark] = ["step"] if any(reachable.makes_steps for reachable in behind) else []
+        if name in MUTATING_METHODS or any(reachable.mutates for reachable in behind):
             marks.append("mutator")
-        return unknown({term: when}, marks=marks) if marks else self.derive(name, {term: ALWAYS})
+        if marks:
+            return unknown({term: when}, marks=marks)
+        return self.derive(name, {term: ALWAYS}, hint=hints.of_attribute(term.hint, name))
 
     def unhandled(self, refusal: Term, paths: Formula) -> None:
         name, place = refusal.value
@@ -239,7 +332,8 @@ class Expressions(Values):
 
     def bind_name(self, name: str, value: Value, node: ast.AST, where: Formula = ALWAYS) -> None:
         variable = self.frame.scope[name]
-        if variable in self._captured and any(term.marks or callable(term.value) for term in value):
+        is_code = marks_of([value]) & {"state", "step", "mutator"} or any(callable(t.value) for t in value)
+        if variable in self._captured and is_code:
             self.report(
                 node, f"A lambda or generator above reads {name}, which changes here. Use a new name."
             )
@@ -248,6 +342,8 @@ class Expressions(Values):
     def assign(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
             self.bind_name(target.id, value, target)
+        elif isinstance(target, ast.Subscript):
+            self.change_in_place(target.value, self.value(target.value), self.value(target.slice), value)
         elif isinstance(target, ast.Starred):
             self.assign(target.value, unknown(value))
         elif isinstance(target, ast.Tuple | ast.List):
@@ -255,6 +351,15 @@ class Expressions(Values):
             items = [unknown(value) for _ in target.elts] if starred else self.items(value, len(target.elts))
             for item, part in zip(target.elts, items, strict=True):
                 self.assign(item, part)
+
+    def change_in_place(self, node: ast.expr, target: Value, *put_in: Value) -> None:
+        root = node
+        while isinstance(root, ast.Attribute | ast.Subscript):
+            root = root.value
+        if isinstance(root, ast.Name) and any(term.kind == "state" for term in self.named(root)):
+            advice = "Make a new value, and `await remember(field=...)` it."
+            self.report(node, f"A change to {ast.unparse(node)} in place would not be kept. {advice}")
+        self.mutate(node, target, *put_in)
 
     def items(self, value: Value, count: int) -> list[Value]:
         def item(term: Term, index: int) -> Value:

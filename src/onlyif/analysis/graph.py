@@ -40,6 +40,8 @@ class Condition:
     label: str
     place: Place
     sides: dict[bool, Formula]
+    # At the end of a loop's body: the number of the condition at its head.
+    head: int | None = None
 
 
 @dataclass
@@ -166,12 +168,17 @@ class Graph:
         logic, edges, left = self.logic, set[Edge](), list(path)
         logic.steps = 0
         while left:
-            known, count = ALWAYS, len(left)
-            for condition in self.conditions:
+            known, count, number, known_at = ALWAYS, len(left), 0, dict[int, Formula]()
+            while number < len(self.conditions):
+                condition, known_at[number] = self.conditions[number], known
+                number += 1
                 if left and tuple(left[0][:2]) == (condition.function, condition.label):
                     if narrower := logic.all(known, condition.sides[left[0][2]]):
                         known = narrower
                         del left[0]
+                    elif condition.head is not None and logic.all(known, condition.sides[False]):
+                        # The loop went round again. Only its last pass is marked.
+                        number, known = condition.head, known_at[condition.head]
                 elif not logic.without(known, logic.any(*condition.sides.values())):
                     break
             if len(left) == count:

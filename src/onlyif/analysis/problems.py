@@ -38,23 +38,40 @@ class Problem:
         return "\n".join([f"{self.place}: {self.message}", *lines])
 
 
-_PLAIN = (ast.If, ast.Match, ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return, ast.Pass, ast.Expr)
-_ENCLOSING = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_READABLE = (
+    *(ast.If, ast.Match, ast.For, ast.Break, ast.Continue, ast.Return, ast.Raise, ast.Assert, ast.Pass),
+    *(ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr),
+)
 _ADVICE: dict[tuple[type, ...], str] = {
-    (ast.For, ast.AsyncFor): "a `for` loop. Use `parallel_map`, a comprehension or a plain function.",
-    (ast.While,): "a `while` loop. Use `refine` to repair a draft, or return a step and go on next turn.",
-    (ast.Try, ast.TryStar): "`try`. Use `prompt.attempt(...)`, or have the effect return `Refused`.",
-    (ast.With, ast.AsyncWith): "`with`. Move that work into a lookup or an effect.",
-    (ast.Raise, ast.Assert): "`raise` or `assert`. Use `if`, and return `handoff()` or `finish(...)`.",
-    (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef): "a definition. Move it out, or use a lambda.",
+    (ast.While,): "a `while` loop. Write `for _ in range(LIMIT):` with `break`, or return a step: "
+    "the flow runs again on the next turn.",
+    (ast.Try, ast.TryStar): "`try`. Use `prompt.attempt(...)` or `lookup.attempt(...)`, have the effect "
+    "return `Refused`, or move the `try` into a plain function that returns a value.",
+    (
+        ast.With,
+        ast.AsyncWith,
+        ast.AsyncFor,
+    ): "`with` or `async for`. Move that work into a lookup or an effect.",
+    (
+        ast.FunctionDef,
+        ast.AsyncFunctionDef,
+        ast.ClassDef,
+    ): "a definition. Move it to the top level of the file.",
     (ast.Import, ast.ImportFrom): "an import. Move it to the top of the file.",
-    (ast.Global, ast.Nonlocal, ast.Delete): "`global`, `nonlocal` or `del`. Use `await remember(...)`.",
+    (
+        ast.Global,
+        ast.Nonlocal,
+    ): "`global` or `nonlocal`. Keep the value in a field, with `await remember(...)`.",
+    (ast.Delete,): "`del`. Use `.pop(...)`.",
     (ast.Yield, ast.YieldFrom): "`yield`. Return a step.",
 }
 
 
-def refusals(source: Source) -> Iterator[Problem]:
-    """Whatever in a function is not `if`, `match`, assignment, `await` or `return`."""
+class Unreadable(Exception):
+    """The walk cannot go on. Its arguments are the problems that say why."""
+
+
+def unreadable_syntax(source: Source) -> Iterator[Problem]:
     for statement in source.node.body:
         for node in ast.walk(statement):
             if advice := _advice(node):
@@ -64,17 +81,22 @@ def refusals(source: Source) -> Iterator[Problem]:
 
 
 def _advice(node: ast.AST) -> str | None:
-    if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
-        return "an assignment into a value. Use `await remember(field=...)`, or give a new value a new name."
-    if isinstance(node, ast.Expr) and not isinstance(node.value, ast.Await | ast.Constant):
-        return "a line that neither awaits nor assigns. Add the missing `await`, or assign the result."
-    if isinstance(node, _ENCLOSING) and any(
-        isinstance(inner, ast.Await | ast.NamedExpr) or getattr(inner, "is_async", False)
-        for inner in ast.walk(node)
-    ):
-        return "`await` or `:=` inside a comprehension or lambda. Use `parallel_map` or a plain function."
-    other = isinstance(node, ast.stmt) and not isinstance(node, _PLAIN)
-    fallback = (
-        "a statement that is not if, match, assignment, await or return. Move it out." if other else None
-    )
+    if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+        return (
+            "an assignment to an attribute. Use `await remember(field=...)` for the state, "
+            "and `value.model_copy(update={...})` for another model."
+        )
+    if isinstance(node, ast.Expr) and not isinstance(node.value, ast.Await | ast.Constant | ast.Call):
+        return "a value that nothing uses. Assign it, return it, or take the line out."
+    if isinstance(node, ast.comprehension) and node.is_async:
+        return _advice(ast.AsyncWith([], []))
+    if isinstance(node, ast.Lambda | ast.GeneratorExp):
+        # A generator's first list is evaluated at once, and the rest only when it is read.
+        at_once = set(ast.walk(node.generators[0].iter)) if isinstance(node, ast.GeneratorExp) else ()
+        if any(
+            isinstance(part, ast.Await | ast.NamedExpr) and part not in at_once for part in ast.walk(node)
+        ):
+            return "`await` or `:=` in a generator or lambda. Write a list comprehension: `[... for ...]`."
+    other = isinstance(node, ast.stmt) and not isinstance(node, _READABLE)
+    fallback = "a statement that the proof does not read. Move it out." if other else None
     return next((advice for kinds, advice in _ADVICE.items() if isinstance(node, kinds)), fallback)

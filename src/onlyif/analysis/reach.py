@@ -11,22 +11,25 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from enum import Enum
 from functools import cache, cached_property, partial
 from types import FunctionType
 from typing import Any, get_args
 
 from pydantic import BaseModel
 
+from onlyif.analysis import hints
 from onlyif.errors import DefinitionError
 from onlyif.flow import context
 from onlyif.flow.actions import Action, Effect
 from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import AnyPrompt, Prompt
 from onlyif.flow.source import is_authors, member, outer, source_of
-from onlyif.flow.steps import Step, ask, confirm, finish, handoff, reply
+from onlyif.flow.steps import Step, approval, ask, confirm, finish, handoff, reply, wait
 from onlyif.flow.tracing import codes_in
 
-STEP_MAKERS = (ask, confirm, reply, finish, handoff)
+STEP_MAKERS = (ask, confirm, approval, wait, reply, finish, handoff)
+CONSENT_TESTS = (context.confirmed, context.approved, context.declined)
 # Methods that change their object, and functions that change their first argument.
 MUTATING_METHODS = {
     *("append", "extend", "insert", "remove", "pop", "clear", "sort", "reverse", "add", "discard", "update"),
@@ -38,6 +41,19 @@ _MUTATING_FUNCTIONS = {
     *("exec", "eval"),
 }
 _MAKE_NEW = {"list", "dict", "set", "sorted", "split", "copy", "model_copy", "Counter", "defaultdict"}
+# What these modules offer gives the same answer for the same arguments, but for the clocks and `_ONE_OFF`.
+_PURE_MODULES = {
+    "builtins",
+    "datetime",
+    "decimal",
+    "math",
+    "re",
+    "statistics",
+    "zoneinfo",
+    "logging",
+    "onlyif",
+}
+_ONE_OFF = (next, id, input, open, context.correlation_id)
 _CLOCKS = (time.time, time.time_ns, time.monotonic, time.perf_counter, time.localtime, time.gmtime)
 
 
@@ -46,12 +62,22 @@ def among(value: object, options: Iterable[object]) -> bool:
 
 
 @dataclass
-class Conduct:
+class Reachable:
     """What using something may lead to. The bodies of lookups and effects run elsewhere, and are left out."""
 
     calls: list[Action[..., Any] | AnyPrompt] = field(default_factory=list)
     functions: list[Any] = field(default_factory=list)
     makes_steps: bool = False
+    pure: bool = True
+
+    @property
+    def reads_consent(self) -> bool:
+        return any(among(fn, CONSENT_TESTS) for fn in self.functions)
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether two calls with the same arguments give equal results."""
+        return self.pure and not (self.mutates or self.reads_consent)
 
     @cached_property
     def mutates(self) -> bool:
@@ -62,13 +88,13 @@ class Conduct:
         return next((fn.__qualname__ for fn in self.functions if _is_clock(fn)), None)
 
     @property
-    def bare(self) -> list[Action[..., Any]]:
+    def bodies(self) -> list[Action[..., Any]]:
         """The lookups and effects whose functions are reached without their activities."""
         return [fn.onlyif_action for fn in self.functions if "onlyif_action" in getattr(fn, "__dict__", ())]
 
     @property
     def writes(self) -> str | None:
-        names = [call.name for call in [*self.calls, *self.bare] if isinstance(call, Effect)]
+        names = [call.name for call in [*self.calls, *self.bodies] if isinstance(call, Effect)]
         return names[0] if names else "remember" if among(context.remember, self.functions) else None
 
 
@@ -76,13 +102,13 @@ class Reach:
     def __init__(self, flow: Flow) -> None:
         # The members of the classes that the flow's values can have, since `x.name` may be any of them.
         self.members: dict[str, list[Any]] = defaultdict(list)
-        self._known: dict[int, tuple[Any, Conduct]] = {}
+        self._known: dict[int, tuple[Any, Reachable]] = {}
         found = list(self._search(flow.fn))
-        hints = [flow.state, *filter(inspect.isclass, found)]
-        hints += [hint for call in found if isinstance(call, Action) for hint in call.hints.values()]
-        hints += [call.output for call in found if isinstance(call, Prompt)]
+        types = [flow.state, *flow.events.values(), *filter(inspect.isclass, found)]
+        types += [hint for call in found if isinstance(call, Action) for hint in call.hints.values()]
+        types += [call.output for call in found if isinstance(call, Prompt)]
         seen: set[type] = set()
-        parts = (part for hint in hints for part in parts_of(hint, seen))
+        parts = (part for hint in types for part in parts_of(hint, seen))
         for cls in dict.fromkeys(filter(inspect.isclass, parts)):
             for name, value in _members(cls):
                 self.members[name].append(value)
@@ -93,16 +119,17 @@ class Reach:
             for guard in call.guards
         ]
 
-    def of(self, root: Any) -> Conduct:
+    def of(self, root: Any) -> Reachable:
         if id(root) not in self._known:
-            conduct = Conduct()
+            reachable = Reachable()
             for value in self._search(root):
                 if isinstance(value, Action | Prompt):
-                    conduct.calls.append(value)
+                    reachable.calls.append(value)
                 elif inspect.isroutine(value):
-                    conduct.functions.append(value)
-                conduct.makes_steps |= isinstance(value, Step) or among(value, (Step, *STEP_MAKERS))
-            self._known[id(root)] = (root, conduct)
+                    reachable.functions.append(value)
+                reachable.pure &= _is_pure(value)
+                reachable.makes_steps |= isinstance(value, Step) or among(value, (Step, *STEP_MAKERS))
+            self._known[id(root)] = (root, reachable)
         return self._known[id(root)][1]
 
     def effect_inside(self, action: Action[..., Any]) -> str | None:
@@ -110,7 +137,7 @@ class Reach:
         found = [action]
         for known in found:
             body = self.of(known.body)
-            found += [c for c in [*body.calls, *body.bare] if isinstance(c, Action) and c not in found]
+            found += [c for c in [*body.calls, *body.bodies] if isinstance(c, Action) and c not in found]
         return next((other.name for other in found[1:] if isinstance(other, Effect)), None)
 
     def _search(self, root: Any) -> Iterator[Any]:
@@ -136,6 +163,18 @@ class Reach:
                     queue += [*waiting.pop(name, ()), *self.members.get(name, ())]
             else:
                 queue += [vars(value).get("__wrapped__")]
+
+
+def _is_pure(value: Any) -> bool:
+    if inspect.isfunction(value) and is_authors(value.__globals__):
+        return not inspect.isgeneratorfunction(value)
+    if isinstance(value, Iterator) or among(value, _ONE_OFF):
+        return False
+    owner = getattr(value, "__self__", value) if inspect.isbuiltin(value) else value
+    if not (inspect.isclass(owner) or inspect.isfunction(owner) or inspect.ismodule(owner)):
+        owner = type(owner)
+    module = owner.__name__ if inspect.ismodule(owner) else owner.__module__
+    return module.partition(".")[0] in _PURE_MODULES or (inspect.isclass(owner) and issubclass(owner, Enum))
 
 
 def _is_clock(routine: Any) -> bool:
@@ -228,7 +267,7 @@ def _imported(fn: FunctionType, name: str, parts: tuple[str, ...] | None, level:
     return sys.modules.get(name)
 
 
-def is_number(node: ast.expr) -> bool:
+def _is_number(node: ast.expr) -> bool:
     """Whether `x += node` can only be arithmetic, which changes nothing in place."""
     if isinstance(node, ast.Call):
         return _last_name(node.func) in ("timedelta", "len", "int", "float", "Decimal")
@@ -259,23 +298,30 @@ def _lines_mutate(fn: FunctionType) -> bool:
     counts = Counter(ast.unparse(node.target) for node in augmented)
     own = {"self"} if fn.__name__ in ("__init__", "__post_init__") else set()
     for name, values in source.bindings.items():
-        if sum(not _is_new(value) for value in values) == counts[name]:
+        if sum(not is_new(v) for v in values) == counts[name] or hints.scalar(hints.declared(fn, name)):
             own.add(name)
-    changed: list[ast.expr] = [node.target for node in augmented if not is_number(node.value)]
     for node in ast.walk(source.node):
         # What `getattr(x, name)()` calls is not known.
         if isinstance(node, ast.Global | ast.Nonlocal) or (
             type(node) is ast.Call and type(node.func) is ast.Call
         ):
             return True
-        if isinstance(node, ast.Attribute | ast.Subscript) and (
+    return any(not (isinstance(node, ast.Name) and node.id in own) for node in changed_in(source.node))
+
+
+def changed_in(function: ast.AST) -> Iterator[ast.expr]:
+    """The expressions whose objects a function's lines may change in place."""
+    for node in ast.walk(function):
+        if isinstance(node, ast.AugAssign) and not _is_number(node.value):
+            yield node.target
+        elif isinstance(node, ast.Attribute | ast.Subscript) and (
             not isinstance(node.ctx, ast.Load) or _last_name(node) in MUTATING_METHODS
         ):
-            changed.append(node.value)
-    return any(not (isinstance(node, ast.Name) and node.id in own) for node in changed)
+            yield node.value
 
 
-def _is_new(node: ast.expr | None) -> bool:
+def is_new(node: ast.expr | None) -> bool:
+    """Whether the expression makes an object that nothing else holds yet."""
     if isinstance(node, ast.Call):
         return _last_name(node.func) in _MAKE_NEW
     displays = ast.List | ast.Dict | ast.Set | ast.ListComp | ast.DictComp | ast.SetComp

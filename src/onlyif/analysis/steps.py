@@ -2,48 +2,60 @@
 
 import ast
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from onlyif.analysis import hints
 from onlyif.analysis.expressions import Expressions, spreads
 from onlyif.analysis.graph import Node
 from onlyif.analysis.logic import ALWAYS
 from onlyif.analysis.problems import Place
 from onlyif.analysis.values import Term, Value, marks_of, unknown
-from onlyif.engine.values import root, schema_at
 from onlyif.flow.flows import Flow
 from onlyif.flow.steps import Step
 from onlyif.flow.wording import BUILT_IN, placeholders
 
+# These steps have a built-in line, so they need no wording.
+_WAITING = ("approval", "wait")
 
-def make_step(walk: Expressions, maker: Any, node: ast.Call, confirms: list["Shown"]) -> Value:
-    """A call of `ask`, `confirm`, `reply`, `finish` or `handoff`."""
+
+@dataclass(frozen=True)
+class Shown:
+    """The values of a `confirm` or `approval` step by keyword, or those that a test or effect expects."""
+
+    # The step's kind. It is empty for `declined`, which fits either.
+    kind: str
+    name: str
+    place: Place
+    values: dict[str, Value]
+
+
+def make_step(walk: Expressions, maker: Any, node: ast.Call, questions: list[Shown]) -> Value:
+    """A call of `ask`, `confirm`, `finish` or another function that makes a step."""
     kind, values, nothing = maker.__name__, walk.arguments(node), walk.constant(None)
-    first, *others = inspect.signature(maker).parameters.values()
-    if spreads(node) or len(node.args) > 1 or (not node.args and first.default is first.empty):
+    parameters = list(inspect.signature(maker).parameters.values())
+    positions = sum(parameter.kind is parameter.POSITIONAL_ONLY for parameter in parameters)
+    default = parameters[0].default
+    if spreads(node) or len(node.args) > positions or not (node.args or isinstance(default, str)):
         walk.report(node, f'{kind} takes a name, then each value by keyword: {kind}("name", x=...).')
         return step_value(walk, Step(kind, kind, text=""), node, checked=False)
     words = {
         word.arg or "": value for word, value in zip(node.keywords, values[len(node.args) :], strict=True)
     }
-    options = {p.name: words.pop(p.name, nothing) for p in others if p.kind is p.KEYWORD_ONLY}
-    name = values[0] if node.args else walk.constant(first.default)
-    if kind == "ask" and isinstance(path := node.args[0], ast.JoinedStr):
-        # f"items.{n}.size" is worded as "items.*.size".
-        parts = (str(part.value) if isinstance(part, ast.Constant) else "*" for part in path.values)
-        name = walk.constant("".join(parts))
-    if kind == "confirm":
-        shown = list(zip(words.values(), (word.value for word in node.keywords), strict=True))
-        confirms += [Shown(str(term.value), walk.place(node), shown) for term in name]
-    made = []
+    options = {p.name: words.pop(p.name, nothing) for p in parameters if p.kind is p.KEYWORD_ONLY}
+    name = _spelled_out(walk, values[0] if node.args else walk.constant(default), paths=kind == "ask")
+    if kind in ("confirm", "approval"):
+        questions += [Shown(kind, str(term.value), walk.place(node), words) for term in name]
+    made, notes = [], list(_notes(kind, node, list(words), walk.flow))
     # Whatever `text` is, all that matters is whether it is given.
     verbatim = walk.boolean(walk.where(options.get("text", nothing), lambda term: term not in nothing))
-    for (named, because, text), when in walk.combinations([name, options.get("because", nothing), verbatim]):
+    reason = _spelled_out(walk, options.get("because", nothing))
+    for (named, because, text), when in walk.combinations([name, reason, verbatim]):
         known = _is_text(named) and (because in nothing or _is_text(because))
         needs_wording = not text.value and walk.flow.kind == "conversation"
-        if (needs_wording and not known) or (kind in ("ask", "confirm") and not _is_text(named)):
-            advice = "Branch, and write each one as a string."
+        if (needs_wording and not known) or (kind in ("ask", "confirm", *_WAITING) and not _is_text(named)):
+            advice = "Branch, and write each one as a string, or give the value a `Literal` type."
             walk.report(node, f"The name or `because` of this step is known only when it runs. {advice}")
         title = named.value if _is_text(named) else ast.unparse(node.args[0])
         step = (
@@ -51,16 +63,48 @@ def make_step(walk: Expressions, maker: Any, node: ast.Call, confirms: list["Sho
             if known and not text.value
             else Step(kind, title, text="")
         )
-        made.append((step_value(walk, step, node, *values, checked=_is_text(named)), when))
+        made.append((step_value(walk, step, node, *values, checked=_is_text(named), notes=notes), when))
     return walk.mix(made) or unknown(*values, marks=["step"])
 
 
+def _spelled_out(walk: Expressions, value: Value, paths: bool = False) -> Value:
+    """The value, with a term whose type allows only certain strings replaced by each of those."""
+    parts = []
+    for term, when in value.items():
+        texts = (
+            [term.hint.text] if paths and isinstance(term.hint, hints.Template) else hints.texts(term.hint)
+        )
+        parts.append((walk.any_of(map(walk.constant, texts)) or {term: ALWAYS}, when))
+    return walk.mix(parts)
+
+
+def _notes(kind: str, node: ast.Call, shown: list[str], flow: Flow) -> Iterator[str]:
+    """For the graph: what a step waits for and until when, or that it undoes its request's effects."""
+    written = {word.arg: ast.unparse(word.value) for word in node.keywords}
+    if kind == "approval" and shown:
+        yield f"of {', '.join(shown)}"
+    if kind == "wait" and node.args[1:]:
+        yield f"for {ast.unparse(node.args[1])}"
+    if kind in _WAITING:
+        yield f"until {written['until']}" if "until" in written else "with no deadline"
+    if kind == "approval" and flow.approve_within:
+        yield f"good for {flow.approve_within}".removesuffix(", 0:00:00")
+    if kind == "finish" and (undo := written.get("undo", "False")) != "False":
+        yield "undoes its effects" + ("" if undo == "True" else f" if {undo}")
+
+
 def step_value(
-    walk: Expressions, step: Step, at: ast.AST | Place, *parts: Value, checked: bool = True
+    walk: Expressions,
+    step: Step,
+    at: ast.AST | Place,
+    *parts: Value,
+    checked: bool = True,
+    notes: Sequence[str] = (),
 ) -> Value:
     for fault in _faults(step, walk.flow) if checked else ():
         walk.report(at, fault)
-    node = Node(step.kind, step.name, _wording(step, walk.flow) or "", walk.frame.group)
+    detail = "\n".join(filter(None, [*notes, _wording(step, walk.flow)[1]]))
+    node = Node(step.kind, step.name, detail, walk.frame.group)
     return {Term("step", node, Step, marks_of(parts) | {"step"}): ALWAYS}
 
 
@@ -68,32 +112,37 @@ def _is_text(term: Term) -> bool:
     return term.kind in ("object", "constant") and isinstance(term.value, str)
 
 
-def _wording(step: Step, flow: Flow) -> str | None:
-    if step.text is not None:
-        return None
-    return flow.wording.get(step.wording_key) or BUILT_IN.get(step.wording_key)
+def _wording(step: Step, flow: Flow) -> tuple[str, str | None]:
+    """The key of the step's wording, and that wording if it has any."""
+    key = step.wording_key
+    if step.kind in _WAITING:
+        key = own if (own := f"{step.name}.{step.kind}") in flow.wording else step.name
+        return key, flow.wording.get(key)
+    return key, (flow.wording.get(key) or BUILT_IN.get(key)) if step.text is None else None
 
 
 def _faults(step: Step, flow: Flow) -> Iterator[str]:
-    key, wording = step.wording_key, _wording(step, flow)
+    key, wording = _wording(step, flow)
     if step.kind == "ask":
-        spec = flow.fields.get(root(step.name))
-        if spec is None or (spec.name != step.name and not schema_at(flow, step.name)):
+        if hints.at_path(flow.state, step.name) is None:
             fields = ", ".join(flow.fields)
             yield f"{flow.state.__name__} has no field {step.name!r} to ask for. It has: {fields}."
-        elif spec.trusted:
+        elif (spec := flow.fields[step.name.partition(".")[0]]).trusted:
             yield (
                 f"{spec.name} is Trusted, so no answer of the customer's can fill it. "
                 "Ask for something else, check that, and `await remember(...)` the result."
             )
     if wording is None:
-        if step.text is None and flow.kind == "conversation":
+        if step.text is None and flow.kind == "conversation" and step.kind not in _WAITING:
             yield f"The step {key!r} has no wording. Add {key!r} to the wording of {flow.name}."
         return
-    for name in sorted(placeholders(wording) - {*step.values, *flow.fields}):
-        yield f"The wording of {key!r} has {{{name}}}, which is not a field. Pass {name}=... to the step."
-    if step.kind == "confirm":
-        for name in sorted(step.values.keys() - placeholders(wording)):
+    lines = {key: wording}
+    if step.kind in ("ask", "confirm") and (again := f"{key}.again") in flow.wording:
+        lines[again] = flow.wording[again]
+    for key, line in lines.items():
+        for name in sorted(placeholders(line) - {*step.values, *flow.fields}):
+            yield f"The wording of {key!r} has {{{name}}}, which is not a field. Pass {name}=... to the step."
+        for name in sorted(step.values.keys() - placeholders(line)) if step.kind == "confirm" else ():
             yield f"The customer would confirm {name} unseen. Put {{{name}}} in the wording of {key!r}."
 
 
@@ -102,24 +151,3 @@ def built_in_faults(flow: Flow) -> Iterator[str]:
     for key in sorted(flow.wording.keys() & BUILT_IN.keys()):
         for name in sorted(placeholders(flow.wording[key]) - placeholders(BUILT_IN[key])):
             yield f"The engine says {key!r} itself, with no {{{name}}}. Give your own step another name."
-
-
-@dataclass(frozen=True)
-class Shown:
-    """The values of a `confirm` step, or of a `confirmed` test."""
-
-    name: str
-    place: Place
-    values: list[tuple[Value, ast.expr]]
-
-    def covers(self, wanted: "Shown") -> bool:
-        mine = iter(self.values)
-        return self.name == wanted.name and all(
-            any(value.keys() & other.keys() or _same_call(node, written) for other, written in mine)
-            for value, node in wanted.values
-        )
-
-
-def _same_call(a: ast.expr, b: ast.expr) -> bool:
-    """Two calls are never known to be equal, but two that are written alike may well be."""
-    return any(isinstance(node, ast.Call) for node in ast.walk(a)) and ast.dump(a) == ast.dump(b)

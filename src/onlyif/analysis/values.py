@@ -5,33 +5,47 @@ variable only on those. So branches never multiply, and two names hold the same 
 hold the same `Term`.
 """
 
+import copy
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
+from onlyif.analysis import hints
 from onlyif.analysis.logic import ALWAYS, NEVER, Formula, Logic
 from onlyif.flow.actions import Refused
 from onlyif.flow.steps import Step
 
-# What a term may hold somewhere inside: the state itself, which `remember` changes in place; a step; or
-# code that changes objects.
-Mark = Literal["state", "step", "mutator"]
+
+class Local:
+    """A list, set or dict that the flow made itself. Changing it affects only the values that hold it."""
+
+
+# What a term may hold somewhere inside: the state itself, which `remember` changes in place; a step;
+# code that changes objects; or a local container.
+Mark = Literal["state", "step", "mutator"] | Local
 Kind = Literal["unknown", "constant", "object", "state", "derived", "tuple", "confirmed", "step", "result"]
-# Variables that stand for all that is mutable: objects, and the state with its confirmations.
-OBJECTS, STATE = "objects", "state"
+# Three variables, and one for each `Local`, get a new value whenever what they stand for may have changed.
+# A fact is recorded together with their values, so it lapses then. OBJECTS stands for all other objects.
+OBJECTS, STATE, CONSENT = "objects", "state", "consent"
 # Past this many combinations of operands, a result is simply unknown.
 FEW, MANY = 16, 512
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """One value. An "object" is a global; a "result" comes from an effect, and is not `Refused`."""
+    """One value. An "object" is a global, and a "tuple" is a tuple or list whose items are known.
+
+    A "result" comes from an effect or an `attempt`, and is not `Refused`.
+    """
 
     kind: Kind = "unknown"
     value: Any = None
     # Its exact class, where that is known.
     cls: type | None = None
     marks: frozenset[Mark] = frozenset()
+    # Its declared type, or the `Local` that it is.
+    hint: Any = None
 
 
 # Which term it is on which paths.
@@ -42,9 +56,20 @@ def marks_of(values: Iterable[Iterable[Term]]) -> frozenset[Mark]:
     return frozenset(mark for value in values for term in value for mark in term.marks)
 
 
-def unknown(*parts: Value, marks: Iterable[Mark] = ()) -> Value:
+def unknown(*parts: Value, marks: Iterable[Mark] = (), hint: Any = None) -> Value:
     """A value that is equal to no other, made from these."""
-    return {Term(marks=marks_of(parts).union(marks)): ALWAYS}
+    held = frozenset() if hints.scalar(hint) else marks_of(parts).union(marks)
+    return {Term(marks=held, hint=hint): ALWAYS}
+
+
+def hint_of(value: Value) -> Any:
+    return hints.common(term.hint for term in value if term.cls is not type(None))
+
+
+def only(value: Value) -> Any:
+    """The global or constant that a value is on every path, if there is one."""
+    terms = list(value)
+    return terms[0].value if len(terms) == 1 and terms[0].kind in ("object", "constant") else None
 
 
 class Values:
@@ -53,31 +78,69 @@ class Values:
         self.reach = ALWAYS
         # The paths that have ended in a step. Forgetting their values keeps long flows cheap.
         self.ended = NEVER
+        # What is known of the items that loops have taken from their lists.
+        self.assumed = ALWAYS
         self._variables: dict[Hashable, Value] = {}
         self._terms: dict[object, Term] = {}
+        # What has been put into each local container, and into OBJECTS.
+        self.stored: dict[Hashable, set[Mark]] = defaultdict(set)
+
+    def copy(self) -> Self:
+        """A walk from this point, to try something out. What it assigns, draws or reports is its own."""
+        other = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, list | dict | set) and name not in ("_terms", "stored"):
+                setattr(other, name, value.copy())
+        return other
 
     def here(self, value: Value) -> Value:
         self.logic.spend(len(value))
         return {term: when for term, when in value.items() if self.logic.all(self.reach, when)}
 
+    def initial(self, variable: Hashable) -> Value:
+        return self.one(("initial", variable), Term())
+
     def read(self, variable: Hashable) -> Value:
-        return self.here(self._variables.setdefault(variable, unknown()))
+        return self.here(self._variables.get(variable) or self.initial(variable))
 
     def write(self, variable: Hashable, value: Value, where: Formula = ALWAYS) -> None:
-        old = self._variables.setdefault(variable, unknown())
+        old = self._variables.get(variable) or self.initial(variable)
         where = self.logic.all(self.reach, where)
         self._variables[variable] = self.mix(
             [(value, where), (old, self.logic.no(self.logic.any(where, self.ended)))]
         )
 
-    def forget(self) -> None:
-        """Some object may change here, and any name may share it. What was learned no longer holds."""
-        self.write(OBJECTS, unknown())
-        # Two equal lists may now differ.
+    def new_local(self, made: Value) -> Value:
+        self.write(local := Local(), unknown())
+        return unknown(made, marks=[local], hint=local)
+
+    def held_by(self, marks: Iterable[Hashable]) -> set[Any]:
+        """These marks, those stored in their containers, and so on."""
+        found = list(marks)
+        for mark in found:
+            found += self.stored.get(mark, set()).difference(found)
+        return set(found)
+
+    def changed(self, what: Hashable) -> None:
+        """This container, or the state, may change here. What was learned of its holders no longer holds."""
+        holders = [holder for holder in self.stored if what in self.held_by([holder])]
+        for variable in dict.fromkeys([what, *holders]):
+            self.write(variable, unknown())
+        if OBJECTS not in (what, *holders):
+            return
+        # Any object may now hold any local container, and two equal lists may now differ.
+        self.stored[OBJECTS].update(local for local in self._variables if isinstance(local, Local))
         for variable, value in list(self._variables.items()):
             for term, when in self.here(value).items():
-                if term.kind in ("derived", "tuple"):
-                    self.write(variable, unknown(marks=term.marks), when)
+                if term.kind in ("derived", "tuple") and not hints.scalar(term.hint):
+                    self.write(variable, unknown(marks=term.marks, hint=term.hint), when)
+
+    def any_of(self, options: Iterable[Value]) -> Value:
+        value: Value = {}
+        for option in options:
+            chosen = self.logic.atom() if value else ALWAYS
+            value = self.mix([(option, chosen), (value, self.logic.no(chosen))])
+        return value
 
     def mix(self, parts: Iterable[tuple[Value, Formula]]) -> Value:
         mixed: Value = {}
@@ -101,14 +164,16 @@ class Values:
         return {self._terms.setdefault(key, term): ALWAYS}
 
     def constant(self, value: object) -> Value:
-        return self.one((type(value), value), Term("constant", value, type(value)))
+        return self.one(
+            (type(value), value), Term("constant", value, type(value), hint=hints.one_of([value]))
+        )
 
     def boolean(self, test: Formula) -> Value:
         return self.mix([(self.constant(True), test), (self.constant(False), self.logic.no(test))])
 
-    def together(self, parts: list[Value]) -> Value:
-        key = ("tuple", *(frozenset(part.items()) for part in parts))
-        return self.one(key, Term("tuple", parts, tuple, marks_of(parts)))
+    def together(self, parts: list[Value], cls: Any = tuple) -> Value:
+        key, item = (cls, *(frozenset(part.items()) for part in parts)), hints.common(map(hint_of, parts))
+        return self.one(key, Term("tuple", parts, cls, marks_of(parts), cls[item]))
 
     def combinations(
         self, values: Iterable[Value], most: int = MANY
@@ -127,22 +192,23 @@ class Values:
                 return []
         return found
 
-    def derive(self, operation: object, *operands: Value, most: int = FEW) -> Value:
+    def derive(self, operation: object, *operands: Value, most: int = FEW, hint: Any = None) -> Value:
         """The result of something pure: the same for the same operands, until anything may have changed."""
-        found = self.combinations([*operands, *self._changeable(operands)], most)
-        parts = [
-            (self.one((operation, terms), Term("derived", marks=marks_of([terms]))), when)
-            for terms, when in found
-        ]
-        return self.mix(parts) or unknown(*operands)
+        parts = []
+        for terms, when in self.combinations([*operands, *self._versions(operands)], most):
+            marks = frozenset() if hints.scalar(hint) else marks_of([terms])
+            parts.append((self.one((operation, terms), Term("derived", marks=marks, hint=hint)), when))
+        return self.mix(parts) or unknown(*operands, hint=hint)
 
     def fact(self, question: object, *operands: Value) -> Formula:
-        found = self.combinations([*operands, *self._changeable(operands)])
+        found = self.combinations([*operands, *self._versions(operands)])
         cases = (self.logic.all(when, self.logic.atom((question, terms))) for terms, when in found)
         return self.logic.any(*cases) if found else self.logic.atom()
 
-    def _changeable(self, operands: Iterable[Value]) -> list[Value]:
-        return [self.read(OBJECTS), *([self.read(STATE)] if "state" in marks_of(operands) else [])]
+    def _versions(self, operands: Iterable[Value]) -> list[Value]:
+        """The variables that change whenever one of these values may have."""
+        changeable = sorted(marks_of(operands) - {"step", "mutator"}, key=id)
+        return [self.read(variable) for variable in (OBJECTS, *changeable)]
 
     def where(self, value: Value, test: Callable[[Term], Formula | bool]) -> Formula:
         return self.logic.any(*(self.logic.all(when, int(test(term))) for term, when in value.items()))
@@ -159,19 +225,26 @@ class Values:
 
         return self.where(value, of)
 
-    def confirmed(self, name: str, shown: list[Value], or_more: bool = False) -> Formula:
-        """Whether the yes holds now. With `or_more`, a yes to these values among others counts too."""
-        question, count = ("confirmed", name), len(shown)
-        found = self.combinations([*shown, self.read(OBJECTS), self.read(STATE), self.read(question)])
-        cases = []
+    def confirmed(self, name: tuple[str, str], values: list[Value], in_order: bool = True) -> Formula:
+        """Whether there is a yes to these values, alone or among others. `name` includes the step's kind."""
+        question, cases = ("confirmed", name), []
+        found = self.combinations(
+            [*(self.derive("as shown", v, most=MANY) for v in values), self.read(CONSENT)]
+        )
         for terms, when in found:
             holds = [self.logic.atom((question, terms))]
-            for key, atom in self.logic.atoms.items() if or_more else ():
-                if isinstance(key, tuple) and key[0] == question and key[1][-3:] == terms[count:]:
-                    others = iter(key[1])
-                    holds += [atom] if all(term in others for term in terms[:count]) else []
+            for key, atom in self.logic.atoms.items():
+                if isinstance(key, tuple) and key[0] == question:
+                    tested = iter(key[1]) if in_order else key[1]
+                    holds += [atom] if all(term in tested for term in terms) else []
             cases.append(self.logic.all(when, self.logic.any(*holds)))
         return self.logic.any(*cases) if found else self.logic.atom()
+
+    def less(self, left: Value, right: Value, or_equal: bool) -> Formula:
+        """For numbers, times and text, `a <= b` is the opposite of `b < a`. For sets it is not."""
+        if or_equal and (hints.scalar(hint_of(left)) or hints.scalar(hint_of(right))):
+            return self.logic.no(self.fact(("less", False), right, left))
+        return self.fact(("less", or_equal), left, right)
 
     def equal(self, left: Value, right: Value, identical: bool) -> Formula:
         def of(a: Term, b: Term) -> Formula | bool:
@@ -199,7 +272,9 @@ class Values:
         def of(term: Term) -> Formula | bool:
             if term.cls and not getattr(cls, "_is_protocol", False):
                 return issubclass(term.cls, cls)
-            if (cls is Step and "step" not in term.marks) or (cls is Refused and term.kind == "result"):
+            if cls is Refused and term.kind == "result":
+                return False
+            if cls is Step and "step" not in self.held_by([OBJECTS, *term.marks]):
                 return False
             return self.fact(("is a", cls), {term: ALWAYS})
 

@@ -3,30 +3,31 @@
 import ast
 import inspect
 from contextlib import suppress
+from functools import partial
 from types import FunctionType
 from typing import Any, cast
 
-from onlyif.analysis.calls import Arguments, Calls
+from onlyif.analysis import hints
+from onlyif.analysis.declarations import declaration_faults
+from onlyif.analysis.effects import Arguments
 from onlyif.analysis.expressions import Frame
-from onlyif.analysis.graph import Condition, Group, Node
-from onlyif.analysis.logic import ALWAYS, NEVER, Formula, TooIntricate
+from onlyif.analysis.graph import Group, Node
+from onlyif.analysis.logic import ALWAYS, NEVER, TooIntricate
+from onlyif.analysis.loops import Loops
 from onlyif.analysis.patterns import pattern
-from onlyif.analysis.problems import Place, Problem, refusals
-from onlyif.analysis.reach import Reach, among, is_number
-from onlyif.analysis.steps import built_in_faults, step_value
-from onlyif.analysis.values import STATE, Term, Value, unknown
+from onlyif.analysis.problems import Place, Problem, Unreadable, unreadable_syntax
+from onlyif.analysis.reach import STEP_MAKERS, Reach, among, changed_in, is_new
+from onlyif.analysis.steps import step_value
+from onlyif.analysis.values import CONSENT, STATE, Local, Term, Value, hint_of, unknown
 from onlyif.errors import DefinitionError
-from onlyif.flow import context
 from onlyif.flow.flows import Flow
 from onlyif.flow.source import Source, always_matches, is_authors, own_nodes, source_of
 from onlyif.flow.steps import Step
 
-
-class Unreadable(Exception):
-    """The walk cannot go on. Its problems say why."""
+_LOGGING = {"debug", "info", "warning", "error", "exception", "critical", "log", "print"}
 
 
-class Walk(Calls):
+class Walk(Loops):
     def __init__(self, flow: Flow, code: Reach) -> None:
         super().__init__(flow, code)
         self.sources: dict[Source, None] = {}
@@ -43,7 +44,8 @@ class Walk(Calls):
         try:
             self.enter(source, arguments, None)
             self._find_unreachable()
-        except Unreadable:
+        except Unreadable as error:
+            self.problems |= {(problem.place, problem.message): problem for problem in error.args}
             return
         except (TooIntricate, RecursionError):
             advice = "Move some of them into plain functions."
@@ -51,18 +53,9 @@ class Walk(Calls):
             self.report(Place.of(source, source.node), message)
             return
         self.complete = True
-        for fault in built_in_faults(self.flow):
+        for fault in declaration_faults(self.flow, self.code, self.effects.values()):
             self.report(source.node, fault)
-        for wanted in self.confirmeds:
-            if not any(shown.covers(wanted) for shown in self.confirms):
-                values = "".join(
-                    f", name{n}={ast.unparse(node)}" for n, (_, node) in enumerate(wanted.values, 1)
-                )
-                self.report(
-                    wanted.place,
-                    f"No step shows these values for a yes, so this is never true. "
-                    f'Return confirm("{wanted.name}"{values}), with them in this order.',
-                )
+        self.match_answers_to_questions()
 
     def _return(self, value: Value, place: Place) -> None:
         if self.frame.source.fn is self.flow.fn:
@@ -82,7 +75,7 @@ class Walk(Calls):
                 self.graph.end(term.value, paths)
             else:
                 what = "no step" if term.kind == "constant" else "something that is not known to be a step"
-                advice = "Return ask, confirm, reply, finish or handoff"
+                advice = "Return ask, confirm, approval, wait, reply, finish or handoff"
                 self.report(place, f"{self.flow.name} returns {what} on this path. {advice}:", paths)
 
     def _find_unreachable(self) -> None:
@@ -111,33 +104,39 @@ class Walk(Calls):
         """A plain function is followed if it tests a guard, makes a step or picks a name, and can be read."""
         if not inspect.isfunction(fn) or not is_authors(fn.__globals__) or self._is_running(fn):
             return False
-        conduct = self.code.of(fn)
+        reachable = self.code.of(fn)
         with suppress(DefinitionError):
             source = source_of(fn)
-            returns = [node.value for node in own_nodes(source.node) if isinstance(node, ast.Return)]
+            nodes = list(own_nodes(source.node))
+            if source.is_async:
+                return False
+            if any(unreadable_syntax(source)):
+                # A step from a function that is not followed is refused anyway, and following it says why.
+                return any(
+                    isinstance(n, ast.Call) and among(source.resolve(n.func), STEP_MAKERS) for n in nodes
+                )
+            returned = [node.value for node in nodes if isinstance(node, ast.Return)]
             return (
-                conduct.makes_steps
-                or any(among(used, [*self.code.guards, context.confirmed]) for used in conduct.functions)
-                or all(isinstance(value, ast.Constant | None) for value in returns)
-            ) and not (any(refusals(source)) or isinstance(source.node, ast.AsyncFunctionDef))
+                reachable.makes_steps
+                or reachable.reads_consent
+                or any(among(used, self.code.guards) for used in reachable.functions)
+                or any(isinstance(value, ast.Constant) and isinstance(value.value, str) for value in returned)
+            )
         return False
 
     def follow(self, fn: FunctionType, node: ast.Call, arguments: Arguments) -> Value:
         if self._is_running(fn):
-            self.report(
-                node, f"{fn.__name__} awaits itself. A flow runs again on each turn: return a step instead."
-            )
-            raise Unreadable
+            advice = "Write a `for` loop, or return a step: the flow runs again on the next turn."
+            raise Unreadable(Problem(self.place(node), f"{fn.__name__} awaits itself. {advice}"))
         source, group = source_of(fn), self.frame.group
-        frame = self.enter(source, arguments, Group(source.name, group) if _is_traced(source) else group)
+        frame = self.enter(source, arguments, Group(source.name, group) if source.is_async else group)
         self.reach = self.logic.any(*(when for _, when in frame.returns))
         return self.mix(frame.returns)
 
     def enter(self, source: Source, arguments: Arguments, group: Group | None) -> Frame:
-        if refused := list(refusals(source)):
-            self.problems |= {(problem.place, problem.message): problem for problem in refused}
-            raise Unreadable
-        if _is_traced(source):
+        if refused := list(unreadable_syntax(source)):
+            raise Unreadable(*refused)
+        if source.is_async:
             self.sources[source] = None
         frame = Frame(source, self.frame, group, {name: object() for name in source.bindings})
         with self.within(frame):
@@ -160,7 +159,7 @@ class Walk(Calls):
     def _statement(self, node: ast.stmt) -> None:
         if isinstance(node, ast.If):
             test = self.truth(self.value(node.test))
-            self._fork(node, test, _edge_labels(node.test))
+            self.fork(node, test, _edge_labels(node.test))
             self.either(test, lambda: self.block(node.body), lambda: self.block(node.orelse))
             return
         if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
@@ -170,20 +169,67 @@ class Walk(Calls):
                 self._cases(self.value(node.subject), node, node.cases, None)
             case ast.Return():
                 self._return(self.value(node.value) if node.value else self.constant(None), self.place(node))
+            case ast.For():
+                self.loop(node)
+            case ast.Break() | ast.Continue():
+                self.jump(node)
             case ast.Assign(value=right) | ast.AnnAssign(value=ast.expr() as right):
-                # Giving something a second name is not yet a use of it.
-                value = self.named(right)
-                if isinstance(right, ast.Attribute) and not all(term.kind == "object" for term in value):
-                    self.use(value, right)
-                for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+                value = self._assigned(right, targets[0])
+                for target in targets:
                     self.assign(target, value if isinstance(target, ast.Name) else self.use(value, right))
             case ast.AugAssign():
-                old, other = self.value(node.target), self.value(node.value)
-                if not (is_number(node.value) or all(term.kind == "constant" for term in old)):
-                    self.disturb(node)
-                self.assign(node.target, unknown(old, other))
+                self._augment(node)
+            case ast.Expr(value=ast.Call() as call):
+                self._call_alone(call)
             case ast.Expr():
                 self.value(node.value)
+            case ast.Assert() | ast.Raise():
+                # An `assert` proves nothing, since `python -O` leaves it out.
+                for part in ast.iter_child_nodes(node):
+                    self.either(self.logic.atom(), partial(self.value, cast(ast.expr, part)), dict)
+                self.reach = NEVER if isinstance(node, ast.Raise) else self.reach
+
+    def _assigned(self, right: ast.expr, target: ast.expr) -> Value:
+        if isinstance(right, ast.Tuple) and isinstance(target, ast.Tuple) and _pair_up(right, target):
+            pairs = zip(right.elts, target.elts, strict=True)
+            return self.together([self.use(self._assigned(*pair), pair[0]) for pair in pairs])
+        # Giving something a second name is not yet a use of it.
+        value = self.named(right)
+        if isinstance(right, ast.Attribute) and not all(term.kind == "object" for term in value):
+            self.use(value, right)
+        is_container = (
+            is_new(right) and not isinstance(right, ast.Constant) and not hints.scalar(hint_of(value))
+        )
+        if is_container and ast.unparse(target) in map(ast.unparse, changed_in(self.frame.source.node)):
+            return self.new_local(value)
+        return value
+
+    def _augment(self, node: ast.AugAssign) -> None:
+        """`x += y` makes a new number or text, but changes a list, set or dict in place."""
+        old, other = self.value(node.target), self.value(node.value)
+        result = self.arithmetic(old, node.op, other)
+        if not (hints.scalar(hint_of(old)) or hints.scalar(hint_of(result))):
+            self.mutate(node, old, other)
+            hint = hint_of(old)
+            result = unknown(old, other, hint=hint if isinstance(hint, Local) else None)
+        elif not hints.scalar(hint_of(result)):
+            result = unknown(
+                old, other, hint=hints.scalar(hint_of(old)) if not isinstance(node.op, ast.Mult) else None
+            )
+        self.assign(node.target, result)
+
+    def _call_alone(self, call: ast.Call) -> None:
+        """A call on a line of its own. It may log, change an object, or run the application's own code."""
+        before = len(self.changes), len(self.problems)
+        name, target = ast.unparse(call.func), self.static(call.func)
+        own = inspect.isfunction(target) and is_authors(target.__globals__)
+        allowed = own or name.rpartition(".")[2] in _LOGGING or not self.frame.source.is_async
+        if any(term.kind == "step" for term in self.value(call)):
+            self.report(call, f"The step from {name}(...) is dropped. Put `return` before it.")
+        elif not allowed and before == (len(self.changes), len(self.problems)):
+            advice = "Assign the result or, if it does something outside the flow, make it an effect."
+            self.report(call, f"Nothing uses the result of {name}(...). {advice}")
 
     def _cases(self, subject: Value, node: ast.Match, cases: list[ast.match_case], at: Node | None) -> Value:
         if not cases:
@@ -196,26 +242,12 @@ class Walk(Calls):
             test = self.truth(self.either(test, lambda: self.value(guard), lambda: self.constant(False)))
         if not always_matches(case):
             label = f"{ast.unparse(node.subject)} is {ast.unparse(case.pattern).removesuffix('()')}"
-            at = self._fork(
+            at = self.fork(
                 case, test, (label + (f" and {ast.unparse(guard)}" if guard else ""), "otherwise"), at
             )
         return self.either(
             test, lambda: self.block(case.body), lambda: self._cases(subject, node, cases[1:], at)
         )
-
-    def _fork(
-        self, node: ast.AST, test: Formula, labels: tuple[str, str], at: Node | None = None
-    ) -> Node | None:
-        source, place = self.frame.source, self.place(node)
-        sides = {
-            True: self.logic.all(self.reach, self.tested(test)),
-            False: self.logic.without(self.reach, test),
-        }
-        self.trace += [(place, when, verdict) for verdict, when in sides.items()]
-        if not _is_traced(source):
-            return None
-        self.graph.conditions.append(Condition(source.name, source.labels[node], place, sides))
-        return self.graph.fork(self.reach, test, labels, self.frame.group, at)
 
 
 class _Alone(Walk):
@@ -228,7 +260,8 @@ class _Alone(Walk):
         if not awaited:
             return super().call(node, awaited)
         self.arguments(node)
-        self.write(STATE, unknown())
+        for variable in (STATE, CONSENT, *(("field", name) for name in self.flow.fields)):
+            self.write(variable, unknown())
         return unknown(marks=["state", "step"])
 
 
@@ -236,8 +269,9 @@ def _parameters(source: Source) -> list[str]:
     return [node.arg for node in own_nodes(source.node.args) if isinstance(node, ast.arg)]
 
 
-def _is_traced(source: Source) -> bool:
-    return isinstance(source.node, ast.AsyncFunctionDef)
+def _pair_up(values: ast.Tuple, targets: ast.Tuple) -> bool:
+    starred = any(isinstance(item, ast.Starred) for item in [*values.elts, *targets.elts])
+    return len(values.elts) == len(targets.elts) and not starred
 
 
 def _edge_labels(test: ast.expr) -> tuple[str, str]:

@@ -14,18 +14,23 @@ from typing import Any, Self
 from onlyif.engine.prompts import ANSWER, EXTRACT, PHRASE, PICK
 from onlyif.errors import DefinitionError, NotFound
 from onlyif.flow.actions import Action, Effect
+from onlyif.flow.extension import Extension
 from onlyif.flow.flows import Flow
-from onlyif.flow.prompt import AnyPrompt, Prompt
+from onlyif.flow.prompt import AnyPrompt, Prompt, with_own_templates
 from onlyif.flow.tracing import instrument
+
+_ENGINE_ACTIVITIES = ("decide", "archive", "claim", "rewordings", "send_to_channel", "receive_from_channel")
+Part = Flow | AnyPrompt | Action[..., Any] | Extension
 
 
 class App:
     """`App(returns, appointments)`. Add a prompt that only a hand-written workflow awaits in the same way."""
 
-    def __init__(self, *parts: Flow | AnyPrompt | Action[..., Any]) -> None:
+    def __init__(self, *parts: Part) -> None:
         self.flows: dict[str, Flow] = {}
         self.prompts: dict[str, AnyPrompt] = {}
         self.actions: dict[str, Action[..., Any]] = {}
+        self.extensions: dict[str, Extension] = {}
         for part in _reachable([*parts, EXTRACT, PHRASE, PICK, ANSWER]):
             if isinstance(part, Flow):
                 self._claim_name(part, self.flows)
@@ -34,13 +39,17 @@ class App:
             elif isinstance(part, Prompt):
                 self._claim_name(part, self.prompts, self.actions)
                 self.prompts[part.name] = part
+            elif isinstance(part, Extension):
+                self._claim_name(part, self.extensions)
+                self.extensions[part.name] = part
             elif isinstance(part, Action):
                 self._claim_name(part, self.prompts, self.actions)
                 self.actions[part.name] = part
+        self.prompts = with_own_templates(self.prompts, [flow.fn for flow in self.flows.values()])
 
     @staticmethod
-    def _claim_name(part: Flow | AnyPrompt | Action[..., Any], *taken: dict[str, Any]) -> None:
-        if part.name in ("decide", "archive", "claim") or any(part.name in names for names in taken):
+    def _claim_name(part: Part, *taken: dict[str, Any]) -> None:
+        if part.name in _ENGINE_ACTIVITIES or any(part.name in names for names in taken):
             raise DefinitionError(
                 f"Two things are named {part.name!r}, and Temporal knows them by name. Rename one."
             )
@@ -68,7 +77,9 @@ class App:
                 module = importlib.import_module(found.name)
             except Exception as error:
                 raise DefinitionError(f"{found.name} cannot be loaded: {describe(error)}") from error
-            parts += [value for value in vars(module).values() if isinstance(value, Flow | Prompt)]
+            parts += [
+                value for value in vars(module).values() if isinstance(value, Flow | Prompt | Extension)
+            ]
         return cls(*parts)
 
 
@@ -108,6 +119,8 @@ def _reachable(roots: list[Any]) -> Iterator[Any]:
         yield value
         if isinstance(value, Flow):
             roots += [value.fn, value.deliver, *value.offers, *value.may_read]
+        elif isinstance(value, Extension):
+            roots.append(value.flow)
         elif isinstance(value, Effect):
             roots.append(value.undo)
         elif isinstance(value, partial):

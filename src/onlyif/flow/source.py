@@ -69,12 +69,14 @@ def always_matches(case: ast.match_case) -> bool:
 
 
 def labels_of(function: Function) -> dict[ast.AST, str]:
-    """Each `if` and `case`, by its condition's source. A repeated condition is numbered."""
+    """Each `if`, `for` and `case`, by its condition's source. A repeated condition is numbered."""
     texts: dict[ast.AST, str] = {}
     for node in own_nodes(function):
         if isinstance(node, ast.If):
             text = ast.unparse(node.test)
             texts[node] = text[1:-1] if isinstance(node.test, ast.NamedExpr) else text
+        elif isinstance(node, ast.For):
+            texts[node] = f"for {ast.unparse(node.target).strip('()')} in {ast.unparse(node.iter)}"
         elif isinstance(node, ast.Match):
             for case in node.cases:
                 if not always_matches(case):
@@ -130,6 +132,8 @@ class Source:
                 "Keep flows in .py files, and start again after editing one."
             )
         self.node = node
+        # Only flows and sub-flows are, and only their conditions are recorded.
+        self.is_async = isinstance(node, ast.AsyncFunctionDef)
         self.labels = labels_of(node)
         self.traced = False
 

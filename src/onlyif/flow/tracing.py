@@ -39,6 +39,10 @@ def _traced(source: Source) -> CodeType:
     for node in list(own_nodes(function)):
         if isinstance(node, ast.If):
             node.test = ast.copy_location(report(labels[node], node.test), node.test)
+        elif isinstance(node, ast.For):
+            # True for each item, and false once there are no more.
+            node.body.insert(0, note(labels[node], True))
+            node.orelse.insert(0, note(labels[node], False))
         elif isinstance(node, ast.Match):
             # Each case is followed by one that never matches, and only notes that it was reached.
             cases = []

@@ -1,0 +1,51 @@
+"""Faults in what a flow and its effects declare, whichever path runs."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, TypeGuard, get_args, get_origin
+
+from onlyif.analysis import hints
+from onlyif.analysis.reach import Reach
+from onlyif.analysis.steps import built_in_faults
+from onlyif.flow.actions import Effect, Lookup
+from onlyif.flow.context import Confirmed
+from onlyif.flow.flows import Flow
+
+
+def declaration_faults(flow: Flow, code: Reach, effects: Iterable[Effect[..., Any]]) -> Iterator[str]:
+    yield from built_in_faults(flow)
+    yield from _may_read_faults(flow, code)
+    for effect in (one for first in effects for one in (first, first.undo) if one):
+        for guard in effect.guards:
+            if callable(guard.check) and not _is_verdict(hint := hints.declared(guard.check)):
+                yield (
+                    f"The guard {guard.name} of {effect.name} is declared to return "
+                    f"{getattr(hint, '__name__', hint)}, but only True lets an effect run. "
+                    "Make it return bool."
+                )
+        if effect.undo and (hidden := code.effect_inside(effect.undo)):
+            yield (
+                f"The body of {effect.undo.name}, the undo of {effect.name}, reaches {hidden}, "
+                "past its guards. Move what they share into a plain function."
+            )
+
+
+def _is_verdict(hint: Any) -> bool:
+    if hint in (None, bool, Confirmed, bool | Confirmed) or get_origin(hint) is TypeGuard:
+        return True
+    return get_origin(hint) is Literal and all(isinstance(value, bool) for value in get_args(hint))
+
+
+def _may_read_faults(flow: Flow, code: Reach) -> Iterator[str]:
+    trusted = {name for one in flow.family.values() for name, spec in one.fields.items() if spec.trusted}
+    for entry in flow.may_read:
+        name = getattr(entry, "__name__", repr(entry))
+        if not isinstance(entry, Lookup):
+            yield f"may_read has {name}, which is not a lookup. List only functions declared with @lookup."
+        elif hidden := code.effect_inside(entry):
+            yield f"may_read has {name}, whose body reaches {hidden}. The model may only read: remove one."
+        elif not entry.public and trusted.isdisjoint(entry.signature.parameters):
+            yield (
+                f"may_read has {name}, which could read any customer's records. Give it a parameter "
+                f"named like a Trusted field ({', '.join(sorted(trusted)) or 'there is none yet'}) "
+                "and filter by that, or use @lookup(public=True) if anyone may see its results."
+            )

@@ -1,0 +1,102 @@
+"""What declared types say about a value: whether it can change in place, and which strings it can be."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, is_dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import StrEnum
+from types import GenericAlias, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+from pydantic import BaseModel
+
+
+@dataclass(frozen=True)
+class Template:
+    """The type of a string put together at run time, with `*` for each part that is not known."""
+
+    text: str
+
+
+def options(hint: Any) -> list[Any]:
+    """The members of a union, without None or marks."""
+    if get_origin(hint) is Annotated:
+        return options(get_args(hint)[0])
+    if get_origin(hint) in (Union, UnionType):
+        return [option for part in get_args(hint) for option in options(part)]
+    return [] if hint in (None, type(None)) else [hint]
+
+
+def _sole(hint: Any) -> Any:
+    return found[0] if len(found := options(hint)) == 1 else None
+
+
+def scalar(hint: Any) -> type | None:
+    """`float` for numbers and times, `str` for text. Both are ordered, and never change in place."""
+    if isinstance(hint, Template) or texts(hint):
+        return str
+    for kind, classes in ((str, str), (float, int | float | Decimal | date | time | timedelta)):
+        if (found := options(hint)) and all(inspect.isclass(o) and issubclass(o, classes) for o in found):
+            return kind
+    return None
+
+
+def texts(hint: Any) -> list[str]:
+    """Every string of this type, if there are only so many."""
+    hint = _sole(hint)
+    listed = inspect.isclass(hint) and issubclass(hint, StrEnum)
+    values = list(hint if listed else get_args(hint) if get_origin(hint) is Literal else ())
+    return list(map(str, values)) if all(isinstance(value, str) for value in values) else []
+
+
+def one_of(values: Iterable[object]) -> Any:
+    """The narrowest type of these values that the proof has a use for."""
+    values = tuple(values)
+    if values and all(isinstance(value, str) for value in values):
+        return Literal[values]
+    return common(map(type, values))
+
+
+def list_of(item: Any) -> Any:
+    return GenericAlias(list, (item,))
+
+
+def common(hints: Iterable[Any]) -> Any:
+    """A type that covers all of these, or None."""
+    found = list(hints)
+    if found and all(hint == found[0] for hint in found):
+        return found[0]
+    if found and all(map(texts, found)):
+        return one_of(text for hint in found for text in texts(hint))
+    return kinds.pop() if len(kinds := set(map(scalar, found))) == 1 else None
+
+
+def of_attribute(hint: Any, name: str) -> Any:
+    hint = _sole(hint)
+    if inspect.isclass(hint) and issubclass(hint, BaseModel) and name in hint.model_fields:
+        return hint.model_fields[name].annotation
+    return declared(hint, name) if is_dataclass(hint) else None
+
+
+def of_item(hint: Any, indexed: bool = False) -> Any:
+    """The type of what a loop over the value gives or, if `indexed`, of `value[key]`."""
+    origin, parts = get_origin(_sole(hint)), get_args(_sole(hint))
+    if origin in (dict, Mapping):
+        return parts[indexed]
+    return common(part for part in parts if part is not ...) if origin in (list, set, tuple) else None
+
+
+def at_path(hint: Any, path: str) -> Any:
+    """The type at `items.0.size` or `items.*.size`, or None if there is no such part."""
+    for part in path.split("."):
+        is_index = (part == "*" or part.isdecimal()) and get_origin(_sole(hint)) is not dict
+        hint = of_item(hint) if is_index else of_attribute(hint, part)
+    return hint
+
+
+def declared(owner: Any, name: str = "return") -> Any:
+    with suppress(NameError, TypeError):
+        return get_type_hints(owner).get(name)
+    return None
