@@ -1,3 +1,5 @@
+from .channels.slack import Slack as Slack
+from .channels.twilio import Twilio as Twilio
 from .engine.app import App as App
 from .engine.records import Reply as Reply
 from .engine.replay.simulate import simulate as simulate

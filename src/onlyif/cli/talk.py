@@ -106,12 +106,21 @@ def open_(
     flow: FlowName,
     id: Id,
     sets: Sets = None,
+    channel: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Write on this channel. ID is then the address there.")
+    ] = None,
     message_id: MessageId = None,
     as_json: AsJson = False,
 ) -> None:
     """Speak first: deliver a flow's first question, in a new or an existing conversation."""
     values = fields(sets)
-    _take_turn(lambda client: client.open(flow, id, set=values, message_id=message_id), as_json)
+    if channel is None:
+        return _take_turn(lambda client: client.open(flow, id, set=values, message_id=message_id), as_json)
+    from onlyif.channels.seam import channel_named
+    from onlyif.engine.app import App
+
+    named = channel_named(App.load().extensions, channel)
+    _take_turn(lambda client: named.open(client, id, flow=flow, set=values, message_id=message_id), as_json)
 
 
 @commands.command()

@@ -19,6 +19,7 @@ from onlyif.engine.app import App
 from onlyif.engine.turn import Deployment
 from onlyif.flow import context
 from onlyif.flow.calls import CallFailed
+from onlyif.flow.extension import worker_parts
 from onlyif.model.check import check_prompt
 from onlyif.runtime import codec, observe
 from onlyif.runtime.keys import KeyGuard
@@ -88,12 +89,13 @@ class OnlyifPlugin(SimplePlugin):
         setup = WorkerSetup(
             deployment, settings.turns_per_run, {name: q for name, q in queues.items() if q in self._rates}
         )
+        added = worker_parts(app.extensions, settings)
         super().__init__(
             "onlyif",
             data_converter=lambda base: codec.converter(settings, base),
             interceptors=[_GiveSetup(setup), *observe.interceptors(settings, app)],
-            activities=self._activities.all(),
-            workflows=[FlowWorkflow, ClaimWorkflow],
+            activities=[*self._activities.all(), *added.activities],
+            workflows=[FlowWorkflow, ClaimWorkflow, *added.workflows],
             workflow_runner=_share_onlyif,
             workflow_failure_exception_types=[CallFailed],
         )

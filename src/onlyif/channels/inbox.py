@@ -1,0 +1,114 @@
+"""A sender's inbox. Accepting a message needs no worker, and messages leave in the order in which they came.
+
+The message waits in the content store. Temporal holds only its name, so nothing here needs erasing.
+"""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from onlyif.channels.seam import Channel, Incoming
+from onlyif.channels.senders import Delivered, Sender
+from onlyif.errors import NotFound
+from onlyif.runtime.client import Client
+from onlyif.runtime.worker.workflow import HEARTBEAT_TIMEOUT
+from onlyif.store import Store
+
+INBOX, RECEIVE = "onlyif-inbox", "receive_from_channel"
+DEADLINE = timedelta(seconds=10)
+# Takes a message's place once the conversation has it, so that a repeat is still known.
+_DONE = b"done"
+
+
+class Item(BaseModel):
+    channel: str
+    incoming: Incoming
+    arrived: datetime
+    # The question that the sender had been given when they wrote.
+    seen: Delivered | None
+
+
+async def accept(client: Client, channel: Channel, incoming: Incoming) -> None:
+    """When this returns, the message will reach its conversation whatever crashes."""
+    sender = await Sender.find(client.store, channel.name, incoming.sender)
+    name = sender.item(incoming.id)
+    stored = await _stored(client.store, sender.id, name)
+    if stored is None:
+        arrived, seen = client.clock(), await sender.last_question()
+        if seen and incoming.written is not None and incoming.written < seen.at:
+            seen = None
+        item = Item(channel=channel.name, incoming=incoming, arrived=arrived, seen=seen)
+        if await _take_note(sender, name, incoming, arrived):
+            stored = await client.store.put_once(sender.id, f"inbox/{name}", item.model_dump_json().encode())
+        else:
+            await mark_done(client.store, sender.id, name)
+    if stored not in (None, _DONE):
+        await client.temporal.start_workflow(
+            INBOX,
+            [],
+            id=sender.id,
+            task_queue=client.settings.task_queue,
+            start_signal="arrived",
+            start_signal_args=[name],
+            rpc_timeout=DEADLINE,
+        )
+
+
+async def _take_note(sender: Sender, name: str, incoming: Incoming, arrived: datetime) -> bool:
+    """Record what must hold at once, with or without a worker. True if the conversation is to be told."""
+    if incoming.kind in ("stop", "undelivered"):
+        await sender.note("missed", name)
+    if incoming.kind != "undelivered":
+        await sender.note("heard", {"via": incoming.via, "heard": incoming.written or arrived.timestamp()})
+    if incoming.kind == "stop":
+        await sender.note("opted_out", True)
+    elif incoming.kind == "start" and await sender.recall("opted_out"):
+        await sender.note("opted_out", False)
+        return False
+    return True
+
+
+async def _stored(store: Store, inbox: str, name: str) -> bytes | None:
+    with suppress(NotFound):
+        return await store.get(inbox, f"inbox/{name}")
+    return None
+
+
+async def waiting(store: Store, inbox: str, name: str) -> Item | None:
+    """None once it is done. NotFound if this worker has another store than the webhook had."""
+    stored = await store.get(inbox, f"inbox/{name}")
+    return None if stored == _DONE else Item.model_validate_json(stored)
+
+
+async def mark_done(store: Store, inbox: str, name: str) -> None:
+    await store.put(inbox, f"inbox/{name}", _DONE)
+
+
+@workflow.defn(name=INBOX, sandboxed=False)
+class Inbox:
+    @workflow.init
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+
+    @workflow.signal
+    def arrived(self, name: str) -> None:
+        if name not in self.names:
+            self.names.append(name)
+
+    @workflow.run
+    async def run(self, names: list[str]) -> None:
+        while self.names:
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(self.names)
+            # Tried until it succeeds: the service was told that we have the message.
+            await workflow.execute_activity(
+                RECEIVE,
+                self.names[0],
+                start_to_close_timeout=timedelta(minutes=15),
+                heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                retry_policy=RetryPolicy(timedelta(seconds=0.5), maximum_interval=timedelta(minutes=1)),
+            )
+            self.names.pop(0)

@@ -1,0 +1,216 @@
+"""What a channel is: it verifies a webhook, reads it, and sends a text."""
+
+import asyncio
+import inspect
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel
+
+from onlyif.engine.records import Outgoing, Reply
+from onlyif.errors import DefinitionError, NotFound, OnlyifError, Unavailable
+from onlyif.flow.calls import jsonable
+from onlyif.flow.extension import Extension, WorkerParts
+from onlyif.flow.flows import Flow
+from onlyif.settings import Settings
+
+if TYPE_CHECKING:
+    from onlyif.runtime.client import Client
+
+Values = Mapping[str, Any] | None
+# Seconds for one request to a service.
+REQUEST_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Webhook:
+    body: bytes
+    # Looked up without regard to case.
+    headers: Mapping[str, str]
+    query: str = ""
+
+
+class File(BaseModel):
+    """A file that the service holds. It is fetched after the webhook has been acknowledged."""
+
+    name: str
+    url: str
+
+
+class Incoming(BaseModel):
+    """One thing that a webhook tells."""
+
+    # The same when the service repeats it.
+    id: str
+    sender: str
+    # "undelivered": a text to `sender` did not arrive, and `text` says why. "stop" opts them out.
+    # "start" opts them in again, and is an ordinary message from one who had not opted out.
+    kind: Literal["message", "undelivered", "stop", "start"] = "message"
+    text: str = ""
+    files: list[File] = []
+    # When it was written, in seconds since 1970, if the service says.
+    written: float | None = None
+    # The address of ours that it was sent to, if there can be several.
+    via: str = ""
+
+
+class Recipient(BaseModel):
+    address: str
+    # From their latest message, if there is one: the address of ours that it came to, and when.
+    via: str = ""
+    heard: float | None = None
+
+
+class NotSent(OnlyifError):
+    """The service did not take a text. Operators are shown the cause."""
+
+    def __init__(self, cause: str, *, retry: bool = False, after: float | None = None) -> None:
+        super().__init__(cause)
+        self.retry, self.after = retry, after
+
+    @classmethod
+    def by_status(cls, cause: str, status: int, headers: Mapping[str, str]) -> "NotSent":
+        after = next((value for name, value in headers.items() if name.lower() == "retry-after"), "")
+        return cls(
+            cause, retry=status == 429 or status >= 500, after=int(after) if after.isdecimal() else None
+        )
+
+    @classmethod
+    def unanswered(cls, service: str) -> "NotSent":
+        """Sending again could repeat the text, so a person decides."""
+        return cls(f"{service} got the request and gave no answer, so the text may or may not have arrived")
+
+
+class Channel(Extension, ABC):
+    """Declare one in the `workflows` package, and it is served at /channels/NAME.
+
+    `trusted` is a function, plain or async, from a sender to their Trusted values. A sender with none is told
+    `refusal`, at most once a day, unless the flow is anonymous.
+    """
+
+    # The longest text that the service takes, in UTF-16 units.
+    chars = 4000
+
+    def __init__(
+        self,
+        flow: Flow,
+        *,
+        trusted: Callable[[str], Values | Awaitable[Values]] | None = None,
+        name: str | None = None,
+        refusal: str | None = "Sorry, I can't help you here. Please contact us another way.",
+    ) -> None:
+        self.flow, self.name, self.refusal = flow, name or type(self).__name__.lower(), refusal
+        self._trusted = trusted
+        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", self.name):
+            raise DefinitionError(
+                f"The channel's name {self.name!r} is part of a URL. Use a-z, 0-9, - and _."
+            )
+        if not isinstance(flow, Flow) or flow.kind != "conversation":
+            raise DefinitionError(
+                f"The channel {self.name} needs a conversation, and was given something else."
+            )
+        if not (trusted or flow.anonymous):
+            raise DefinitionError(
+                f"The channel {self.name} would refuse everyone. Give it `trusted=`, a function from a "
+                f"sender to their Trusted values, or declare {flow.name} with `anonymous=True`."
+            )
+
+    @abstractmethod
+    def verify(self, webhook: Webhook) -> bool:
+        """Whether the service sent it. Nothing else sees a webhook that fails."""
+
+    @abstractmethod
+    def read(self, webhook: Webhook) -> Iterable[Incoming]: ...
+
+    @abstractmethod
+    async def send(self, to: Recipient, message: Outgoing) -> None:
+        """Send a text of at most `chars`. Raise NotSent if it is refused; any other error is retried."""
+
+    def acknowledge(self, webhook: Webhook) -> tuple[str, str]:
+        """The response's body and media type."""
+        return "", "text/plain"
+
+    def media_sources(self) -> Mapping[str, Mapping[str, str]]:
+        """The only URL prefixes that files are fetched from, each with the headers to send there."""
+        return {}
+
+    async def download(self, file: File) -> bytes:
+        from onlyif.channels.media import fetch
+
+        return await fetch(file.url, self.media_sources())
+
+    async def send_file(self, to: Recipient, name: str, data: bytes, link: str) -> None:
+        """By default a file goes as a link, which is a path under the channel's URL."""
+        await self.send(to, Outgoing(text=f"{name}: {self.url.partition('?')[0].rstrip('/')}/{link}"))
+
+    def clean(self, address: str) -> str:
+        """An address as a person typed it, in the form that `read` gives. InputError if it is none."""
+        return address.strip()
+
+    async def identify(self, sender: str) -> dict[str, Any]:
+        """The sender's trusted values, without those that are empty."""
+        found = await asyncio.to_thread(self._trusted, sender) if self._trusted else None
+        values = jsonable(dict((await found if inspect.isawaitable(found) else found) or {}))
+        return {name: value for name, value in values.items() if value not in (None, "")}
+
+    def setting(self, name: str) -> str:
+        """For "token" on the channel "chat", the variable CHAT_TOKEN. It is read when it is needed."""
+        return os.getenv(self._variable(name), "").strip()
+
+    def required(self, name: str) -> str:
+        if value := self.setting(name):
+            return value
+        raise Unavailable(f"The channel {self.name} is not set up. Set {self._variable(name)}.")
+
+    def _variable(self, name: str) -> str:
+        return f"{self.name}_{name}".upper().replace("-", "_")
+
+    @property
+    def url(self) -> str:
+        """The webhook's public URL, as the service has it."""
+        return self.required("webhook_url")
+
+    async def conversation_id(self, client: "Client", address: str) -> str:
+        """The id of the conversation with this customer, as `show` and `erase` need it."""
+        from onlyif.channels.senders import Sender
+
+        sender = await Sender.find(client.store, self.name, self.clean(address))
+        return sender.conversation(self.flow, await self.identify(sender.address))
+
+    async def open(
+        self,
+        client: "Client",
+        address: str,
+        *,
+        flow: str | None = None,
+        set: Mapping[str, Any] | None = None,
+        message_id: str | None = None,
+    ) -> Reply:
+        """Speak first, with the channel's flow or one that it offers."""
+        from onlyif.channels.receiving import speak_first
+
+        return await speak_first(client, self, self.clean(address), flow, set or {}, message_id)
+
+    @staticmethod
+    def worker_parts(extensions: Mapping[str, Extension], settings: Settings) -> WorkerParts:
+        from onlyif.channels.activities import Activities
+        from onlyif.channels.inbox import Inbox
+
+        made = Activities(extensions, settings)
+        return WorkerParts([Inbox], [made.receive, made.send])
+
+
+def channel_named(extensions: Mapping[str, Extension], name: str) -> Channel:
+    if not isinstance(found := extensions.get(name.strip().lower()), Channel):
+        raise NotFound(f"There is no channel named {name[:40]!r}. Declare it in the `workflows` package.")
+    return found
+
+
+def require_sdk(module: str, extra: str) -> None:
+    if not find_spec(module):
+        raise Unavailable(f"The {extra} channel needs its SDK. Run `pip install 'onlyif[{extra}]'`.")

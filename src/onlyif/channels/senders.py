@@ -1,0 +1,95 @@
+"""What is remembered of a sender, in the content store, under a name that does not reveal them.
+
+Each note is written whole by one step and never updated from its old value, so no two processes race.
+None holds the sender's address or words, and so all of them, an opt-out above all, outlast `erase`.
+"""
+
+import hmac
+import json
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+from weakref import WeakKeyDictionary
+
+from pydantic import BaseModel
+
+from onlyif.channels.seam import Recipient
+from onlyif.errors import NotFound
+from onlyif.flow.flows import Flow
+from onlyif.store import Store
+from onlyif.store.cipher import KeyMissing
+
+# No conversation can have an id with a control character, so `erase` cannot reach the secret.
+_SHARED = "\0channels"
+_secrets: WeakKeyDictionary[Store, bytes] = WeakKeyDictionary()
+
+Note = Literal[
+    "heard",  # the `via` and time of their latest message
+    "opted_out",
+    "conversation",  # the id of the one that last wrote to them
+    "asked",  # a Delivered
+    "missed",  # changes whenever a text may not have reached them
+    "refused",  # the day on which they were last told so
+]
+
+
+class Delivered(BaseModel):
+    """The latest question that the service took for a sender."""
+
+    conversation: str
+    question: str
+    at: float
+    # The note "missed", as it was just before. If that has changed since, they may not have seen this.
+    missed: str | None
+
+
+@dataclass(frozen=True)
+class Sender:
+    store: Store
+    channel: str
+    address: str
+    _secret: bytes
+
+    @classmethod
+    async def find(cls, store: Store, channel: str, address: str) -> Self:
+        if store not in _secrets:
+            secret = await store.put_once(_SHARED, "secret", secrets.token_bytes(32))
+            # Written again under the newest encryption key, so that an old one can be given up.
+            await store.put(_SHARED, "secret", secret)
+            _secrets[store] = secret
+        return cls(store, channel, address, _secrets[store])
+
+    def _hash(self, *parts: Any) -> str:
+        text = json.dumps([self.channel, self.address, *parts], sort_keys=True)
+        return hmac.digest(self._secret, text.encode(), "sha256").hex()[:24]
+
+    @property
+    def id(self) -> str:
+        """Names both their inbox in Temporal and their folder in the store."""
+        return f"onlyif-inbox:{self._hash()}"
+
+    def conversation(self, flow: Flow, trusted: dict[str, Any]) -> str:
+        """Other trusted values give another id, so a number's next owner does not inherit a conversation."""
+        return f"{self.channel}-{self._hash(flow.name, trusted)}"
+
+    def item(self, incoming_id: str) -> str:
+        """A name for what a webhook told. A service's own ids may hold the address."""
+        return self._hash("item", incoming_id)
+
+    async def recall(self, note: Note) -> Any:
+        with suppress(NotFound, KeyMissing):
+            return json.loads(await self.store.get(self.id, note))
+        return None
+
+    async def note(self, note: Note, value: Any) -> None:
+        await self.store.put(self.id, note, json.dumps(value).encode())
+
+    async def recipient(self) -> Recipient:
+        return Recipient(address=self.address, **(await self.recall("heard") or {}))
+
+    async def last_question(self) -> Delivered | None:
+        """None if they were asked nothing, or may have missed it."""
+        noted = await self.recall("asked")
+        asked = Delivered.model_validate(noted) if noted else None
+        return asked if asked and asked.missed == await self.recall("missed") else None

@@ -1,0 +1,80 @@
+"""Sending one reply, in as many parts as it needs. Each part that the service took is recorded."""
+
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from pydantic import BaseModel
+
+from onlyif.channels.seam import Channel, NotSent, Recipient
+from onlyif.channels.senders import Delivered, Sender
+from onlyif.engine.records import Outgoing
+from onlyif.errors import NotFound
+from onlyif.flow.calls import digest
+from onlyif.flow.state import Artifact
+from onlyif.store import Store
+
+# An attempt starts no part after this long, so that none is under way when Temporal starts the next attempt.
+ATTEMPT_SECONDS = 12
+LINK_SECONDS = 7 * 86_400
+OPTED_OUT = "The customer has opted out of messages on this channel"
+
+
+class Link(BaseModel):
+    file: Artifact
+    expires: float
+
+
+def split(text: str, chars: int) -> list[str]:
+    """Parts of at most `chars` UTF-16 units, cut between paragraphs, lines, sentences or words."""
+    parts, rest = [], text.strip()
+    while rest:
+        part = rest[:chars].encode("utf-16-le")[: 2 * chars].decode("utf-16-le", errors="ignore")
+        if len(part) < len(rest):
+            cuts = (
+                rest.rfind(gap, 0, len(part) + 1) + len(gap.rstrip()) for gap in ("\n\n", "\n", ". ", " ")
+            )
+            part = part[: next((cut for cut in cuts if cut > len(part) // 2), None)]
+        parts.append(part.rstrip())
+        rest = rest[len(part) :].lstrip()
+    return parts
+
+
+async def send_reply(channel: Channel, sender: Sender, id: str, message: Outgoing, key: str) -> None:
+    await sender.note("conversation", id)
+    seen, missed = await sender.last_question(), await sender.recall("missed")
+    began = await send_once(channel, sender, id, message, key)
+    if message.question and not (seen and (seen.conversation, seen.question) == (id, message.question)):
+        asked = Delivered(conversation=id, question=message.question, at=began, missed=missed)
+        await sender.note("asked", asked.model_dump())
+
+
+async def send_once(channel: Channel, sender: Sender, id: str, message: Outgoing, key: str) -> float:
+    """Send the parts that no earlier attempt with this key did. Gives the time just before the last one."""
+    to, store, progress = await sender.recipient(), sender.store, f"sent/{digest(key, length=32)}"
+    *earlier, last = split(message.text, channel.chars) or [""]
+    parts: list[Callable[[], Awaitable[None]]] = [
+        *(partial(channel.send, to, Outgoing(text=text)) for text in earlier),
+        partial(channel.send, to, message.model_copy(update={"text": last, "files": []})),
+        *(partial(_send_file, channel, to, store, id, file) for file in message.files),
+    ]
+    done, began, deadline = 0, time.time(), time.monotonic() + ATTEMPT_SECONDS
+    with suppress(NotFound):
+        done = int(await store.get(id, progress))
+    for number, send in enumerate(parts[done:], done + 1):
+        if await sender.recall("opted_out"):
+            raise NotSent(OPTED_OUT)
+        if time.monotonic() > deadline:
+            raise NotSent(f"Only {number - 1} of {len(parts)} parts were sent in time", retry=True, after=0.1)
+        began = time.time()
+        await send()
+        await store.put(id, progress, str(number).encode())
+    return began
+
+
+async def _send_file(channel: Channel, to: Recipient, store: Store, id: str, file: Artifact) -> None:
+    token, link = secrets.token_hex(16), Link(file=file, expires=time.time() + LINK_SECONDS)
+    await store.put(id, f"links/{token}", link.model_dump_json().encode())
+    await channel.send_file(to, file.name, await store.read(id, file), f"files/{id}/{token}")

@@ -1,0 +1,159 @@
+"""Each service's own rules, which need no Temporal."""
+
+import hashlib
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from starlette.datastructures import Headers
+
+from onlyif import DefinitionError, InputError, Settings, State, Step, Unavailable, finish, job, limits
+from onlyif.channels import File, NotSent, Recipient, Slack, Twilio, Webhook
+from onlyif.channels.senders import Sender
+from onlyif.channels.sending import split
+from onlyif.engine.records import Outgoing
+from onlyif.store import Store
+from tests.channels.conftest import PHOTO
+from workflows.channels import slack, twilio
+from workflows.returns import returns
+
+each_sdk = pytest.mark.parametrize(("name", "channel"), [("sms", twilio), ("slack", slack)])
+
+
+def webhook(hook):
+    return Webhook(hook.body, Headers(hook.headers))
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text(st.sampled_from("ab .\né😀"), max_size=200), st.integers(2, 40))
+def test_a_split_text_loses_only_white_space_and_every_part_fits(text, chars):
+    parts = split(text, chars)
+    assert "".join("".join(parts).split()) == "".join(text.split())
+    assert all(0 < len(part.encode("utf-16-le")) <= 2 * chars for part in parts)
+
+
+def test_a_text_is_cut_between_sentences_rather_than_words():
+    assert split("One two three. Four five six", 22) == ["One two three.", "Four five six"]
+    assert split("One two three four", 13) == ["One two three", "four"]
+
+
+@pytest.mark.parametrize(
+    ("text", "by_sms", "on_whatsapp"),
+    [
+        (" stop\n", "stop", "stop"),
+        ("Unsubscribe!", "stop", "stop"),
+        ("CANCEL", "stop", "message"),
+        ("cancel my order", "message", "message"),
+        ("Start", "start", "start"),
+        ("yes", "start", "message"),
+    ],
+)
+def test_twilios_keywords(stand_in, text, by_sms, on_whatsapp):
+    service = stand_in("sms")
+    hooks = [service.message(text, sender=f"{prefix}+15555550101") for prefix in ("", "whatsapp:")]
+    assert [told.kind for hook in hooks for told in twilio.read(webhook(hook))] == [by_sms, on_whatsapp]
+
+
+def test_keywords_that_a_team_has_set_at_twilio_count_too(stand_in):
+    service = stand_in("sms")
+    assert [told.kind for told in twilio.read(webhook(service.message("ARRET", OptOutType="STOP")))] == [
+        "stop"
+    ]
+    assert list(twilio.read(webhook(service.message("AIDE", OptOutType="HELP")))) == []
+
+
+def test_twilios_signature_covers_any_text_and_may_use_a_shared_key(stand_in, monkeypatch):
+    service = stand_in("sms")
+    assert twilio.verify(webhook(service.message("50% + más & 😀\r\n=")))
+    monkeypatch.setenv("TWILIO_SIGNING_KEY", "shared")
+    hook = service.message("hello", secret="shared", algorithm=hashlib.sha256)
+    assert not twilio.verify(webhook(hook))
+    hook.headers["X-Twilio-Webhooks-Signature-Settings"] = "key=webhooks_sharedkey_1,algorithm=HMAC_SHA256"
+    assert twilio.verify(webhook(hook))
+
+
+async def test_whatsapps_day_runs_from_the_customers_last_message(stand_in):
+    service = stand_in("whatsapp")
+    recent, silent = (Recipient(address=service.customer, heard=time.time() - h * 3600) for h in (23, 24))
+    await twilio.send(recent, Outgoing(text="In time"))
+    with pytest.raises(NotSent, match="template"):
+        await twilio.send(silent, Outgoing(text="Too late"))
+    assert service.texts == ["In time"]
+
+
+def test_slack_refuses_a_signature_that_is_over_five_minutes_old(stand_in):
+    service = stand_in("slack")
+    assert [slack.verify(webhook(service.message("hi", age=age))) for age in (0, 301)] == [True, False]
+
+
+def test_slack_reads_what_a_person_typed_once_and_nothing_else(stand_in):
+    service = stand_in("slack")
+    text = f"<@{service.bot}> R&amp;D &amp;lt; &lt;b&gt; <mailto:a@b.example|a@b.example> <https://b.example>"
+    events = [service.message(text, ts="1.5", type=type) for type in ("message", "app_mention")]
+    first, second = (told for hook in events for told in slack.read(webhook(hook)))
+    assert first == second and first.text == "R&D &lt; <b> a@b.example https://b.example"
+    for other in ({"bot_id": "B1"}, {"subtype": "message_changed"}, {"channel_type": "channel"}):
+        assert list(slack.read(webhook(service.message("yes", **other)))) == []
+
+
+async def test_a_text_to_slack_cannot_mention_anyone_or_disguise_a_link(stand_in):
+    service = stand_in("slack")
+    await slack.send(Recipient(address="U1"), Outgoing(text="<!channel> & <https://a.example|b.example>"))
+    assert service.texts == ["&lt;!channel&gt; &amp; &lt;https://a.example|b.example&gt;"]
+
+
+@each_sdk
+async def test_a_service_that_is_down_is_tried_again(stand_in, name, channel):
+    service = stand_in(name)
+    service.usual = 503
+    for _ in ("answering 503", "not listening"):
+        with pytest.raises(NotSent) as refusal:
+            await channel.send(Recipient(address=service.customer), Outgoing(text="hello"))
+        assert refusal.value.retry
+        service.close()
+
+
+@each_sdk
+async def test_files_come_only_from_the_services_own_hosts(stand_in, name, channel):
+    service, foreign = stand_in(name), stand_in()
+    foreign.files["/photo.png"] = 200, {}, PHOTO
+    elsewhere = f"{foreign.url}/photo.png"
+    # The last is on the foreign host too: all before its @ is a user's name and password.
+    for url in (elsewhere, service.keep(at=elsewhere), elsewhere.replace("http://", f"{service.url}@"), ""):
+        with pytest.raises(InputError, match="not kept by the messaging service"):
+            await channel.download(File(name="photo.png", url=url))
+    assert foreign.requests == []
+    assert await channel.download(File(name="photo.png", url=service.keep(PHOTO))) == PHOTO
+
+
+async def test_a_file_that_is_too_large_late_or_a_sign_in_page_is_not_taken(stand_in, monkeypatch):
+    service = stand_in("slack")
+    photo = File(name="photo.png", url=service.keep(PHOTO))
+    with pytest.raises(Unavailable):
+        await slack.download(File(name="photo.png", url=f"{service.url}/not-there-yet"))
+    monkeypatch.setattr(limits, "ATTACHMENT_BYTES", len(PHOTO) - 1)
+    with pytest.raises(InputError, match="larger than"):
+        await slack.download(photo)
+    monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-revoked")
+    with pytest.raises(InputError, match="did not let me read"):
+        await slack.download(photo)
+
+
+async def test_an_id_is_the_same_in_every_process_and_cannot_be_made_without_the_stores_secret(tmp_path):
+    stores = [Store(Settings(home=tmp_path / home)) for home in ("ours", "ours", "theirs")]
+    ids = [(await Sender.find(store, "twilio", "+15555550101")).conversation(returns, {}) for store in stores]
+    assert ids[0] == ids[1] != ids[2]
+
+
+def test_a_channel_that_cannot_work_is_refused_when_declared():
+    @job()
+    async def report(state: State) -> Step:
+        return finish("done")
+
+    with pytest.raises(DefinitionError, match="needs a conversation"):
+        Slack(report, trusted=dict)
+    with pytest.raises(DefinitionError, match="would refuse everyone"):
+        Twilio(returns)
+    with pytest.raises(InputError, match="country's code"):
+        twilio.clean("555 0101")
