@@ -67,4 +67,5 @@ from .runtime.worker.activities import save as save
 from .runtime.worker.plugin import OnlyifPlugin as OnlyifPlugin
 from .runtime.worker.running import run_worker as run_worker
 from .settings import Settings as Settings
+from .web.mounted import asgi as asgi
 from .web.tokens import customer_token as customer_token

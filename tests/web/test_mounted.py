@@ -6,9 +6,8 @@ import httpx2
 import pytest
 from fastapi import FastAPI
 
-from onlyif import App, InputError, Settings, Unavailable, customer_token, ledger
+from onlyif import App, InputError, Settings, Unavailable, asgi, customer_token, ledger
 from onlyif.web import mounted
-from onlyif.web.mounted import asgi
 from workflows.returns import returns
 
 TOKEN = "the-operators-own-token"
