@@ -22,6 +22,11 @@ STATE_BYTES = 500_000
 DECISION_BYTES = 1_500_000
 CALLS_AT_ONCE = 20
 DECISIONS = 200
+# Of a flow's own code, from one call to the next.
+FLOW_SECONDS = 2
+# A lookup past either of these runs again, as a regular activity.
+LOCAL_SECONDS = 1
+LOCAL_BYTES = 100_000
 OUTPUT_TOKENS = 64_000
 # The most seconds that ONLYIF_ENGINE_TIMEOUT can give an attempt.
 ENGINE_TIMEOUT = 900

@@ -37,6 +37,10 @@ class Settings(BaseModel):
     phrase_cache: bool = True
     # A run continues as new after this many turns, which bounds the time to replay it.
     turns_per_run: int = Field(default=20, ge=1)
+    # A conversation's quick lookups run inside the workflow task, as local activities.
+    local_lookups: bool = True
+    # Workers erase what has been idle for this many days. By default everything is kept.
+    erase_after_days: float | None = Field(default=None, gt=0, le=36_500)
 
     # The model
     model: str = DEFAULT_MODEL

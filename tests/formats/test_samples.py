@@ -14,7 +14,7 @@ from temporalio.worker import Replayer
 import onlyif
 from activities.itinerary.publishing import find_route
 from onlyif import ledger
-from onlyif.runtime import names, server
+from onlyif.runtime import server
 from onlyif.testing import photo_file
 from rules.itinerary.policy import POLICY
 from rules.itinerary.records import Route
@@ -22,9 +22,9 @@ from rules.itinerary.records import Route
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(params=range(1, names.FORMAT + 1))
+@pytest.fixture(params=sorted(file.name for file in HERE.glob("format-*.tar.xz")))
 def sample(request, onlyif_home):
-    with tarfile.open(HERE / f"format-{request.param}.tar.xz") as archive:
+    with tarfile.open(HERE / request.param) as archive:
         archive.extractall(onlyif_home, filter="data")
     yield json.loads((onlyif_home / "sample.json").read_text())
     server.stop(onlyif.Settings.load())
