@@ -44,7 +44,9 @@ async def test_every_route_refuses_whoever_it_is_not_for(site):
     strangers = [site.holding(token) for token in unwelcome]
     own_token = customer.headers["Authorization"].split()[1]
     paths = (await site.stranger.get("/openapi.json")).json()["paths"]
-    assert len(paths) > 15 and paths.pop("/api/chat/visitors")
+    # Visitors have no token yet, and a channel checks its own service's signature.
+    paths = {path: paths[path] for path in paths if not path.startswith(("/api/chat/visitors", "/channels"))}
+    assert len(paths) > 15
 
     for pattern, methods in paths.items():
         path = pattern.format(id="mine", name="returns", direction="decode", token=own_token)

@@ -107,7 +107,7 @@ async def test_a_return_with_a_photo_by_keyboard_through_a_bad_connection_and_a_
     await expect(page.get_by_role("alert")).to_contain_text("Not sent. The file 'empty.png' is empty")
     await button(page, "Remove").press("Enter")
 
-    await page.route("**/api/chat/messages", lambda route: route.abort())
+    await page.route("**/api/chat/files?*", lambda route: route.abort())
     await attach(page, *photo_file(f"{SCRIPT}.png"))
     await page.keyboard.press("Enter")
     await expect(page.get_by_text("No connection")).to_be_visible()

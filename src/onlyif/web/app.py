@@ -17,6 +17,7 @@ from starlette.requests import ClientDisconnect
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from onlyif.channels import webhooks
 from onlyif.engine.app import App
 from onlyif.errors import Busy, InputError, NotFound, OnlyifError, Unavailable
 from onlyif.runtime.client import Client
@@ -54,7 +55,7 @@ def create_app(client: Client, app: App, token: str) -> ASGIApp:
     api.state.site = Site(client, app, Tokens(token))
     for router in (chat.router, sessions.router, operators.router, codec.router, codec.links, files.links):
         api.include_router(router)
-    for router in (chat.visitors, widget.router, widget.pages):
+    for router in (chat.visitors, widget.router, widget.pages, webhooks.router(client, app)):
         api.include_router(router)
     api.mount("/sample/", StaticFiles(directory=widget.SAMPLE))
     api.mount("/console", console := StaticFiles(directory=Path(__file__).with_name("console")))

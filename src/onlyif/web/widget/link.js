@@ -17,6 +17,22 @@ function stored(area, key, value) {
   }
 }
 
+// Files wait here until they are uploaded, since the other storage holds only text.
+function shelf(act) {
+  return new Promise((resolve, reject) => {
+    const opening = Object.assign(indexedDB.open("onlyif"), { onerror: reject });
+    opening.onupgradeneeded = () => opening.result.createObjectStore("files");
+    opening.onsuccess = () => {
+      const files = opening.result.transaction("files", "readwrite").objectStore("files");
+      // A key starts with its time. Those that a closed tab left behind go after a day.
+      files.delete(IDBKeyRange.upperBound([Date.now() - 86_400_000]));
+      const request = act(files);
+      Object.assign(files.transaction, { oncomplete: () => resolve(request.result), onabort: reject });
+      opening.result.close();
+    };
+  }).catch(() => null);
+}
+
 const mayPass = (error) => !error.status || error.status === 408 || error.status >= 500;
 
 class Link {
@@ -59,7 +75,8 @@ class Link {
     const id = [...crypto.getRandomValues(new BigUint64Array(2))].map((n) => n.toString(36)).join("");
     // With no question on the screen, it must not answer one that is asked while it is on its way.
     const answers = this.messages.findLast((said) => said.sender !== "customer")?.question_id ?? "none";
-    const named = files.map((blob) => ({ name: blob.name, blob }));
+    const named = files.map((blob, n) => ({ name: blob.name, blob, key: [Date.now(), id, n] }));
+    for (const { blob, key } of named) shelf((kept) => kept.put(blob, key));
     this.waiting.push({ id, text, picks, answers, files: named, isNew: true });
     this.#save();
     this.#sendAll();
@@ -72,6 +89,7 @@ class Link {
   }
 
   discard(item) {
+    for (const { key } of item.files) shelf((kept) => kept.delete(key));
     this.waiting = this.waiting.filter((other) => other !== item);
     this.#save();
   }
@@ -104,7 +122,7 @@ class Link {
       .filter((item) => !item.answered && item.owner !== "nobody yet")
       .map(({ id, text, picks, answers, owner, failed, files }) => ({
         ...{ id, text, picks, answers, owner, failed },
-        files: files.map(({ name, id }) => ({ name, id })),
+        files: files.map(({ name, id, key }) => ({ name, id, key })),
       }));
     stored("sessionStorage", `${this.key} outbox`, kept.length ? kept : null);
     this.changed();
@@ -230,10 +248,12 @@ class Link {
     for (let failures = 0; this.outbox.includes(item) && !this.#stopped.signal.aborted;) {
       try {
         for (const file of item.files.filter((file) => !file.id)) {
+          file.blob ??= await shelf((kept) => kept.get(file.key));
           if (!file.blob) throw Object.assign(new Error(""), { status: 400, lost: true });
           const upload = { method: "POST", body: file.blob, seconds: UPLOAD_SECONDS };
           file.id = (await this.#call(`files?name=${encodeURIComponent(file.name)}`, upload)).id;
           this.#save();
+          shelf((kept) => kept.delete(file.key));
         }
         const { id, text, picks, answers } = item;
         const files = item.files.map((file) => file.id);

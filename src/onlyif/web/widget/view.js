@@ -92,13 +92,22 @@ class Chat extends HTMLElement {
     this.options = { server: new URL(".", script.src).href, flow, token, tokenUrl };
     this.#build(given("color"));
     this.#start();
+    visualViewport.addEventListener("resize", this.#fit);
     if (this.hasAttribute("open") || stored("sessionStorage", `${this.link.key} open`))
       this.#show(true, false);
   }
 
   disconnectedCallback() {
     this.link?.stop();
+    visualViewport.removeEventListener("resize", this.#fit);
   }
+
+  // A phone's keyboard covers the page without making it shorter.
+  #fit = () => {
+    const { height, offsetTop, scale } = visualViewport;
+    const covered = this.panel.matches(":modal") && scale === 1 && height < innerHeight;
+    this.panel.style.cssText = covered ? `top: ${offsetTop}px; height: ${height}px` : "";
+  };
 
   #build(color) {
     const { words } = this;
@@ -292,7 +301,7 @@ class Chat extends HTMLElement {
           !lost && action("retry", () => link.retry(item)),
           action("remove", () => link.discard(item)),
         ])
-      : !item.accepted && h("div.note.late", {}, words.sending);
+      : !item.accepted && h("div.note.late", { dir: "auto" }, words.sending);
     const names = item.files.map((file) => file.name);
     const pictures = this.pictures.get(item.id) ?? item.files.map(({ blob }) => blob && thumbnail(blob));
     this.pictures.set(item.id, pictures);
