@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 WIDTH = 1000
 # The map's units in one pixel, at the least width that each kind of screen gives it.
 UNITS = {"wide": 1.15, "narrow": 3.2}
-# In pixels: a marker's height, the width that each character adds, and how near two dots are to look like one.
+# In pixels: a marker's height, the width that a character adds, and the distance at which dots merge.
 MARKER, CHARACTER, SAME_SPOT = 20, 7, 7
 # A marker lies on its place, or else beside it with one corner on it.
 SIDES = {"on": 0j, "ne": 1 - 1j, "nw": -1 - 1j, "se": 1 + 1j, "sw": -1 + 1j}
@@ -152,7 +152,7 @@ class Marker:
 
 
 def markers(points: dict[int, complex], units: float) -> list[Marker]:
-    """None is ever moved off its place. One that has no room is left to a close-up, and only its dot shows."""
+    """None is moved off its place. One that has no room shows as a dot, and is left to a close-up."""
     spots: list[Marker] = []
     for number, point in points.items():
         if spot := next((spot for spot in spots if abs(spot.at - point) < SAME_SPOT * units), None):
