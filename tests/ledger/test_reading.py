@@ -130,7 +130,7 @@ async def test_encrypted_runs_are_read_from_the_store_or_temporal_and_a_lost_one
     bot = await run_app(returns, turns_per_run=2, encryption_keys=new_key())
     for turn in range(1, 8):
         await bot.say("returns", "c", f"order 452{1 + turn % 2}", message_id=f"m{turn}")
-    await eventually(lambda: bot.store.names("c", "runs/"), lambda archived: len(archived) == 3)
+        await eventually(lambda: bot.store.names("c", "runs/"), lambda runs, n=turn // 2: len(runs) == n)
     whole = await ledger.read(bot, "c")
     assert [(turn.number, turn.messages[0].id) for turn in whole.turns] == [(n, f"m{n}") for n in range(1, 8)]
     assert (whole.conversation.request.state, whole.missing) == ({"order_id": "4522"}, [])

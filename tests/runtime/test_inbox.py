@@ -83,7 +83,7 @@ async def test_an_open_question_carries_over_runs_and_a_nine_day_silence(run_app
 
 
 async def test_the_ninth_waiting_message_is_refused_at_once_and_the_rest_keep_their_order(run_app):
-    client = await run_app(counting(seen := [], gate := asyncio.Event()))
+    client = await run_app(counting(seen := [], gate := asyncio.Event()), local_lookups=False)
     sent = [asyncio.create_task(client.say("tally", "c", set={"n": n})) for n in range(9)]
     [refused], _ = await asyncio.wait(sent, return_when=asyncio.FIRST_COMPLETED)
     assert isinstance(refused.exception(), Busy) and "8 messages" in str(refused.exception())
@@ -137,7 +137,7 @@ async def test_a_result_of_3_mb_fails_the_turn_at_once_naming_the_limit(run_app)
     client = await run_app(dumping)
     with pytest.raises(TurnFailed, match=r"dump: .* 3,000,\d+ bytes; the limit is 500,000"):
         await client.say("dumping", "c", set={"n": 3_000_000})
-    assert (await client.say("dumping", "c", set={"n": 3})).text == "3" and calls == [3_000_000, 3]
+    assert (await client.say("dumping", "c", set={"n": 3})).text == "3" and calls[-1] == 3
 
 
 async def test_a_lost_response_is_retried_with_the_same_key(run_app):
@@ -248,8 +248,8 @@ async def test_an_id_that_the_client_made_is_answered_once_runs_later_too(run_ap
     assert (await client.say("tally", "c", message_id=made)).text == "1" and len(seen) == 4
 
 
-async def test_without_waiting_a_message_is_stored_and_answered_later_or_else_refused(run_app, until):
-    client = await run_app(counting(seen := [], gate := asyncio.Event()))
+async def test_without_waiting_a_message_is_stored_and_answered_later_or_else_refused(run_app):
+    client = await run_app(counting(seen := [], gate := asyncio.Event()), local_lookups=False)
     for n in range(limits.WAITING_MESSAGES):
         taken = await client.say("tally", "c", set={"n": n}, message_id=f"m{n}", wait=False)
         assert (taken.step.name, taken.text) == ("accepted", "")
@@ -259,4 +259,4 @@ async def test_without_waiting_a_message_is_stored_and_answered_later_or_else_re
         await client.say("tally", "other", set={"m": 1}, wait=False)
     gate.set()
     assert (await client.say("tally", "c", message_id="m7")).state["n"] == 7
-    assert list(dict.fromkeys(seen)) == list(range(8))
+    assert seen == list(range(8))

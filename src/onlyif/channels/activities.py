@@ -23,7 +23,7 @@ from onlyif.flow.calls import Result, dump
 from onlyif.flow.extension import Extension
 from onlyif.runtime.admission import Rates
 from onlyif.runtime.client import Client
-from onlyif.runtime.worker.activities import _beating
+from onlyif.runtime.worker.activities import beating
 from onlyif.settings import Settings
 
 # After this many attempts, a message goes on without a file that cannot be fetched.
@@ -45,7 +45,7 @@ class Activities:
     @activity.defn(name=inbox.RECEIVE)
     async def receive(self, name: str) -> None:
         info, client = activity.info(), copy.copy(self.client)
-        with _beating(), _reported():
+        with beating(), _reported():
             if item := await inbox.waiting(client.store, info.workflow_id or "", name):
                 # A rule about dates judges when the message came, however long it has waited here.
                 client.clock = lambda: item.arrived
@@ -56,7 +56,7 @@ class Activities:
 
     @activity.defn(name="send_to_channel")
     async def send(self, args: Any) -> Any:
-        with _beating(), _reported():
+        with beating(), _reported():
             route = records.Channel.model_validate(args["channel"])
             channel, message = (
                 channel_named(self.channels, route.name),

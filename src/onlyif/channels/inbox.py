@@ -14,7 +14,7 @@ from onlyif.channels.seam import Channel, Incoming
 from onlyif.channels.senders import Delivered, Sender
 from onlyif.errors import NotFound
 from onlyif.runtime.client import Client
-from onlyif.runtime.worker.workflow import HEARTBEAT_TIMEOUT
+from onlyif.runtime.worker.calls import HEARTBEAT_TIMEOUT
 from onlyif.store import Store
 
 INBOX, RECEIVE = "onlyif-inbox", "receive_from_channel"

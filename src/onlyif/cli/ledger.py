@@ -197,3 +197,14 @@ def erase(id: Id) -> None:
     note("Waiting for Temporal to delete it.")
     runs = connected(lambda client: ledger.erase(client, id))
     print(plain(f"Erased {id.strip()}: {counted(runs, 'run')} and its content in the store."))
+
+
+@commands.command()
+def migrate() -> None:
+    """After an upgrade: index open conversations for lists, and copy finished jobs to the store."""
+    from onlyif import ledger
+    from onlyif.ledger.story import counted
+
+    asked, copied = connected(ledger.migrate)
+    print(f"Asked {counted(asked, 'open conversation')} to update, which they do once a worker runs.")
+    print(f"Copied {counted(copied, 'finished job')} to the content store.")

@@ -1,6 +1,7 @@
 """What happened in a conversation or job, read from Temporal's history with no worker and no application."""
 
 from onlyif.ledger.history import follow, read
+from onlyif.ledger.migration import migrate
 from onlyif.ledger.privacy import erase, export
 from onlyif.ledger.records import Entry, Ledger, Turn
 from onlyif.ledger.rows import Page, Row, ledgers, listing, page
@@ -20,6 +21,7 @@ __all__ = [
     "follow",
     "ledgers",
     "listing",
+    "migrate",
     "page",
     "read",
     "total_of",

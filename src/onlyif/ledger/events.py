@@ -15,7 +15,7 @@ from onlyif.flow.calls import Result
 from onlyif.ledger.records import Entry, Turn
 from onlyif.runtime import names
 from onlyif.runtime.client.progress import retry_scheduled
-from onlyif.runtime.worker.workflow import attempts_of, failed_result
+from onlyif.runtime.worker.calls import attempts_left, attempts_of, failed_result
 
 
 def _time(event: HistoryEvent) -> datetime:
@@ -57,15 +57,19 @@ class Run:
                     self._receive(await self._value(request.input.args), event)
                 case EventType.EVENT_TYPE_MARKER_RECORDED:
                     details = event.marker_recorded_event_attributes.details
-                    if "result" in details:
-                        self._decide(await self._value(details["result"]), event)
+                    value = await self._value(details["result"]) if "result" in details else {}
+                    if "key" in value:
+                        self._tried_locally(value)
+                    elif "turn" in value and "undecided" not in value:
+                        self._decide(value, event)
                 case EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
                     if (key := event.activity_task_scheduled_event_attributes.activity_id) in self._calls:
                         self._scheduled[event.event_id] = key
                 case EventType.EVENT_TYPE_ACTIVITY_TASK_STARTED:
                     started = event.activity_task_started_event_attributes
                     if key := self._scheduled.get(started.scheduled_event_id, ""):
-                        self._calls[key][0].attempts = started.attempt
+                        entry, call = self._calls[key]
+                        entry.attempts = call.get("tried", 0) + started.attempt
                 case EventType.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
                     await self._end(event, event.activity_task_completed_event_attributes)
                 case EventType.EVENT_TYPE_ACTIVITY_TASK_FAILED:
@@ -85,19 +89,20 @@ class Run:
                 ):
                     self.closed_by = event.event_type
                     for entry, _ in self._calls.values():
-                        entry.outcome, entry.unknown_usage = "abandoned", int(entry.kind == "prompt")
+                        if not entry.ended:
+                            entry.outcome, entry.unknown_usage = "abandoned", int(entry.kind == "prompt")
 
     async def add_pending(self, pending: Iterable[PendingActivityInfo]) -> None:
         """History has nothing of a call's attempts until it ends, so these come from `describe`."""
         for activity in pending:
             if activity.activity_id in self._calls:
-                entry, _ = self._calls[activity.activity_id]
+                entry, call = self._calls[activity.activity_id]
                 log = await self._value(activity.heartbeat_details) or []
                 entry.note(Result(attempts=attempts_of(log, activity.attempt - 1)))
                 entry.error = activity.last_failure.application_failure_info.type or None
                 waits = retry_scheduled(activity)
                 entry.outcome = "retry_scheduled" if waits else "running"
-                entry.attempts, entry.cost_usd = activity.attempt - waits, None
+                entry.attempts, entry.cost_usd = call.get("tried", 0) + activity.attempt - waits, None
 
     async def _value(self, payloads: Any) -> Any:
         return (await self._converter.decode(payloads.payloads))[0] if payloads.payloads else None
@@ -136,7 +141,7 @@ class Run:
         if "timer" in decision or "status" in decision:
             self.timer = Timer.model_validate(decision["timer"]) if "timer" in decision else None
         for call in decision.get("calls", ()):
-            if call["kind"] not in ("claim", "cache"):
+            if call["kind"] in ("prompt", "lookup", "effect", "delivery"):
                 turn.calls.append(entry := _entry(call, turn.number, at))
                 self._calls[entry.key] = entry, call
         if decision.get("calls"):
@@ -157,9 +162,19 @@ class Run:
             turn.delivered, self.current = decision.get("delivered", False), None
             self.turns.append(turn)
 
+    def _tried_locally(self, tried: Json) -> None:
+        if "result" in tried and tried["key"] in self._calls:
+            entry, call = self._calls[tried["key"]]
+            call["tried"] = entry.attempts = 1
+            if not attempts_left(call, tried):
+                del self._calls[entry.key]
+                entry.seconds = tried["seconds"]
+                entry.note(Result.model_validate(tried["result"]))
+
     async def _end(self, event: HistoryEvent, ended: Any) -> None:
         if key := self._scheduled.pop(ended.scheduled_event_id, None):
-            entry, call = self._calls.pop(key)
+            # It stays known, since a call that a worker did not know is scheduled again.
+            entry, call = self._calls[key]
             entry.seconds = round((_time(event) - entry.started).total_seconds(), 3)
             if event.event_type == EventType.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
                 entry.note(Result.model_validate(await self._value(ended.result)))

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from temporalio.api.enums.v1 import EventType
-from temporalio.api.history.v1 import History, HistoryEvent
+from temporalio.api.history.v1 import HistoryEvent
 from temporalio.service import RPCError, RPCStatusCode
 
 from onlyif import limits
@@ -16,6 +16,7 @@ from onlyif.errors import NotFound, Unavailable
 from onlyif.ledger.events import Run
 from onlyif.ledger.records import Ledger, Turn
 from onlyif.runtime import names
+from onlyif.runtime.archive import kept_run, kept_value
 from onlyif.runtime.client import Client
 
 DEADLINE = timedelta(seconds=20)
@@ -46,9 +47,7 @@ def asking(id: str = "") -> Iterator[None]:
 async def read(client: Client, id: str, after: int = 0) -> Ledger:
     """The ledger, with the turns above `after` and any in progress. A negative one counts from the end."""
     id = limits.clean_id("The conversation's id", id)
-    run = await _parse(client, await events_of(client, id))
-    if run.number is None or _refused(run):
-        raise unknown(id)
+    run = await _latest(client, id)
     status = run.status or Status(status="running")
     if stopped := _STOPPED.get(run.closed_by):
         status = Status(status=stopped)
@@ -103,6 +102,11 @@ async def follow(client: Client, id: str, after: int = 0) -> AsyncGenerator[Turn
         if run.closed_by and not _refused(run):
             return
         if not (run_id := run.next or None):
+            with suppress(Unavailable):
+                if await kept_value(client.temporal, client.store, id, names.ENDED):
+                    for turn in (await read(client, id, after)).turns:
+                        yield turn
+                    return
             await asyncio.sleep(POLL_SECONDS)
 
 
@@ -112,8 +116,19 @@ async def events_of(client: Client, id: str, run_id: str | None = None) -> Seque
         return (await handle.fetch_history(rpc_timeout=DEADLINE)).events
 
 
-async def archived(client: Client, id: str, name: str) -> Sequence[HistoryEvent]:
-    return History.FromString(zlib.decompress(await client.store.get(id, name))).events
+async def _latest(client: Client, id: str) -> Run:
+    """The latest run; or if Temporal's retention has passed, a finished job's from the content store."""
+    with suppress(NotFound):
+        run = await _parse(client, await events_of(client, id))
+        if run.number is None:
+            raise unknown(id)
+        if not _refused(run):
+            return run
+    if not (ended := await kept_value(client.temporal, client.store, id, names.ENDED)):
+        raise unknown(id)
+    run = await _parse(client, await kept_run(client.store, id, ended["run"]))
+    run.closed_by = EventType.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED
+    return run
 
 
 async def _parse(client: Client, events: Sequence[HistoryEvent]) -> Run:
@@ -134,7 +149,7 @@ async def _before(client: Client, id: str, latest: Run, after: int) -> tuple[lis
             break
         events: Sequence[HistoryEvent] = ()
         try:
-            events = await archived(client, id, names.archived_run(latest.origin, number))
+            events = await kept_run(client.store, id, names.archived_run(latest.origin, number))
         except (NotFound, zlib.error):
             with suppress(NotFound):
                 events = await events_of(client, id, run_id) if run_id else ()

@@ -3,18 +3,26 @@
 from onlyif.flow.calls import digest
 
 # The format of histories, carried state, the content store and the databases. See docs/operating.md.
-FORMAT = 1
+FORMAT = 2
 
 SAY = "say"
 DECIDE = "decide"
 ARCHIVE = "archive"
 REWORDINGS = "rewordings"
+PAUSE = "onlyif-pause"
+RECALL = "onlyif-recall"
+ACTIVITIES = DECIDE, ARCHIVE, REWORDINGS, PAUSE, RECALL
+MIGRATE = "migrate"
 CLAIM = "onlyif-claim"
 MEMO = "onlyif"
 # Starts the id of a message whose sender gave none.
 AUTOMATIC_ID = "auto-"
 # Why the inbox refused a message.
 BUSY, RENEWING = "Busy", "Renewing"
+# Why a worker would not run a call: it comes from another release.
+UNKNOWN_CALL = "unknown_call"
+# In the content store: a finished job's flow, its outcome and the name of its last run.
+ENDED = "ended"
 
 
 def archived_run(origin: str, number: int) -> str:

@@ -34,7 +34,7 @@ def interceptors(settings: Settings, app: "App | None" = None) -> list[Any]:
     signals = _signals()
     found: list[Any] = [_Caller()] if "TRACES" in signals else []
     logs.scrub_temporal(
-        settings, {names.DECIDE, names.ARCHIVE, *([*app.flows, *app.prompts, *app.actions] if app else [])}
+        settings, {*names.ACTIVITIES, *([*app.flows, *app.prompts, *app.actions] if app else [])}
     )
     if app and signals:
         from onlyif.telemetry.otlp import Exporter
@@ -140,6 +140,7 @@ class _Labelling(worker.WorkflowOutboundInterceptor):
             # A reminder has no sender, so it first shows up here.
             self._turn = self._arrived.setdefault(id, {"started": workflow.time_ns()})
             self._turn |= {"ids": digest(workflow.info().run_id, id, length=48), "turn": decision["turn"]}
+        if self._turn:
             self._label(input, self._turn)
         return super().start_local_activity(input)
 
@@ -177,7 +178,10 @@ class _Stage(worker.ActivityInboundInterceptor):
 
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         info, exporter = activity.info(), self._observer.exporter
-        if (kind := self._observer.kinds.get(info.activity_type)) is None:
+        kind = self._observer.kinds.get(info.activity_type)
+        if kind is None or (
+            kind == "decide" and ("undecided" in input.args[0] or "turn" not in input.args[0])
+        ):
             return await self.next.execute_activity(input)
         header = input.headers.get(HEADER) if exporter else None
         turn = PayloadConverter.default.from_payload(header) if header else None
@@ -200,7 +204,8 @@ class _Stage(worker.ActivityInboundInterceptor):
                 telemetry.stage.set(record)
             try:
                 result = await self.next.execute_activity(input)
-                record |= {"outcome": result.get("outcome", "ok"), "error": result.get("error")}
+                ended = result.get("result", {"outcome": "moved_to_activity"}) if info.is_local else result
+                record |= {"outcome": ended.get("outcome", "ok"), "error": ended.get("error")}
                 return result
             except ApplicationError as error:
                 last = info.retry_policy and 0 < info.retry_policy.maximum_attempts <= info.attempt

@@ -5,12 +5,14 @@ They bypass encryption, so they hold only times and the author's names, and with
 
 import re
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 
+from temporalio import workflow
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 from temporalio.client import Client
-from temporalio.common import SearchAttributeKey
+from temporalio.common import SearchAttributeKey, SearchAttributeUpdate
 from temporalio.service import RPCError, RPCStatusCode
 
 from onlyif.store.cipher import Cipher
@@ -58,6 +60,18 @@ async def register(temporal: Client) -> bool:
         await temporal.operator_service.add_search_attributes(request, timeout=_DEADLINE)
         return await usable(temporal)
     return False
+
+
+def set_attributes(values: dict[str, Any] | None) -> None:
+    """In a workflow, from recorded values. None removes one."""
+    if values:
+        updates: list[SearchAttributeUpdate[Any]] = []
+        for key in (STATUS, QUESTION, ACTIVE, SINCE):
+            value: Any = values[key.name]
+            value = datetime.fromisoformat(value) if value and key in (ACTIVE, SINCE) else value
+            if value != workflow.info().typed_search_attributes.get(key):
+                updates.append(key.value_set(value) if value else key.value_unset())
+        workflow.upsert_search_attributes(updates)
 
 
 def folded(name: str) -> str:

@@ -1,7 +1,9 @@
 """What a conversation waits for, in the same words for the command line and the Temporal UI."""
 
+import textwrap
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import Any
 
 from onlyif.engine.records import Status, Waiting
 
@@ -28,3 +30,14 @@ def standing(status: Status) -> Iterator[tuple[str, str]]:
         yield "waits for", f"{awaited(wait)}; since {moment(wait.since)}"
     for key, name in status.unsettled.items():
         yield "unsettled", f"{name}, key {key}: nobody knows whether it was done. Say which with `settle`."
+
+
+def details(status: dict[str, Any], summary: str = "", message: dict[str, Any] | None = None) -> str:
+    """Markdown for the Temporal UI, after a turn. Values and reasons stand in a code block, as text."""
+    lines = [f"{label} {text}" for label, text in standing(Status.model_validate(status))]
+    if message and message.get("kind") in ("approve", "deny", "settle"):
+        when, why = moment(datetime.fromisoformat(message["at"])), message.get("text", "no reason given")
+        lines.append(f"{message['kind']} by {message.get('by', 'an operator')} at {when}: {why}")
+    asks = f" for `{status['question']}`" if "question" in status else ""
+    head = f"**{status['status']}**{asks}" + (f", after {summary}" if summary else "")
+    return f"{head}\n\n" + textwrap.indent("\n".join(lines)[:10_000], "    ") if lines else head

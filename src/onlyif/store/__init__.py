@@ -5,6 +5,7 @@ import hashlib
 import re
 import time
 from contextlib import suppress
+from datetime import datetime
 
 from onlyif.errors import InputError, NotFound
 from onlyif.flow.state import Attachment
@@ -43,6 +44,21 @@ class Store:
 
     async def erase(self, conversation_id: str) -> None:
         await asyncio.to_thread(self._place.erase, _folder(conversation_id))
+        await asyncio.to_thread(self._place.erase, f"ended/{_hashed(conversation_id)}")
+
+    async def mark_ended(self, conversation_id: str, task_queue: str, at: datetime) -> None:
+        """Index a finished job, so that it can be found and erased once Temporal has forgotten it."""
+        name = f"{_hashed(task_queue)[:16]}-{at.timestamp():.0f}"
+        await self._put(f"ended/{_hashed(conversation_id)}/{name}", conversation_id.encode())
+
+    async def ended_before(self, task_queue: str, moment: datetime) -> set[str]:
+        ids = set()
+        for name in await asyncio.to_thread(self._place.names, "ended"):
+            queue, _, at = name.partition("/")[2].partition("-")
+            if queue == _hashed(task_queue)[:16] and int(at) < moment.timestamp():
+                with suppress(NotFound):
+                    ids.add((await self._get(f"ended/{name}", "such job")).decode())
+        return ids
 
     async def mark_erased(self, conversation_id: str) -> None:
         """Leave the time, under a hash of the id, so that tokens made before it can be refused."""

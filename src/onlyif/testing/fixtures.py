@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -91,7 +91,7 @@ def clock() -> Clock:
 async def run_app(onlyif_env: Path, clock: Clock, request: pytest.FixtureRequest) -> AsyncIterator[RunApp]:
     """`client = await run_app(flow, ..., turns_per_run=2)`: a worker for these flows, with these settings.
 
-    With no flows it serves the project's own.
+    With no flows it serves the project's own. `provide={opener: value}` replaces a dependency.
     """
     from onlyif.engine.app import App
     from onlyif.runtime.client import connect
@@ -100,13 +100,13 @@ async def run_app(onlyif_env: Path, clock: Clock, request: pytest.FixtureRequest
     if "model" in request.fixturenames:
         request.getfixturevalue("model")
 
-    async def run(*parts: Any, **settings: Any) -> "Client":
+    async def run(*parts: Any, provide: Mapping[Any, Any] | None = None, **settings: Any) -> "Client":
         app = App(*parts) if parts else App.load(request.config.rootpath)
         client = await stack.enter_async_context(
             await connect(Settings.load(**settings), app=app, worker=False)
         )
-        client.clock = clock
-        client.start_worker()
+        clock.drive(client)
+        client.start_worker(provide=provide)
         return client
 
     async with AsyncExitStack() as stack:

@@ -1,9 +1,17 @@
 """A clock for messages, and photos to attach."""
 
 import io
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
 
+from onlyif.errors import NotFound
 from onlyif.flow.state import Photo
+
+if TYPE_CHECKING:
+    from onlyif.runtime.client import Client
 
 
 class Clock:
@@ -12,6 +20,12 @@ class Clock:
     def __init__(self) -> None:
         self._fixed: datetime | None = None
         self._ahead = timedelta()
+        # By conversation: the client that last wrote to it.
+        self._clients: dict[str, Client] = {}
+
+    def drive(self, client: "Client") -> None:
+        """Give this client's messages their time, and move the timers of the conversations that it uses."""
+        client.clock, client.on_send = self, lambda id: self._clients.update({id: client})
 
     def __call__(self) -> datetime:
         return (self._fixed or datetime.now(UTC)) + self._ahead
@@ -22,9 +36,34 @@ class Clock:
             raise ValueError(f"{moment} has no zone. Write it like 2027-03-09T18:30-08:00.")
         self._fixed, self._ahead = moment, timedelta()
 
-    def advance(self, **duration: float) -> None:
-        """`clock.advance(days=3)`"""
+    def advance(self, **duration: float) -> Awaitable[None]:
+        """`clock.advance(days=3)` moves the time. Awaited, it also runs what has fallen due, in order."""
         self._ahead += timedelta(**duration)
+        return _WhenAwaited(self._run_timers)
+
+    async def _run_timers(self) -> None:
+        from onlyif import ledger
+
+        while True:
+            due = []
+            for id, client in list(self._clients.items()):
+                with suppress(NotFound):
+                    if (timer := (await ledger.read(client, id, -1)).timer) and timer.at <= self():
+                        due.append((timer.at, id, timer))
+            if not due:
+                return
+            _, id, timer = min(due, key=lambda found: found[:2])
+            await self._clients[id].wake(id, timer)
+
+
+@dataclass
+class _WhenAwaited:
+    """Unlike a coroutine, it does not warn if nobody awaits it."""
+
+    work: Callable[[], Awaitable[None]]
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self.work().__await__()
 
 
 def photo(name: str = "photo.png") -> Photo:

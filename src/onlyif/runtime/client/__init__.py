@@ -28,15 +28,15 @@ from onlyif.settings import Settings
 from onlyif.store import Store
 
 if TYPE_CHECKING:
-    from temporalio.worker import Worker
-
     from onlyif.engine.app import App
+    from onlyif.flow.dependencies import Opened
 
 STARTED = PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
 WATCH_SECONDS = 2
 # How long a caller waits for a worker or server to come back.
 OUTAGE_SECONDS = 15
 JOB_SECONDS = 3600
+DEADLINE = timedelta(seconds=5)
 
 
 class Client(Messages):
@@ -56,12 +56,14 @@ class Client(Messages):
         self.ui_url, self.store = ui_url or self.settings.ui_url, Store(self.settings)
         # Gives each message its arrival time.
         self.clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+        # Called with the id of each conversation that a message goes to. The test clock listens here.
+        self.on_send: Callable[[str], object] = lambda id: None
         # Whether the worker that answers has a model, as far as this client knows.
         self.has_model = self.settings.has_model
         self._own_worker, self._app, self._looked = own_worker, app, False
         # By conversation: the ids of the messages whose replies this client is waiting for.
         self._unanswered: dict[str, list[str]] = {}
-        self._worker: tuple[Worker, asyncio.Task[None]] | None = None
+        self._worker: tuple[asyncio.Event, asyncio.Task[None]] | None = None
 
     def link(self, id: str) -> str | None:
         """The conversation's page in the Temporal UI."""
@@ -78,7 +80,11 @@ class Client(Messages):
         wait: bool = True,
         **parts: Any,
     ) -> Reply:
-        id, message = limits.clean_id("The conversation's id", id), compose(kind, self.clock(), **parts)
+        id, message = (
+            limits.clean_id("The conversation's id", id),
+            compose(kind, parts.pop("at", None) or self.clock(), **parts),
+        )
+        self.on_send(id)
         files = [files] if isinstance(files, str | Path | Attachment) else list(files)
         limits.within(
             "The message", len(files), limits.ATTACHMENTS, "attachments", "Send the rest in another."
@@ -137,9 +143,7 @@ class Client(Messages):
         try:
             while not (await asyncio.wait([task], timeout=min(WATCH_SECONDS, patience)))[0]:
                 try:
-                    cause = (
-                        None if await self.find_worker() else "No worker is running. Start `python worker.py`"
-                    )
+                    cause = await self._missing_worker(id)
                 except RPCError:
                     cause = "The Temporal server cannot be reached. Check that it is up"
                     if self._own_worker and not uses_cluster():
@@ -160,9 +164,27 @@ class Client(Messages):
         finally:
             task.cancel()
 
+    async def _missing_worker(self, id: str) -> str | None:
+        """A conversation stays on the task queue where it began, which may not be this client's."""
+        queue, found = self.settings.task_queue, await self.find_worker()
+        with suppress(RPCError):
+            queue = (await self.temporal.get_workflow_handle(id).describe(rpc_timeout=DEADLINE)).task_queue
+        if queue == self.settings.task_queue:
+            return (
+                None
+                if found
+                else f"No worker is running on the task queue {queue!r}. Start `python worker.py`"
+            )
+        if await live_workers(self.temporal, queue):
+            return None
+        return (
+            f"No worker is running on the task queue {queue!r}, where {id} began. "
+            "Start one with that ONLYIF_TASK_QUEUE"
+        )
+
     async def _is_calling(self, id: str) -> bool:
         with suppress(RPCError):
-            described = await self.temporal.get_workflow_handle(id).describe(rpc_timeout=timedelta(seconds=5))
+            described = await self.temporal.get_workflow_handle(id).describe(rpc_timeout=DEADLINE)
             calls = described.raw_description.pending_activities
             return any(
                 call.activity_type.name != names.ARCHIVE
@@ -187,23 +209,21 @@ class Client(Messages):
     def runs_worker(self) -> bool:
         return self._worker is not None
 
-    def start_worker(self, *, temporary: bool = False) -> None:
-        """Run a worker in this process until `stop_worker` or `close`."""
+    def start_worker(self, *, temporary: bool = False, provide: "Opened | None" = None) -> None:
+        """Run a worker in this process until `stop_worker` or `close`. `provide` replaces dependencies."""
         from onlyif.runtime.worker.plugin import OnlyifPlugin
-        from onlyif.runtime.worker.running import build_worker
+        from onlyif.runtime.worker.running import work_until
 
         if self._worker is None:
-            worker = build_worker(self.temporal, OnlyifPlugin(self._app, self.settings), temporary=temporary)
-            self._worker = worker, asyncio.create_task(worker.run())
+            plugin, stop = OnlyifPlugin(self._app, self.settings, provide=provide), asyncio.Event()
+            working = work_until(stop, self.temporal, plugin, temporary=temporary)
+            self._worker = stop, asyncio.create_task(working)
 
     async def stop_worker(self) -> None:
         if self._worker:
-            (worker, running), self._worker = self._worker, None
-            stopping = asyncio.ensure_future(worker.shutdown())
-            try:
-                await running
-            finally:
-                stopping.cancel()
+            (stop, running), self._worker = self._worker, None
+            stop.set()
+            await running
 
     async def close(self) -> None:
         await self.stop_worker()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from onlyif import limits
-from onlyif.engine.records import Channel, MessageKind, Reply
+from onlyif.engine.records import Channel, MessageKind, Reply, Timer
 from onlyif.errors import InputError
 from onlyif.flow.state import Attachment
 from onlyif.runtime.client.sending import new_job_id
@@ -98,9 +98,9 @@ class Messages(ABC):
         name, key = limits.clean_id("The event's name", name), limits.clean_id("The event's key", str(key))
         return await self._send("event", id, name=name, key=key, data=data, message_id=message_id)
 
-    async def wake(self, id: str) -> Reply:
-        """Run whatever has fallen due by this client's clock. A conversation's own timer does the same."""
-        return await self._send("deadline", id)
+    async def wake(self, id: str, timer: Timer | None = None) -> Reply:
+        """Run whatever has fallen due by this client's clock; or fire its ledger's `timer`, at its time."""
+        return await (self._send(timer.kind, id, at=timer.at) if timer else self._send("deadline", id))
 
     async def undelivered(
         self, id: str, cause: str, *, message_id: str | None = None, wait: bool = True

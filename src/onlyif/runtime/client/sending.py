@@ -9,7 +9,6 @@ from datetime import datetime
 from typing import Any
 
 from temporalio import client as temporal_client
-from temporalio.api.common.v1 import Payloads
 from temporalio.api.enums.v1 import UpdateWorkflowExecutionLifecycleStage as Stage
 from temporalio.api.workflowservice.v1 import PollWorkflowExecutionUpdateRequest
 from temporalio.client import Client
@@ -22,6 +21,7 @@ from onlyif.engine.records import Message, MessageKind, Reply
 from onlyif.errors import Busy, InputError, NotFound, Unavailable
 from onlyif.flow.calls import dump, jsonable, size_of
 from onlyif.runtime import names
+from onlyif.runtime.archive import kept_value
 from onlyif.store import Store
 
 _PASSING = {
@@ -103,10 +103,8 @@ async def deliver(
     pause = 0.025
     while True:
         try:
-            if store:
-                with suppress(NotFound):
-                    stored = Payloads.FromString(await store.get(id, names.archived_reply(message.id)))
-                    return (await temporal.data_converter.decode(stored.payloads))[0]
+            if store and (kept := await kept_value(temporal, store, id, names.archived_reply(message.id))):
+                return kept
             return await _update(temporal, task_queue, id, message, entry and _flow_name(entry), wait)
         except temporal_client.WorkflowUpdateFailedError as error:
             refusal = error.cause.type if isinstance(error.cause, ApplicationError) else None

@@ -6,8 +6,12 @@ import importlib
 import logging
 import signal
 import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from temporalio.client import Client as TemporalClient
 from temporalio.worker import Worker
@@ -19,8 +23,10 @@ from onlyif.runtime.pollers import identity, models_in_use
 from onlyif.runtime.worker.plugin import OnlyifPlugin
 from onlyif.settings import NO_MODEL, Settings
 
+CALLS_AT_ONCE = 500
 
-def build_worker(temporal: TemporalClient, plugin: OnlyifPlugin, *, temporary: bool = False) -> Worker:
+
+def _build(temporal: TemporalClient, plugin: OnlyifPlugin, temporary: bool) -> Worker:
     settings = plugin.settings
     return Worker(
         temporal,
@@ -33,9 +39,51 @@ def build_worker(temporal: TemporalClient, plugin: OnlyifPlugin, *, temporary: b
         # How long a conversation waits for the worker that last held it, which may have died.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         # A task's timeout runs from when it is taken, so a backlog is better left on the server.
-        max_concurrent_workflow_tasks=16,
-        max_concurrent_activities=500,
+        max_concurrent_workflow_tasks=50,
+        max_concurrent_activities=CALLS_AT_ONCE,
+        max_concurrent_local_activities=CALLS_AT_ONCE,
     )
+
+
+async def work_until(
+    stop: asyncio.Event,
+    temporal: TemporalClient,
+    plugin: OnlyifPlugin,
+    *,
+    temporary: bool = False,
+    ready: Callable[[], None] = lambda: None,
+) -> None:
+    """Run a worker on a thread of its own, so that its heartbeats go on if the application's loop blocks."""
+    stopping, ended = Future[None](), Future[None]()
+
+    async def work() -> None:
+        # Plain `def` lookups and effects run on these threads.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(CALLS_AT_ONCE))
+        try:
+            worker = _build(temporal, plugin, temporary)
+            running = asyncio.create_task(worker.run())
+            await asyncio.wait([running, asyncio.wrap_future(stopping)], return_when=asyncio.FIRST_COMPLETED)
+            shutdown = asyncio.create_task(worker.shutdown())
+            try:
+                await running
+            finally:
+                shutdown.cancel()
+        except BaseException as error:
+            ended.set_exception(error)
+        else:
+            ended.set_result(None)
+
+    async with plugin.open_dependencies():
+        threading.Thread(target=asyncio.run, args=[work()], name="onlyif-worker", daemon=True).start()
+        ready()
+        result: asyncio.Future[Any] = asyncio.wrap_future(ended)
+        told = asyncio.create_task(stop.wait())
+        try:
+            await asyncio.wait([result, told], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            told.cancel()
+            stopping.set_result(None)
+            await asyncio.shield(result)
 
 
 def settle(settings: Settings) -> None:
@@ -44,7 +92,7 @@ def settle(settings: Settings) -> None:
     A full collection over the imported SDKs stops every turn in progress for a fifth of a second.
     """
     if settings.has_model:
-        importlib.import_module("onlyif.model.call")
+        importlib.import_module("onlyif.model.call").Model(settings)
     gc.freeze()
 
 
@@ -52,17 +100,21 @@ async def _work(app: App | None) -> None:
     settings = Settings.load()
     plugin = OnlyifPlugin(app, settings)
     temporal, ui_url = await connect_temporal(settings)
-    worker, stopping = build_worker(temporal, plugin), asyncio.Event()
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     settle(settings)
-    loop = asyncio.get_running_loop()
+
+    def stop() -> None:
+        print("Stopping once the calls in progress have finished.", flush=True)
+        stopping.set()
+
+    def ready() -> None:
+        print(f"Worker ready: {', '.join(plugin.app.flows)}. Stop it with Ctrl+C.", flush=True)
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
     print(models_in_use(settings) if settings.has_model else NO_MODEL)
     print(f"Temporal UI: {ui_url}" if ui_url else f"Temporal: {temporal.service_client.config.target_host}")
-    print(f"Worker ready: {', '.join(plugin.app.flows)}. Stop it with Ctrl+C.", flush=True)
-    async with worker:
-        await stopping.wait()
-        print("Stopping once the calls in progress have finished.", flush=True)
+    await work_until(stopping, temporal, plugin, ready=ready)
 
 
 def run_worker(app: App | None = None) -> None:

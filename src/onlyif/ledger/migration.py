@@ -1,0 +1,40 @@
+"""Brings what was stored earlier up to date, so that lists are quick and jobs outlast retention."""
+
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from onlyif.errors import Unavailable
+from onlyif.ledger.history import DEADLINE, asking
+from onlyif.runtime import names, search
+from onlyif.runtime.archive import keep_run, kept_value
+from onlyif.runtime.client import Client
+from onlyif.store.cipher import Cipher
+
+
+async def migrate(client: Client) -> tuple[int, int]:
+    """Ask each open conversation that lacks today's search attributes to set them, which a worker then does,
+    and copy each finished job to the content store. Gives how many of each. It is safe to repeat.
+    """
+    temporal, cipher, asked, copied = client.temporal, Cipher(client.settings.encryption_keys), 0, 0
+    if not await search.register(temporal):
+        raise Unavailable(search.INSTRUCTION)
+    stale = f"{search.STATUS.name} IS NULL"
+    stale += f" OR {search.STATUS.name} NOT STARTS_WITH '{cipher.ids[0]}:'" if cipher.ids else ""
+    ours = f"{search.matching('TaskQueue', client.settings.task_queue)} AND ({stale})"
+    with asking():
+        found = temporal.list_workflows(f"{ours} AND ExecutionStatus IN ('Running', 'Completed')")
+        runs = [(r.id, r.run_id, r.status) async for r in found if names.MEMO in r.raw_info.memo.fields]
+        for id, run_id, status in runs:
+            handle = temporal.get_workflow_handle(id)
+            try:
+                if status == WorkflowExecutionStatus.RUNNING:
+                    await handle.signal(names.MIGRATE, rpc_timeout=DEADLINE)
+                    asked += 1
+                elif not await kept_value(temporal, client.store, id, names.ENDED):
+                    outcome = await temporal.get_workflow_handle(id, run_id=run_id).result()
+                    await keep_run(temporal, client.store, id, run_id, f"runs/last-{run_id}", outcome)
+                    copied += 1
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    raise
+    return asked, copied

@@ -1,0 +1,168 @@
+"""Makes each decision and records it. What depends on this worker or its clock is settled here."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+
+from temporalio import workflow
+
+from onlyif import limits
+from onlyif.engine.records import Decision, Reply, Status, StepView
+from onlyif.engine.replay.decide import Json, TurnInput, decide
+from onlyif.flow.calls import dump
+from onlyif.runtime import names, search
+from onlyif.runtime.worker.setup import WorkerSetup, worker_setup
+from onlyif.runtime.worker.stalls import Stalled, Watched
+
+# How long the workflow waits for a flow's code before it shows Temporal that it is not stuck.
+YIELD_SECONDS = 0.5
+# A workflow task must end within ten seconds and 4 MB, so it starts no local activity past these.
+TASK_SECONDS, TASK_BYTES = 2, 1_500_000
+_SHORT_CALL = {"args": {}, "timeout": 30, "attempts": 5}
+
+
+@dataclass
+class _Task:
+    """What the present workflow task has done. It is not exact on replay, and need not be."""
+
+    history_length: int
+    began: float = field(default_factory=time.monotonic)
+    local_bytes: int = 0
+    # A message sent since the task began is not seen until it ends.
+    has_looked_up: bool = False
+
+
+async def recorded(make: Callable[[], Json], if_replaying: Json) -> Json:
+    """The activity returns its argument. On replay, what history recorded comes back instead."""
+    value = if_replaying if workflow.unsafe.is_replaying() else make()
+    found: Json = await workflow.execute_local_activity(
+        names.DECIDE, value, start_to_close_timeout=timedelta(seconds=10), summary=value.get("summary")
+    )
+    return found
+
+
+def attributes(status: Json, active: datetime) -> Json | None:
+    """The search attributes for a status, by name, if they can be set."""
+    setup, present = worker_setup(), workflow.info().typed_search_attributes
+    if not setup.searchable and present.get(search.ACTIVE) is None:
+        return None
+    needed = status["status"] in search.NEEDS_OPERATOR or "since" in status
+    before = present.get(search.SINCE) or active
+    return {
+        search.STATUS.name: search.stored(setup.cipher, status["status"]),
+        search.QUESTION.name: status.get("question") and search.stored(setup.cipher, status["question"]),
+        search.ACTIVE.name: active.isoformat(),
+        search.SINCE.name: status.get("since", before.isoformat()) if needed else None,
+    }
+
+
+class Decider:
+    def __init__(self, format: int) -> None:
+        self._format, self._last_task = format, _Task(0)
+        self._thinking: Watched[Decision] | None = None
+
+    @property
+    def _task(self) -> _Task:
+        if (length := workflow.info().get_current_history_length()) != self._last_task.history_length:
+            self._last_task = _Task(length)
+        return self._last_task
+
+    def ran_locally(self, call: Json, size: int) -> None:
+        self._task.local_bytes += size
+        self._task.has_looked_up |= call["kind"] == "lookup"
+
+    async def record(self, turn: TurnInput) -> Json:
+        """The next decision. Replay runs no flow, since it has the decision."""
+        named = {"turn": turn.conversation.get("turns", 0) + 1, "message": turn.message["id"]}
+        undecided = named | {"undecided": True}
+        try:
+            while True:
+                decision = await recorded(lambda: self._next(turn, named) or undecided, undecided)
+                if "undecided" not in decision:
+                    return decision
+        finally:
+            if self._thinking:
+                self._thinking.stop()
+            self._thinking = None
+
+    def _next(self, turn: TurnInput, named: Json) -> Json | None:
+        setup = worker_setup()
+        flow = setup.deployment.app.flows.get(turn.flow)
+        is_job = bool(flow and flow.kind == "job")
+        if is_job and not turn.conversation and (earlier := _earlier_outcome(turn)):
+            return named | earlier
+        self._thinking = self._thinking or Watched(lambda: decide(setup.deployment, replace(turn)))
+        try:
+            decision = self._thinking.wait(YIELD_SECONDS)
+        except Stalled as stall:
+            decision = failed(setup.deployment, turn, str(stall))
+        if decision is None:
+            return None
+        if self._task.has_looked_up and any(call.kind == "effect" for call in decision.calls):
+            summary = "read any message sent during the lookups, before an effect"
+            pause = {
+                "kind": "pause",
+                "name": names.PAUSE,
+                "key": f"pause:{turn.decisions}",
+                "summary": summary,
+            }
+            return named | {"calls": [_SHORT_CALL | pause]}
+        for call in decision.calls:
+            call.queue = setup.queues.get(call.name)
+        made = dump(decision)
+        # Nobody waits on a job's every step, and its progress is read from its activities.
+        if decision.calls and not is_job and self._may_be_local(setup, decision):
+            made["calls"] = [call | {"local": True} for call in made["calls"]]
+        if decision.reply:
+            # A run of an older format is renewed at once, in the present one.
+            made["turns_per_run"] = setup.settings.turns_per_run if self._format == names.FORMAT else 1
+            if decision.reply.step.kind != "rejected":
+                status = made.get("status") or workflow.memo_value(names.MEMO, {"status": "running"})
+                made["attributes"] = attributes(status, workflow.now())
+                made |= {"archive": True} if decision.ends else {}
+        return made
+
+    def _may_be_local(self, setup: WorkerSetup, decision: Decision) -> bool:
+        now, most = time.monotonic(), self._task.local_bytes + len(decision.calls) * limits.LOCAL_BYTES
+        return (
+            setup.settings.local_lookups
+            and now - self._task.began < TASK_SECONDS
+            and most <= TASK_BYTES
+            and all(call.kind in ("lookup", "cache") for call in decision.calls)
+            and all(setup.not_local_until.get(call.name, 0) <= now for call in decision.calls)
+        )
+
+
+def _earlier_outcome(turn: TurnInput) -> Json | None:
+    """Temporal forgets a job after its retention. The content store does not, so it is asked first."""
+    if (answer := turn.answers.get(names.RECALL)) is None:
+        recall = {"kind": "cache", "name": names.RECALL, "key": names.RECALL, "local": True}
+        return {"calls": [_SHORT_CALL | recall]}
+    if "outcome" in answer:
+        refusal = f"The content store did not say whether {turn.id} has run before: {answer.get('cause')}"
+    elif not (ended := answer.get("value")):
+        return None
+    elif ended["flow"] != turn.flow:
+        refusal = f"{turn.id} belongs to the flow {ended['flow']}, not {turn.flow}. Use another id."
+    else:
+        reply = Reply.model_validate(ended["outcome"]).repeated()
+        return {"summary": "this job has run before", "reply": dump(reply), "ends": True, "repeat": True}
+    reply = Reply(id=turn.id, step=StepView(kind="rejected", name="rejected"), text=refusal)
+    return {"summary": "refused", "reply": dump(reply), "ends": True}
+
+
+def failed(deployment: object, turn: TurnInput, problem: str) -> Decision:
+    number = turn.conversation.get("turns", 0) + 1
+    kind, changes = ("handoff", {"handed_over": True}) if turn.started else ("error", {})
+    reply = Reply.model_validate(
+        {"id": turn.id, "step": {"kind": kind, "name": kind}, "text": "", "problem": problem}
+    )
+    status = Status(status="handed_over") if turn.started else None
+    return Decision(
+        turn=number,
+        message=turn.message["id"],
+        changes={"turns": number, **changes},
+        reply=reply,
+        status=status,
+    )
