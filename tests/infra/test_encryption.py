@@ -64,7 +64,7 @@ def quick_checks(monkeypatch):
 
 @pytest.mark.parametrize("key", [None, OLD], ids=["without a key", "with a key"])
 async def test_a_marker_is_on_the_disk_only_without_a_key(onlyif_home, project, key):
-    settings = project(encryption_keys=key, turns_per_run=2)
+    settings = project(encryption_keys=key, turns_per_run=2, local_lookups=False)
     async with await connect(settings, app=App(notes), worker=True) as client:
         await client.say("notes", "c", f"{MARKER} said", set={"word": f"{MARKER} set"}, message_id="first")
         await client.say("notes", "c", attach=[(f"{MARKER} name", f"broken {MARKER} file".encode())])
@@ -78,7 +78,7 @@ async def test_a_marker_is_on_the_disk_only_without_a_key(onlyif_home, project, 
     stored = [file.read_bytes() for file in (settings.home / "store").rglob("*") if file.is_file()]
     # A message, a value, a file's name, an error's text and its message, a summary and a memo.
     signs = [f"{MARKER} {kind}" for kind in ("said", "set", "name", "file")]
-    signs += ["contents raised", "keep the previous run", '"question":"file"']
+    signs += ["contents raised", "keep the history", '"question":"file"']
     assert [sign for sign in signs if sign.encode() in database] == ([] if key else signs)
     assert any(MARKER.encode() in content for content in stored) == (key is None)
     # The archived run is compressed, so a search alone would not find it.

@@ -148,7 +148,7 @@ async def test_nothing_that_a_customer_or_model_wrote_leaves_in_telemetry(projec
         "rejected",
     ]
     assert "name=extract attempt=1 outcome=failed error=bad_request" in log.read_text()
-    assert "Completing activity as failed flow=returns name=find_order" in log.read_text()
+    assert "Completing activity as failed flow=returns name=extract" in log.read_text()
     assert "within_window" in export and "bad_request" in export
 
 
