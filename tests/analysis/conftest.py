@@ -7,16 +7,18 @@ import pytest
 
 SHOP = """
 import asyncio
+import logging
 import time
 from datetime import date, datetime
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, model_validator
 
 from onlyif import (
     Failed, Prompt, Refused, RestsOn, State, Step, Trusted, ask, confirm, confirmed, conversation, effect,
     finish, handoff, job, lookup, parallel, parallel_map, refine, remember, reply, today,
+    approval, approved, declined, event, now, provided, spending_left, wait,
 )
 
 
@@ -50,6 +52,14 @@ def good(order: Order) -> bool:
 
 def open_at(slot: str | None, room: str | None = "main") -> bool:
     return slot != "night"
+
+
+def signed_off(order: Order) -> bool:
+    return order.id <= 500 or approved("payment", order)
+
+
+@effect(only_if=[signed_off])
+async def pay_out(order: Order) -> None: ...
 
 
 @lookup

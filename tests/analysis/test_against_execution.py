@@ -13,11 +13,16 @@ from onlyif.flow.calls import Result
 from onlyif.flow.tracing import instrument
 
 
+BESIDE_THE_POINT = ("No path reaches", "No step shows")
+
+
 class Author:
     """Writes one flow. `exact` is cleared by anything that the proof may refuse just to be safe."""
 
     def __init__(self, seed):
         self.random, self.exact, self.above, self.steps = Random(seed), True, [], itertools.count()
+        self.loops, self.approvals = seed % 2 == 1, seed % 3 == 2
+        self.effect = "pay_out" if self.approvals else "refund"
 
     def one(self, *options):
         option = self.random.choice(options)
@@ -30,19 +35,32 @@ class Author:
     def order(self):
         return self.one("x", "x", "x", "y", "state.p")
 
+    def guard(self, order):
+        if not self.approvals:
+            return f"good({order})"
+        small, yes = f"{order}.id <= 500", f'approved("payment", {order})'
+        return self.one(
+            f"signed_off({order})",
+            f"({small} or {yes})",
+            f"(not ({order}.id > 500 and not {yes}))",
+            f"({small})",
+            yes,
+            lambda: self.loosely(f"({order}.id <= 950)"),
+        )
+
     def test(self, depth=2):
         def inner():
             return self.test(depth - 1)
 
         if depth == 0 or self.random.random() < 0.5:
-            return self.one(*[f"good({self.order()})"] * 4, "state.a", "state.b", "ok")
+            return self.one(*[self.guard(self.order())] * 4, "state.a", "state.b", "ok")
         return self.one(
             lambda: f"(not {inner()})",
             lambda: f"({inner()} and {inner()})",
             lambda: f"({inner()} or {inner()})",
             lambda: f"({inner()} if {inner()} else {inner()})",
             lambda: f"(ok := {inner()})",
-            lambda: f"good(x := {self.order()})",
+            lambda: self.guard(f"(x := {self.order()})"),
             lambda: f"{self.one('all', 'any')}([{inner()}, {inner()}])",
             lambda: self.loosely(f"({inner()} {self.one('is', 'is not', '==')} {self.one(True, False)})"),
         )
@@ -56,8 +74,8 @@ class Author:
 
         flat = [
             *[lambda: f"if not {self.test()}:\n    {leave()}"] * 5,
-            lambda: f"if good(x):\n    {self.one('ok = True', 'y = x', 'await refund(x)')}",
-            lambda: f"await refund({self.order()})",
+            lambda: f"if {self.guard('x')}:\n    {self.one('ok = True', 'y = x', f'await {self.effect}(x)')}",
+            lambda: f"await {self.effect}({self.order()})",
             lambda: f"ok = {self.test()}",
             lambda: f"{self.one('x', 'y')} = {self.order()} if {self.test(0)} else {self.order()}",
             "x, y = y, x",
@@ -74,7 +92,42 @@ class Author:
             lambda: f"if step := await {self.sub_flow(depth, self.finish, 'return None')}:\n    {leave()}",
             lambda: f"x, ok = await {self.sub_flow(depth, lambda: 'return y, False', 'return x, ok')}",
         ]
+        if self.loops:
+            flat += [self.over_a_list] * 3
+            nested += [lambda: self.loop(depth, leave)] * 8
         return self.one(*flat, *(nested if depth else ()))
+
+    def orders(self):
+        return self.loosely(
+            self.one("state.lines", "state.lines", "some", "some", "mine", "(x, y)", "[y, state.p]")
+        )
+
+    def loop(self, depth, leave):
+        def jump():
+            return self.one(leave, leave, "break", "continue")
+
+        body = indent(self.block(depth - 1, jump), "    ")
+        ending = self.one("", "", lambda: f"\nelse:\n{indent(self.block(0, leave), '    ')}")
+        # Over a copy, so that a body which adds to the list still ends.
+        orders = "list(mine)" if (orders := self.orders()) == "mine" else orders
+        return f"for {self.one('x', 'x', 'y')} in {orders}:\n{body}{ending}"
+
+    def over_a_list(self):
+        test = self.one(
+            self.guard("o"), self.guard("o"), f"not {self.guard('o')}", f"({self.guard('o')} or ok)"
+        )
+        each = f"for o in {self.orders()}"
+        return self.one(
+            f"some = [{self.one('o', 'o', 'x')} {each} if {test}]",
+            f"ok = {self.one('all', 'any')}({test} {each})",
+            f"ok = not [o {each} if not {test}]",
+            f"{each}:\n    if not {test}:\n        {self.one('ok = False', 'break', 'continue', 'x = o')}",
+            f"{self.one('', 'if ok: ')}done = [await {self.effect}(o) {each}]",
+            f"mine = []\n{each}:\n    if {test}:\n        mine.append({self.one('o', 'o', 'x')})",
+            f"mine.append({self.order()})",
+            "mine += some[:1]",
+            "some = mine",
+        )
 
     def change(self):
         other = self.one("x", "y", "state.q")
@@ -84,31 +137,52 @@ class Author:
 
     def change_after_test(self):
         name = self.one("x", "state.p")
-        return f"if good({name}):\n    {self.change()}\n    await refund({name})"
+        return f"if {self.guard(name)}:\n    {self.change()}\n    await {self.effect}({name})"
 
     def finish(self):
         return f'return finish("end{next(self.steps)}")'
 
     def sub_flow(self, depth, leave, last):
-        body = indent(f"{self.block(depth - 1, leave)}\n{last}", "    ")
+        body = indent(f"some, mine = state.lines, []\n{self.block(depth - 1, leave)}\n{last}", "    ")
         name = f"part{len(self.above)}"
         self.above.append(f"async def {name}(state, x, y, ok):\n{body}")
         return f"{name}(state, {self.order()}, ok=ok, y={self.order()})"
 
     def flow(self):
         body = self.block(2, self.finish)
-        last = self.one(f"if {self.test()}:\n    await refund(x)", "if good(x):\n    await refund(x)")
-        spoil = "def spoil(order):\n    order.ok = False"
-        start = "x, y, ok = state.p, state.q, False"
+        last = f"if {self.one(self.test, self.guard('x'))}:\n    await {self.effect}(x)"
+        if self.loops:
+            checked = f"for o in {self.orders()}:\n    if not {self.guard('o')}:\n        {self.finish()}\n"
+            each = f"for x in {self.orders()}:\n    await {self.effect}(x)"
+            last = self.one(last, each, checked + each, f"if ok:\n{indent(each, '    ')}")
+        spoil = "def spoil(order):\n    order.ok, order.id = False, 999"
+        start = "x, y, ok, some, mine = state.p, state.q, False, state.lines, []"
         return "\n".join([start, body, last, self.finish(), "---", spoil, *self.above])
+
+    def inputs(self, text):
+        """Each input that the flow can tell from another."""
+        both = [False, True]
+        lines = [[], [True], [False], [True, True], [True, False], [False, True]]
+        return itertools.product(
+            *(both if part in text else [False] for part in ("state.a", "state.b", "find(")),
+            *(both, both),
+            lines if self.loops else [[]],
+            # The ids that an approver agreed to: none, each order's alone, or all.
+            [(), (901,), (902,), (903,), (904, 905), range(1000)] if self.approvals else [()],
+        )
+
+
+def order(ok, number):
+    return {"ok": ok, "id": number + (100 if ok else 900)}
 
 
 class World:
     """Runs a flow with none of the engine's own checks, and notes what the back end would be asked to do."""
 
-    def __init__(self, flow, a, b, p, q, found):
-        self.state = flow.state(a=a, b=b, p={"ok": p}, q={"ok": q})
-        self.found, self.skipped, self.path = found, False, []
+    def __init__(self, flow, a, b, found, p, q, lines, agreed):
+        lines = [order(ok, number) for number, ok in enumerate(lines, 4)]
+        self.state = flow.state(a=a, b=b, p=order(p, 1), q=order(q, 2), lines=lines)
+        self.found, self.agreed, self.skipped, self.path = found, agreed, False, []
         outer = context.current.set(self)
         try:
             flow.fn(self.state).send(None)
@@ -118,10 +192,13 @@ class World:
             context.current.reset(outer)
 
     async def perform(self, call):
-        return Result(value={"ok": self.found})
+        return Result(value=order(self.found, 3))
 
     async def perform_effect(self, effect, arguments):
-        self.skipped |= not arguments["order"].ok
+        self.skipped |= not all(guard.check(**arguments) for guard in effect.guards)
+
+    def confirmed(self, yes):
+        return yes.values[0].id in self.agreed
 
     def remember(self, values):
         vars(self.state).update({name: value.model_copy() for name, value in values.items()})
@@ -138,18 +215,19 @@ def test_no_flow_that_can_skip_its_guard_is_accepted(write_flow, count):
     for seed in range(count):
         author = Author(seed)
         flow = write_flow(text := author.flow(), "job()")
-        problems = [found.message for found in check(flow) if "No path reaches" not in found.message]
-        assert all("can be reached without good" in problem for problem in problems), text
+        problems = [found.message for found in check(flow) if not found.message.startswith(BESIDE_THE_POINT)]
+        assert all("can be reached without" in problem for problem in problems), text
         instrument(flow.fn)
-        worlds = [World(flow, *inputs) for inputs in itertools.product([False, True], repeat=5)]
+        worlds = [World(flow, *inputs) for inputs in author.inputs(text)]
         skips = any(world.skipped for world in worlds)
         assert problems or not skips, f"accepted, but it can skip:\n{text}"
         assert skips or not (problems and author.exact), f"refused, but it is sound:\n{text}"
-        seen["skips" if skips else "refused" if problems else "proved"] += 1
+        verdict = "skips" if skips else "refused" if problems else "proved"
+        seen.update([verdict, *(f"{verdict} with {part}" for part in ("for ", "approved") if part in text)])
 
         graph = analyse(flow).graph
         for path, step in {(tuple(world.path), world.step.name) for world in worlds}:
             marked = [edge.end for edge, taken in graph.picture(path).edges.items() if taken]
             assert {node.name for node in marked if node.kind == "finish"} == {step}, text
-    print(dict(seen))
+    print(sorted(seen.items()))
     assert min(seen["skips"], seen["proved"]) > count / 5

@@ -87,7 +87,7 @@ class Calls(Effects):
         ):
             return None
         target, arguments = self.value(base), self.arguments(node)
-        self.change_in_place(base, target, *arguments)
+        self.change_in_place(node.func, target, *arguments)
         return unknown(target, *arguments)
 
     def _not_followed(self, callee: Value, node: ast.Call) -> Value:

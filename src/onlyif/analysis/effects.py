@@ -116,8 +116,10 @@ class Effects(Expressions):
         # A flow may test the parts of `amount <= 500 or approved(...)` itself, to tell them apart.
         inside = self.copy()
         returned = inside.follow(fn, node, values)
-        self.answers = inside.answers
-        return self.logic.any(tested, self.logic.all(inside.reach, inside.truth(returned)))
+        holds = self.logic.any(tested, self.logic.all(inside.reach, inside.truth(returned)))
+        if not self.logic.without(self.logic.all(self.reach, self.assumed), holds):
+            self.answers = inside.answers
+        return holds
 
     def _why(self, guard: Guard, skipping: Formula) -> str:
         example, check = self.logic.example(skipping), guard.check

@@ -59,6 +59,8 @@ class Expressions(Values):
         self.trace: list[tuple[Place, Formula, bool | None]] = []
         # Where an object may have been changed, and on which paths.
         self.changes: list[tuple[Place, Formula]] = []
+        # What may have been added to each container, and on which paths.
+        self.added: list[tuple[Hashable, Value, Formula]] = []
         # What lies behind each global that was used as a value, in order.
         self.used: list[Reachable] = []
         # The variables that a lambda or generator reads when it runs, which may be later.
@@ -99,6 +101,8 @@ class Expressions(Values):
             container = hint if isinstance(hint, Local) else OBJECTS
             self.stored[container] |= marks_of(put_in)
             self.changed(container)
+            appends = isinstance(node, ast.Attribute) and node.attr == "append" and len(put_in) == 1
+            self.added.append((container, put_in[0] if appends else unknown(*put_in), self.reach))
 
     @contextmanager
     def within(self, frame: Frame) -> Iterator[None]:
@@ -343,7 +347,7 @@ class Expressions(Values):
         if isinstance(target, ast.Name):
             self.bind_name(target.id, value, target)
         elif isinstance(target, ast.Subscript):
-            self.change_in_place(target.value, self.value(target.value), self.value(target.slice), value)
+            self.change_in_place(target, self.value(target.value), self.value(target.slice), value)
         elif isinstance(target, ast.Starred):
             self.assign(target.value, unknown(value))
         elif isinstance(target, ast.Tuple | ast.List):
@@ -352,13 +356,14 @@ class Expressions(Values):
             for item, part in zip(target.elts, items, strict=True):
                 self.assign(item, part)
 
-    def change_in_place(self, node: ast.expr, target: Value, *put_in: Value) -> None:
-        root = node
+    def change_in_place(self, node: ast.Attribute | ast.Subscript, target: Value, *put_in: Value) -> None:
+        """`node` is the method that is called on the target, or the item of it that is assigned."""
+        root: ast.expr = node
         while isinstance(root, ast.Attribute | ast.Subscript):
             root = root.value
         if isinstance(root, ast.Name) and any(term.kind == "state" for term in self.named(root)):
             advice = "Make a new value, and `await remember(field=...)` it."
-            self.report(node, f"A change to {ast.unparse(node)} in place would not be kept. {advice}")
+            self.report(node, f"A change to {ast.unparse(node.value)} in place would not be kept. {advice}")
         self.mutate(node, target, *put_in)
 
     def items(self, value: Value, count: int) -> list[Value]:

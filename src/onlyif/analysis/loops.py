@@ -7,6 +7,7 @@ last pass, after everything that earlier passes may have changed has been made u
 import ast
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from types import GeneratorType
 from typing import Any
 
@@ -61,7 +62,7 @@ class Loops(Calls):
         self._jumps: dict[type, Formula] = {}
         # By list: what holds for any item of it, because an earlier loop or comprehension tested them all.
         self._tested: dict[Term, tuple[Callable[[Value], Formula], ...]] = {}
-        # By list that a comprehension made: one item of it, and what holds for that item.
+        # By list that a comprehension or loop made: one item of it, and what holds for that item.
         self._made: dict[Term, Callable[[], tuple[Value, Formula]]] = {}
 
     def block(self, statements: list[ast.stmt]) -> Value:
@@ -133,14 +134,32 @@ class Loops(Calls):
         self._condition(node, NEVER, self.reach, head)
         self.reach = logic.any(self.reach, none)
 
-        def went_round(item: Value) -> Formula:
+        def again(item: Value | None = None) -> Loops:
             walk = start.copy()
             walk._loosen(carried)
-            walk._pass(node, items, item)
+            walk._pass(node, items, item or walk._take(items))
+            return walk
+
+        def went_round(item: Value) -> Formula:
+            walk = again(item)
             return logic.all(walk.reach, walk.assumed)
+
+        def gathered(local: Local) -> tuple[Value, Formula]:
+            walk, element, known = again(), unknown(), NEVER
+            for container, value, paths in walk.added[len(start.added) :]:
+                if container is local:
+                    chosen = logic.atom()
+                    element = self.mix([(value, chosen), (element, logic.no(chosen))])
+                    known = logic.choose(chosen, paths, known)
+            return element, logic.all(known, walk.assumed)
 
         if whole and self._tested_a_guard(tests):
             self._learn(contents, self.reach, went_round)
+            for value in map(self.read, self.frame.scope.values()):
+                local = hint_of(value)
+                private = isinstance(local, Local) and local not in self.held_by([OBJECTS])
+                if private and start.read(local).keys() == (local.empty or {}).keys():
+                    self._made |= dict.fromkeys(self._contents(Items(value)), partial(gathered, local))
         return broken
 
     def comprehension(self, node: Comprehension, summary: object = None) -> Value:
@@ -327,7 +346,11 @@ class Loops(Calls):
     def _loosen(self, carried: dict[Hashable, Carried]) -> None:
         """Give each variable any value that it may have at the start of some pass."""
         for variable, left in carried.items():
-            options = [self.read(variable), *({term: ALWAYS} for term in left.kept.values())]
-            if left.others:
-                options.append(unknown(marks=left.marks, hint=left.hint))
-            self.write(variable, self.any_of(options))
+            old, kept = self.read(variable), list(left.kept.values())
+            if not left.others:
+                self.write(variable, self.any_of([old, *({term: ALWAYS} for term in kept)]))
+                continue
+            # The unknown value stands for the rest too, but code must stay in sight to be vetted.
+            code = [{term: ALWAYS} for term in [*old, *kept] if term.kind in ("object", "step", "state")]
+            hint = hints.common([left.hint, *(t.hint for t in [*old, *kept] if t.cls is not type(None))])
+            self.write(variable, self.any_of([unknown(old, marks=left.marks, hint=hint), *code]))

@@ -6,7 +6,7 @@ import importlib.util
 import inspect
 import sys
 import time
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ from onlyif.flow import context
 from onlyif.flow.actions import Action, Effect
 from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import AnyPrompt, Prompt
-from onlyif.flow.source import is_authors, member, outer, source_of
+from onlyif.flow.source import Source, is_authors, member, outer, own_nodes, source_of
 from onlyif.flow.steps import Step, approval, ask, confirm, finish, handoff, reply, wait
 from onlyif.flow.tracing import codes_in
 
@@ -267,11 +267,34 @@ def _imported(fn: FunctionType, name: str, parts: tuple[str, ...] | None, level:
     return sys.modules.get(name)
 
 
-def _is_number(node: ast.expr) -> bool:
-    """Whether `x += node` can only be arithmetic, which changes nothing in place."""
-    if isinstance(node, ast.Call):
-        return _last_name(node.func) in ("timedelta", "len", "int", "float", "Decimal")
-    return isinstance(node, ast.Constant) and isinstance(node.value, int | float)
+def _declared(source: Source, node: ast.expr | None, within: tuple[str, ...] = ()) -> Any:
+    """An expression's type, as far as the function's annotations and literals tell it."""
+    match node:
+        case ast.Constant():
+            return type(node.value)
+        case ast.Call():
+            numeric = _last_name(node.func) in ("timedelta", "len", "int", "float", "round", "Decimal")
+            fn = source.resolve(node.func)
+            return float if numeric else hints.declared(fn) if inspect.isfunction(fn) else None
+        case ast.Attribute():
+            return hints.of_attribute(_declared(source, node.value, within), node.attr)
+        case ast.BinOp():
+            return hints.common(
+                hints.scalar(_declared(source, side, within)) for side in (node.left, node.right)
+            )
+        case ast.Name(id=name) if name not in within:
+            found = [_declared(source, value, (*within, name)) for value in _plain_bindings(source, name)]
+            return hints.declared(source.fn, name) or hints.common(found)
+    return None
+
+
+def _plain_bindings(source: Source, name: str) -> list[ast.expr | None]:
+    """What is assigned to a local name, leaving out `+=` and its kin."""
+    values = list(source.bindings.get(name, [None]))
+    for node in own_nodes(source.node):
+        if isinstance(node, ast.AugAssign) and ast.unparse(node.target) == name and None in values:
+            values.remove(None)
+    return values
 
 
 def _last_name(node: ast.expr) -> str:
@@ -294,26 +317,26 @@ def _lines_mutate(fn: FunctionType) -> bool:
         source = source_of(fn)
     except DefinitionError:
         return True
-    augmented = [node for node in ast.walk(source.node) if isinstance(node, ast.AugAssign)]
-    counts = Counter(ast.unparse(node.target) for node in augmented)
     own = {"self"} if fn.__name__ in ("__init__", "__post_init__") else set()
-    for name, values in source.bindings.items():
-        if sum(not is_new(v) for v in values) == counts[name] or hints.scalar(hints.declared(fn, name)):
-            own.add(name)
+    own |= {name for name in source.bindings if all(map(is_new, _plain_bindings(source, name)))}
     for node in ast.walk(source.node):
         # What `getattr(x, name)()` calls is not known.
         if isinstance(node, ast.Global | ast.Nonlocal) or (
             type(node) is ast.Call and type(node.func) is ast.Call
         ):
             return True
-    return any(not (isinstance(node, ast.Name) and node.id in own) for node in changed_in(source.node))
+    return any(not (isinstance(node, ast.Name) and node.id in own) for node in changed_in(source))
 
 
-def changed_in(function: ast.AST) -> Iterator[ast.expr]:
+def changed_in(source: Source) -> Iterator[ast.expr]:
     """The expressions whose objects a function's lines may change in place."""
-    for node in ast.walk(function):
-        if isinstance(node, ast.AugAssign) and not _is_number(node.value):
-            yield node.target
+    for node in ast.walk(source.node):
+        if isinstance(node, ast.AugAssign):
+            by_number = hints.scalar(_declared(source, node.value)) is float and not isinstance(
+                node.op, ast.Mult
+            )
+            if not (by_number or hints.scalar(_declared(source, node.target))):
+                yield node.target
         elif isinstance(node, ast.Attribute | ast.Subscript) and (
             not isinstance(node.ctx, ast.Load) or _last_name(node) in MUTATING_METHODS
         ):

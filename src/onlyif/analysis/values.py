@@ -20,6 +20,9 @@ from onlyif.flow.steps import Step
 class Local:
     """A list, set or dict that the flow made itself. Changing it affects only the values that hold it."""
 
+    # The value of its variable for as long as it is empty, if it was made so.
+    empty: "Value | None" = None
+
 
 # What a term may hold somewhere inside: the state itself, which `remember` changes in place; a step;
 # code that changes objects; or a local container.
@@ -111,7 +114,8 @@ class Values:
         )
 
     def new_local(self, made: Value) -> Value:
-        self.write(local := Local(), unknown())
+        self.write(local := Local(), version := unknown())
+        local.empty = version if all(term.kind == "tuple" and not term.value for term in made) else None
         return unknown(made, marks=[local], hint=local)
 
     def held_by(self, marks: Iterable[Hashable]) -> set[Any]:
@@ -195,20 +199,26 @@ class Values:
     def derive(self, operation: object, *operands: Value, most: int = FEW, hint: Any = None) -> Value:
         """The result of something pure: the same for the same operands, until anything may have changed."""
         parts = []
-        for terms, when in self.combinations([*operands, *self._versions(operands)], most):
+        for terms, when in self._versioned(operands, most):
             marks = frozenset() if hints.scalar(hint) else marks_of([terms])
             parts.append((self.one((operation, terms), Term("derived", marks=marks, hint=hint)), when))
         return self.mix(parts) or unknown(*operands, hint=hint)
 
     def fact(self, question: object, *operands: Value) -> Formula:
-        found = self.combinations([*operands, *self._versions(operands)])
+        found = self._versioned(operands, MANY)
         cases = (self.logic.all(when, self.logic.atom((question, terms))) for terms, when in found)
         return self.logic.any(*cases) if found else self.logic.atom()
 
-    def _versions(self, operands: Iterable[Value]) -> list[Value]:
-        """The variables that change whenever one of these values may have."""
-        changeable = sorted(marks_of(operands) - {"step", "mutator"}, key=id)
-        return [self.read(variable) for variable in (OBJECTS, *changeable)]
+    def _versioned(self, operands: Iterable[Value], most: int) -> list[tuple[tuple[Term, ...], Formula]]:
+        """`combinations`, each with the values of the variables that change whenever its terms may have."""
+        found = []
+        for terms, when in self.combinations([*operands, self.read(OBJECTS)], most):
+            changeable = sorted(marks_of([terms]) - {"step", "mutator"}, key=id)
+            versions = self.combinations([{Term(): when}, *map(self.read, changeable)], most)
+            found += [((*terms, *more[1:]), both) for more, both in versions]
+            if not versions or len(found) > most:
+                return []
+        return found
 
     def where(self, value: Value, test: Callable[[Term], Formula | bool]) -> Formula:
         return self.logic.any(*(self.logic.all(when, int(test(term))) for term, when in value.items()))

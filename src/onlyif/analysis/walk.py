@@ -201,7 +201,7 @@ class Walk(Loops):
         is_container = (
             is_new(right) and not isinstance(right, ast.Constant) and not hints.scalar(hint_of(value))
         )
-        if is_container and ast.unparse(target) in map(ast.unparse, changed_in(self.frame.source.node)):
+        if is_container and ast.unparse(target) in map(ast.unparse, changed_in(self.frame.source)):
             return self.new_local(value)
         return value
 
