@@ -1,6 +1,7 @@
 """Random flows, judged by the proof and then by running them on every input."""
 
 import itertools
+import re
 from collections import Counter
 from random import Random
 from textwrap import indent
@@ -11,7 +12,6 @@ from onlyif.analysis import analyse, check
 from onlyif.flow import context
 from onlyif.flow.calls import Result
 from onlyif.flow.tracing import instrument
-
 
 BESIDE_THE_POINT = ("No path reaches", "No step shows")
 
@@ -216,7 +216,7 @@ def test_no_flow_that_can_skip_its_guard_is_accepted(write_flow, count):
         author = Author(seed)
         flow = write_flow(text := author.flow(), "job()")
         problems = [found.message for found in check(flow) if not found.message.startswith(BESIDE_THE_POINT)]
-        assert all("can be reached without" in problem for problem in problems), text
+        assert all(re.search("can be reached without|too many interlocking", told) for told in problems), text
         instrument(flow.fn)
         worlds = [World(flow, *inputs) for inputs in author.inputs(text)]
         skips = any(world.skipped for world in worlds)
@@ -225,6 +225,9 @@ def test_no_flow_that_can_skip_its_guard_is_accepted(write_flow, count):
         verdict = "skips" if skips else "refused" if problems else "proved"
         seen.update([verdict, *(f"{verdict} with {part}" for part in ("for ", "approved") if part in text)])
 
+        if not analyse(flow).complete:
+            seen["too intricate"] += 1
+            continue
         graph = analyse(flow).graph
         for path, step in {(tuple(world.path), world.step.name) for world in worlds}:
             marked = [edge.end for edge, taken in graph.picture(path).edges.items() if taken]

@@ -1,18 +1,14 @@
 """What the code behind a name can do. Only flows are followed path by path; the rest is searched whole."""
 
 import ast
-import dis
-import importlib.util
 import inspect
-import sys
 import time
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from enum import Enum
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from types import FunctionType
 from typing import Any, get_args
 
@@ -24,7 +20,8 @@ from onlyif.flow import context
 from onlyif.flow.actions import Action, Effect
 from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import AnyPrompt, Prompt
-from onlyif.flow.source import Source, is_authors, member, outer, own_nodes, source_of
+from onlyif.flow.search import members_of, reachable
+from onlyif.flow.source import Source, is_authors, own_nodes, source_of
 from onlyif.flow.steps import Step, approval, ask, confirm, finish, handoff, reply, wait
 from onlyif.flow.tracing import codes_in
 
@@ -103,14 +100,14 @@ class Reach:
         # The members of the classes that the flow's values can have, since `x.name` may be any of them.
         self.members: dict[str, list[Any]] = defaultdict(list)
         self._known: dict[int, tuple[Any, Reachable]] = {}
-        found = list(self._search(flow.fn))
+        found = list(reachable(flow.fn))
         types = [flow.state, *flow.events.values(), *filter(inspect.isclass, found)]
         types += [hint for call in found if isinstance(call, Action) for hint in call.hints.values()]
         types += [call.output for call in found if isinstance(call, Prompt)]
         seen: set[type] = set()
         parts = (part for hint in types for part in parts_of(hint, seen))
         for cls in dict.fromkeys(filter(inspect.isclass, parts)):
-            for name, value in _members(cls):
+            for name, value in members_of(cls):
                 self.members[name].append(value)
         self.guards = [
             guard.check
@@ -121,15 +118,15 @@ class Reach:
 
     def of(self, root: Any) -> Reachable:
         if id(root) not in self._known:
-            reachable = Reachable()
-            for value in self._search(root):
+            found = Reachable()
+            for value in reachable(root, self.members):
                 if isinstance(value, Action | Prompt):
-                    reachable.calls.append(value)
+                    found.calls.append(value)
                 elif inspect.isroutine(value):
-                    reachable.functions.append(value)
-                reachable.pure &= _is_pure(value)
-                reachable.makes_steps |= isinstance(value, Step) or among(value, (Step, *STEP_MAKERS))
-            self._known[id(root)] = (root, reachable)
+                    found.functions.append(value)
+                found.pure &= _is_pure(value)
+                found.makes_steps |= isinstance(value, Step) or among(value, (Step, *STEP_MAKERS))
+            self._known[id(root)] = (root, found)
         return self._known[id(root)][1]
 
     def effect_inside(self, action: Action[..., Any]) -> str | None:
@@ -139,30 +136,6 @@ class Reach:
             body = self.of(known.body)
             found += [c for c in [*body.calls, *body.bodies] if isinstance(c, Action) and c not in found]
         return next((other.name for other in found[1:] if isinstance(other, Effect)), None)
-
-    def _search(self, root: Any) -> Iterator[Any]:
-        """Everything that the root names, and so on. A class's member counts once some code uses its name."""
-        queue, seen = deque([root]), dict[int, Any]()
-        used: set[str] = set()
-        waiting: dict[str, list[Any]] = defaultdict(list)
-        while queue:
-            value = queue.popleft()
-            if id(value) in seen:
-                continue
-            seen[id(value)] = value
-            yield value
-            if inspect.isclass(value):
-                for name, found in _members(value):
-                    (queue if name in used or name.startswith("__") else waiting[name]).append(found)
-            elif not inspect.isfunction(value):
-                queue += _contents(value)
-            elif is_authors(value.__globals__):
-                queue += _named(value)
-                for name in (name for code in codes_in(value.__code__) for name in code.co_names):
-                    used.add(name)
-                    queue += [*waiting.pop(name, ()), *self.members.get(name, ())]
-            else:
-                queue += [vars(value).get("__wrapped__")]
 
 
 def _is_pure(value: Any) -> bool:
@@ -182,89 +155,6 @@ def _is_clock(routine: Any) -> bool:
     if inspect.isclass(owner) and issubclass(owner, date):
         return routine.__name__ in ("now", "utcnow", "today")
     return among(routine, _CLOCKS)
-
-
-@cache
-def _authors_module(name: str) -> bool:
-    module = sys.modules.get(name)
-    return module is None or (hasattr(module, "__file__") and is_authors(vars(module)))
-
-
-def _members(cls: type) -> Iterator[tuple[str, Any]]:
-    for base in cls.__mro__:
-        if _authors_module(base.__module__):
-            for name, value in vars(base).items():
-                if not name.startswith("__") or _is_written(value):
-                    yield name, value
-
-
-def _is_written(method: Any) -> bool:
-    """A function that Python or a dataclass generated is not."""
-    code = getattr(inspect.unwrap(method), "__code__", None) if inspect.isfunction(method) else None
-    return code is not None and not code.co_filename.startswith("<") and code.co_name != "__annotate__"
-
-
-def _contents(value: Any) -> Iterable[Any]:
-    if isinstance(value, Action | Prompt | str | bytes | int | float | None):
-        return ()
-    if isinstance(value, Flow):
-        return [value.fn]
-    if isinstance(value, partial):
-        return [value.func, *value.args, *value.keywords.values()]
-    if isinstance(value, Mapping):
-        return [*value, *value.values()]
-    if isinstance(value, list | tuple | set | frozenset):
-        return value
-    if inspect.ismodule(value):
-        public = (found for name, found in vars(value).items() if not name.startswith("__"))
-        return public if _authors_module(value.__name__) else ()
-    if inspect.ismethod(value) or isinstance(value, staticmethod | classmethod):
-        return [value.__func__, getattr(value, "__self__", None)]
-    if isinstance(value, property):
-        return [value.fget]
-    held = getattr(value, "__dict__", {}).values()
-    return [type(value), *held] if _authors_module(type(value).__module__) else filter(callable, held)
-
-
-@cache
-def _named(fn: FunctionType) -> list[Any]:
-    """The globals, closure, defaults and imports that a function uses; for `module.name`, only that name."""
-    found = [*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()]
-    imported = None
-    for code in codes_in(fn.__code__):
-        dotted = False
-        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-        for n, step in enumerate(steps):
-            name = step.argval
-            if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and dotted:
-                if inspect.ismodule(found[-1]):
-                    found[-1] = member(found[-1], name)
-                else:
-                    found.append(member(found[-1], name))
-            elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME") or (
-                step.opname == "LOAD_DEREF" and name in fn.__code__.co_freevars
-            ):
-                found.append(outer(fn, name))
-                dotted = True
-            else:
-                dotted = False
-                if step.opname == "IMPORT_NAME":
-                    found.append(imported := _imported(fn, name, steps[n - 1].argval, steps[n - 2].argval))
-                elif step.opname == "IMPORT_FROM":
-                    if found[-1] is imported:
-                        found.pop()
-                    found.append(member(imported, name))
-    return found
-
-
-def _imported(fn: FunctionType, name: str, parts: tuple[str, ...] | None, level: int) -> Any:
-    """The module that an import inside a function names. The application's own are loaded to see."""
-    with suppress(Exception):
-        name = importlib.util.resolve_name("." * level + name, fn.__globals__.get("__package__"))
-        spec = importlib.util.find_spec(top := name.partition(".")[0])
-        if spec and is_authors({"__name__": top, "__file__": spec.origin}):
-            __import__(name, fromlist=parts or ())
-    return sys.modules.get(name)
 
 
 def _declared(source: Source, node: ast.expr | None, within: tuple[str, ...] = ()) -> Any:

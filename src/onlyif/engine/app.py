@@ -1,14 +1,11 @@
 """An application: its flows, and every prompt, lookup and effect that they can reach."""
 
 import importlib
-import inspect
 import pkgutil
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
-from types import CodeType
 from typing import Any, Self
 
 from onlyif.engine.prompts import ANSWER, EXTRACT, PHRASE, PICK
@@ -17,6 +14,7 @@ from onlyif.flow.actions import Action, Effect
 from onlyif.flow.extension import Extension
 from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import AnyPrompt, Prompt, with_own_templates
+from onlyif.flow.search import reachable
 from onlyif.flow.tracing import instrument
 
 _ENGINE_ACTIVITIES = ("decide", "archive", "claim", "rewordings", "send_to_channel", "receive_from_channel")
@@ -31,7 +29,7 @@ class App:
         self.prompts: dict[str, AnyPrompt] = {}
         self.actions: dict[str, Action[..., Any]] = {}
         self.extensions: dict[str, Extension] = {}
-        for part in _reachable([*parts, EXTRACT, PHRASE, PICK, ANSWER]):
+        for part in _parts([*parts, EXTRACT, PHRASE, PICK, ANSWER]):
             if isinstance(part, Flow):
                 self._claim_name(part, self.flows)
                 self.flows[part.name] = part
@@ -86,7 +84,7 @@ class App:
 @cache
 def effects_of(flow: Flow) -> frozenset[str]:
     """The names of the effects that this flow's own code can reach."""
-    return frozenset(part.name for part in _reachable([flow.fn]) if isinstance(part, Effect))
+    return frozenset(part.name for part in _parts([flow.fn]) if isinstance(part, Effect))
 
 
 def describe(error: BaseException) -> str:
@@ -101,42 +99,15 @@ def describe(error: BaseException) -> str:
     return f"{kind}{error}{places[-1] if places else ''}"
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
-
-
-def _reachable(roots: list[Any]) -> Iterator[Any]:
-    """Everything that the roots' code names, through helper functions, modules and tables of them."""
-    seen: dict[int, Any] = {}
-    while roots:
-        value = roots.pop(0)
-        if id(value) in seen:
-            continue
-        seen[id(value)] = value
-        yield value
-        if isinstance(value, Flow):
-            roots += [value.fn, value.deliver, *value.offers, *value.may_read]
-        elif isinstance(value, Extension):
-            roots.append(value.flow)
-        elif isinstance(value, Effect):
-            roots.append(value.undo)
-        elif isinstance(value, partial):
-            roots += [value.func, *value.args, *value.keywords.values()]
-        elif isinstance(value, dict | list | tuple):
-            items: Iterable[Any] = value.values() if isinstance(value, dict) else value
-            roots += [item for item in items if callable(item)]
-        elif inspect.isfunction(value) and not value.__module__.startswith("onlyif."):
-            names = set(_names(value.__code__))
-            found = [value.__globals__[name] for name in sorted(names) if name in value.__globals__]
-            found += inspect.getclosurevars(value).nonlocals.values()
-            for holder in found:
-                if inspect.ismodule(holder) or inspect.isclass(holder):
-                    found += [
-                        v
-                        for name, v in vars(holder).items()
-                        if name in names and not any(v is f for f in found)
-                    ]
-            roots += found
+def _parts(roots: list[Any]) -> list[Part]:
+    """The roots, and every part that their code or their declarations name."""
+    found: dict[int, Part] = {}
+    for root in roots:
+        for part in reachable(root):
+            if isinstance(part, Flow | Prompt | Action | Extension) and id(part) not in found:
+                found[id(part)] = part
+                if isinstance(part, Flow):
+                    roots += [part.deliver, *part.offers, *part.may_read]
+                elif isinstance(part, Effect | Extension):
+                    roots.append(part.undo if isinstance(part, Effect) else part.flow)
+    return list(found.values())
