@@ -125,6 +125,10 @@ class Author:
             f"{self.one('', 'if ok: ')}done = [await {self.effect}(o) {each}]",
             f"mine = []\n{each}:\n    if {test}:\n        mine.append({self.one('o', 'o', 'x')})",
             f"mine.append({self.order()})",
+            f"some = sorted({self.orders()}, key=lambda o: o.id)[:1]",
+            f"x = next((o {each} if {test}), None) or x",
+            f"if len(some) > 0:\n    await {self.effect}(some[-1])",
+            f"for x, y in zip({self.orders()}, {self.orders()}):\n    ok = {self.test(1)}",
             "mine += some[:1]",
             "some = mine",
         )

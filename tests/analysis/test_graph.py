@@ -86,6 +86,41 @@ def test_a_sub_flow_that_ends_several_branches_is_drawn_once(write_flow):
     assert "When?<br>- or -<br>No." in mermaid(flow)
 
 
+def test_approvals_and_waits_say_what_for_and_until_when(write_flow):
+    flow = write_flow("""
+        if not signed_off(state.p):
+            return approval("payment", order=state.p, until=today())
+        if event("parcel", state.p.id) is None:
+            return wait("parcel", state.p.id) if state.a else finish("no", undo=True)
+        await pay_out(state.p)
+        return finish("done")
+    """)
+    drawn = " | ".join(texts(svg(flow)))
+
+    assert "Wait for approval: payment | of order | until today()" in drawn
+    assert "Wait: parcel | for state.p.id | with no deadline" in drawn
+    assert "Finish: no | undoes its effects" in drawn
+
+
+async def test_a_loop_is_a_box_and_its_last_pass_is_marked(write_flow):
+    flow = write_flow("""
+        for order in state.lines:
+            if not good(order):
+                return finish("no")
+            await refund(order)
+        return finish("done")
+    """)
+    run = simulate(flow, {"refund": None})
+    await run.say(set={"lines": [{"id": 1}, {"id": 2, "ok": False}]})
+
+    assert "for order in state.lines" in texts(svg(flow))
+    assert {("refund", "", "done"), ("shop", "if there are none", "done")} <= arrows(flow)
+    assert arrows(flow, run.decisions[-1].path) == {
+        ("shop", "for each order in state.lines", "decision"),
+        ("decision", "not good(order)", "no"),
+    }
+
+
 async def test_the_path_that_a_turn_took_is_marked():
     order = {"id": "4526", "item": "sweater", "electronics": False, "delivered_on": None}
     run = simulate(returns, {"find_order": order})

@@ -56,6 +56,55 @@ SOUND = {
         for order in fine:
             await refund(order)
     """,
+    "map, filter and zip": """
+        for order in filter(good, state.lines):
+            await refund(order)
+        if all(map(good, state.lines)):
+            for order, item in zip(state.lines, state.p.items):
+                await refund(order)
+    """,
+    "some of those that passed": """
+        fine = sorted((order for order in state.lines if good(order)), key=lambda order: order.id)
+        if len(fine) == 0:
+            return finish("no")
+        for order in [fine[0], max(fine, key=lambda order: order.id)]:
+            await refund(order)
+        for order in fine[1:]:
+            await refund(order)
+    """,
+    "grouping": """
+        if good(state.p):
+            by_id, by_size = defaultdict(list), {}
+            for order in state.lines:
+                by_id[order.id].append(order)
+                by_size.setdefault(len(order.items), []).append(order)
+            await refund(state.p)
+        ---
+        from collections import defaultdict
+    """,
+    "next": """
+        order = next((order for order in state.lines if good(order)), None)
+        if order is not None:
+            await refund(order)
+    """,
+    "a helper with no types that shares out": """
+        if good(state.p) and shares(state.p.id, [1, 2]):
+            await refund(state.p)
+        ---
+        def shares(total, limits):
+            parts, left = {}, total
+            for limit in limits:
+                parts[limit] = min(limit, left)
+                left -= parts[limit]
+            return parts
+    """,
+    "questions from a dict, and the same methods twice": """
+        for name, value in {"slot": state.slot, "room": state.room}.items():
+            if value is None:
+                return ask(name, because="no")
+        if open_at(state.slot.strip().lower()):
+            await hold(state.slot.strip().lower())
+    """,
     "the first that fits": """
         for order in state.lines:
             if good(order):
@@ -271,6 +320,31 @@ SKIPS = {
         if all(good(order) for order in state.lines for item in order.items):
             for order in state.lines:
                 await refund(order)
+    """,
+    "a dict's keys tested, and a value used": """
+        table = {n: state.q for n in state.lines}
+        if all(good(key) for key in table):
+            await refund(table[state.p])
+    """,
+    "the shorter of two lists tested": """
+        if all(good(order) for order, item in zip(state.lines, state.p.items)):
+            for order in state.lines:
+                await refund(order)
+    """,
+    "a group that is another value's list": """
+        groups = {}
+        for order in state.lines:
+            if good(state.p):
+                groups.setdefault(1, []).append(order)
+                await refund(state.p)
+            groups[1] = state.p.items
+    """,
+    "a slice tested": """
+        if all(map(good, state.lines[:1])):
+            await refund(state.lines[-1])
+    """,
+    "a default in place of one that passed": """
+        await refund(max([order for order in state.lines if good(order)], default=state.p))
     """,
     "added after the filter": """
         fine = [order for order in state.lines if good(order)]

@@ -3,21 +3,36 @@
 import ast
 import inspect
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from types import GeneratorType
+from types import FunctionType, GeneratorType, GenericAlias
 from typing import Any, cast
 
 from onlyif.analysis import hints
 from onlyif.analysis.effects import Arguments, Effects, result_of
-from onlyif.analysis.expressions import spreads
+from onlyif.analysis.expressions import root_of, spreads
 from onlyif.analysis.graph import Group, Node
-from onlyif.analysis.logic import ALWAYS
+from onlyif.analysis.logic import ALWAYS, TooIntricate
 from onlyif.analysis.patterns import instance_of
+from onlyif.analysis.problems import Unreadable
 from onlyif.analysis.reach import CONSENT_TESTS, MUTATING_METHODS, STEP_MAKERS, among
 from onlyif.analysis.steps import Shown, make_step
-from onlyif.analysis.values import CONSENT, STATE, Local, Term, Value, hint_of, marks_of, only, unknown
+from onlyif.analysis.values import (
+    CONSENT,
+    OBJECTS,
+    STATE,
+    Local,
+    Term,
+    Value,
+    hint_of,
+    local_of,
+    marks_of,
+    only,
+    unknown,
+)
+from onlyif.errors import DefinitionError
 from onlyif.flow import context
 from onlyif.flow.actions import Action, Effect, Lookup
 from onlyif.flow.combine import parallel, parallel_map, refine
@@ -36,6 +51,7 @@ _REPEATABLE = (
     *(*_NUMERIC, str, sum, min, max, sorted, list, tuple, Money),
     *(context.message, context.has_model, context.event, context.spending_left),
 )
+_COPYING = (sorted, list, tuple)
 # What these give is used up by reading it.
 _ITERATORS = (iter, map, filter, zip, enumerate, reversed)
 
@@ -76,12 +92,20 @@ class Calls(Effects):
         """`lines.append(x)` and its kin, on a local container or a part of the state."""
         if not isinstance(node.func, ast.Attribute) or node.func.attr not in MUTATING_METHODS:
             return None
-        root = base = node.func.value
-        while isinstance(root, ast.Attribute):
-            root = root.value
-        held = (
-            self.named(root) if isinstance(root, ast.Name) and node.func.attr not in self.code.members else {}
-        )
+        if node.func.attr in self.code.members:
+            return None
+        match base := node.func.value:
+            case (
+                ast.Subscript(value=ast.Name() as name, slice=key)
+                | ast.Call(
+                    func=ast.Attribute(value=ast.Name() as name, attr="setdefault"),
+                    args=[key, ast.List(elts=[])],
+                )
+            ) if (local := local_of(groups := self.named(name))) and local.groups:
+                put_in = [self.value(key), *self.arguments(node)]
+                self.mutate(node, groups, *put_in, in_a_group=True)
+                return unknown(groups, *put_in)
+        held = self.named(root) if isinstance(root := root_of(base), ast.Name) else {}
         if not held or not all(
             t.kind == "state" or (root is base and isinstance(t.hint, Local)) for t in held
         ):
@@ -91,7 +115,16 @@ class Calls(Effects):
         return unknown(target, *arguments)
 
     def _not_followed(self, callee: Value, node: ast.Call) -> Value:
-        target, arguments, marks = only(callee), self.arguments(node), set(marks_of([callee]))
+        target, marks = only(callee), set(marks_of([callee]))
+        if (
+            among(target, (*_COPYING, sum, min, max))
+            and node.args
+            and isinstance(each := node.args[0], ast.GeneratorExp)
+        ):
+            # It is read at once.
+            made = ast.copy_location(ast.ListComp(each.elt, each.generators), each)
+            node = ast.copy_location(ast.Call(node.func, [made, *node.args[1:]], node.keywords), node)
+        arguments = self.arguments(node)
         # A function held in a variable could be anything.
         if target is None and not isinstance(node.func, ast.Attribute):
             marks |= {"mutator", "step"}
@@ -103,9 +136,33 @@ class Calls(Effects):
         own = inspect.isfunction(target) and is_authors(target.__globals__)
         hint = hints.declared(target) if own else _hint_of_call(target, node, arguments)
         repeatable = self.code.of(target).repeatable if own else among(target, _REPEATABLE)
-        if not repeatable or any(issubclass(t.cls or object, Iterator) for value in arguments for t in value):
-            return unknown(*arguments, marks=marks, hint=hint)
-        return self.derive(tuple(word.arg for word in node.keywords), callee, *arguments, hint=hint)
+        if isinstance(method := hint_of(callee), hints.Method):
+            hint, repeatable = method.returns, True
+        if repeatable and not any(
+            issubclass(t.cls or object, Iterator) for value in arguments for t in value
+        ):
+            result = self.derive(tuple(word.arg for word in node.keywords), callee, *arguments, hint=hint)
+        else:
+            result = unknown(*arguments, marks=marks, hint=hint)
+        if len(node.args) != 1 or spreads(node) or any(word.arg == "default" for word in node.keywords):
+            return result
+        if among(target, _COPYING):
+            return self.some_of(arguments[0], result)
+        return self.one_of(arguments[0], result) if among(target, (min, max)) else result
+
+    def _may_change(self, fn: FunctionType, node: ast.Call) -> Value:
+        """A function whose text may change objects. Following it on the side tells whether this call does."""
+        self.vet(self.code.of(fn), ast.unparse(node.func), node)
+        arguments = self.bind(inspect.signature(fn, follow_wrapped=False), node)
+        trial, steps, changed = self.copy(), self.logic.steps, set[object]([OBJECTS])
+        with suppress(Unreadable, TooIntricate, DefinitionError):
+            trial.follow(fn, node, arguments)
+            changed = {container for container, *_ in trial.added[len(self.added) :]}
+        self.logic.steps = steps
+        if not changed.isdisjoint([OBJECTS, *self.variables]):
+            self.mutate(node, None, *arguments.values())
+        marks = marks_of([self.object(fn)]) - {"mutator"}
+        return unknown(*arguments.values(), marks=marks, hint=hints.declared(fn))
 
     def bind(self, signature: inspect.Signature, node: ast.Call) -> Arguments:
         """Each parameter's value. Those that `*` or `**` may fill are unknown."""
@@ -139,6 +196,8 @@ class Calls(Effects):
             return self.verdict(target, list(arguments.values()))
         if self.worth_following(target):
             return self.follow(target, node, self.bind(inspect.signature(target, follow_wrapped=False), node))
+        if inspect.isfunction(target) and is_authors(target.__globals__) and self.code.of(target).mutates:
+            return self._may_change(target, node)
         if not plain:
             return None
         if among(target, CONSENT_TESTS) and node.args:
@@ -155,13 +214,36 @@ class Calls(Effects):
                 return self.use(
                     self.mix((self.attribute(base, t.value, node), w) for t, w in names.items()), node
                 )
-            case [ast.ListComp() | ast.GeneratorExp() as each] if among(target, (all, any)):
+            case [one] if among(target, (all, any)) and (each := self._as_comprehension(one)):
                 return self.comprehension(each, target)
+            case [ast.GeneratorExp() as each, ast.Constant() as default] if target is next:
+                return self.first_of(each, self.value(default))
+            case [_, _] if target is filter and (each := self._as_comprehension(node)):
+                return self.comprehension(each, filter)
             case [one, classes] if target is isinstance:
                 return self.boolean(instance_of(self, self.value(one), classes))
             case [ast.List(elts=items) | ast.Tuple(elts=items)] if among(target, (all, any)):
                 truths = [self.truth(value) for value in list(map(self.value, items))]
                 return self.boolean(logic.all(*truths) if target is all else logic.any(*truths))
+        return None
+
+    def first_of(self, node: ast.GeneratorExp, default: Value) -> Value:
+        raise NotImplementedError
+
+    def _as_comprehension(self, node: ast.expr) -> ast.ListComp | ast.GeneratorExp | None:
+        """A comprehension, or `map` or `filter` with a guard, written as one."""
+        match node:
+            case ast.ListComp() | ast.GeneratorExp():
+                return node
+            case ast.Call(args=[fn, items]) if among(self.static(node.func), (map, filter)) and not spreads(
+                node
+            ):
+                if among(guard := self.static(fn), self.code.guards) and not self.code.of(guard).mutates:
+                    item = ast.Name("(item)", ast.Load())
+                    test: ast.expr = ast.Call(fn, [item], [])
+                    element, tests = (test, []) if self.static(node.func) is map else (item, [test])
+                    made = ast.ListComp(element, [ast.comprehension(item, items, tests, 0)])
+                    return ast.fix_missing_locations(ast.copy_location(made, node))
         return None
 
     def _consent(self, test: Any, node: ast.Call) -> Value:
@@ -253,6 +335,11 @@ class Calls(Effects):
             self.graph.side_by_side([drawn for part in parts.values() for drawn in part], group, self.reach)
         each = self.static(node.args[0]) if combiner is parallel_map and node.args else None
         hint = hints.list_of(each.hints["return"]) if isinstance(each, Action) else None
+        if combiner is parallel and not spreads(node):
+            callees = [self.static(one.func) if isinstance(one, ast.Call) else None for one in node.args]
+            hint = GenericAlias(
+                tuple, tuple(c.hints["return"] if isinstance(c, Action) else None for c in callees)
+            )
         return unknown(marks=marks_of(values) - {"mutator"}, hint=hint)
 
 
@@ -266,6 +353,6 @@ def _hint_of_call(target: Any, node: ast.Call, arguments: list[Value]) -> Any:
     if among(target, (min, max, next)) and given:
         others = [hint for hint in map(hint_of, arguments[1:]) if hint]
         return hints.common([hints.of_item(given[0]), *others])
-    if among(target, (sorted, list, tuple)) and given:
+    if among(target, _COPYING) and given:
         return hints.list_of(hints.of_item(given[0]))
     return list[int] if target is range else str if target is str else None

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from dataclasses import dataclass, replace
 from types import FunctionType, UnionType
 from typing import Any, Union, cast, get_args, get_origin
@@ -131,6 +132,8 @@ class Effects(Expressions):
                 return f"The {guard.name} called on this path is another function than the one in `only_if`:"
             return "Test it first, and return a step when it is false. This path does not test it:"
         changed = f", or {changes[-1]} may have changed them" if changes else ""
+        if changes and re.search(r"[-+*|&]=", changes[-1].text):
+            changed += " (for numbers, write `x = x + y`)"
         return (
             f"On this path it may be false, or it was tested on other values than the effect gets{changed}. "
             "Keep each value in a variable, and test the guard on those just before the effect:"

@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import itertools
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from typing import Any, Self
 from onlyif.analysis import hints
 from onlyif.analysis.graph import Graph, Group
 from onlyif.analysis.logic import ALWAYS, NEVER, Formula
+from onlyif.analysis.operators import arithmetic, joined
 from onlyif.analysis.problems import Place, Problem
 from onlyif.analysis.reach import MUTATING_METHODS, Reach, Reachable
 from onlyif.analysis.values import (
@@ -79,7 +79,13 @@ class Expressions(Values):
     def call(self, node: ast.Call, awaited: bool) -> Value:
         raise NotImplementedError
 
-    def comprehension(self, node: Comprehension, summary: object = None) -> Value:
+    def comprehension(self, node: Comprehension, reader: object = None) -> Value:
+        raise NotImplementedError
+
+    def some_of(self, source: Value, result: Value) -> Value:
+        raise NotImplementedError
+
+    def one_of(self, source: Value, result: Value) -> Value:
         raise NotImplementedError
 
     def branch_on(self, test: Formula) -> Formula:
@@ -94,13 +100,17 @@ class Expressions(Values):
         path = [(p, verdict) for p, when, verdict in self.trace if paths and self.logic.holds(when, example)]
         self.problems.setdefault((place, message), Problem(place, message, tuple(path)))
 
-    def mutate(self, node: ast.AST, target: Value | None = None, *put_in: Value) -> None:
+    def mutate(
+        self, node: ast.AST, target: Value | None = None, *put_in: Value, in_a_group: bool = False
+    ) -> None:
         """The target changes in place. Unless it is a local container, any name may share it."""
         self.changes.append((self.place(node), self.reach))
         for hint in [term.hint for term in target or unknown()]:
             container = hint if isinstance(hint, Local) else OBJECTS
             self.stored[container] |= marks_of(put_in)
             self.changed(container)
+            if isinstance(container, Local) and not in_a_group:
+                container.groups = False
             appends = isinstance(node, ast.Attribute) and node.attr == "append" and len(put_in) == 1
             self.added.append((container, put_in[0] if appends else unknown(*put_in), self.reach))
 
@@ -142,26 +152,41 @@ class Expressions(Values):
             case ast.IfExp():
                 test = self.branch_on(self.truth(self.value(node.test)))
                 return self.either(test, lambda: self.value(node.body), lambda: self.value(node.orelse))
+            case ast.Compare(
+                left=ast.Call(args=[one]) as call,
+                ops=[ast.Gt() | ast.NotEq() | ast.Eq() as op],
+                comparators=[ast.Constant(value=0)],
+            ) if self.static(call.func) is len:
+                filled = self.truth(self.value(one))
+                return self.boolean(logic.no(filled) if isinstance(op, ast.Eq) else filled)
             case ast.Compare():
                 return self._compare(self.value(node.left), node.ops, node.comparators)
             case ast.Tuple() | ast.List() if not any(isinstance(item, ast.Starred) for item in node.elts):
                 items = [self.value(item) for item in node.elts]
                 return self.together(items, tuple if isinstance(node, ast.Tuple) else list)
             case ast.JoinedStr():
-                return self._joined([self.value(part) for part in node.values])
+                return joined(self, [self.value(part) for part in node.values])
             case ast.FormattedValue(conversion=-1, format_spec=None):
                 value = self.value(node.value)
                 return value if hints.scalar(hint_of(value)) is str else self.derive(format, value, hint=str)
             case ast.BinOp():
-                return self.arithmetic(self.value(node.left), node.op, self.value(node.right))
+                return arithmetic(self, self.value(node.left), node.op, self.value(node.right))
             case ast.Subscript():
                 base, key = self.value(node.value), self.value(node.slice)
-                hint = hint_of(base)
-                hint = hint if isinstance(node.slice, ast.Slice) else hints.of_item(hint, indexed=True)
-                return self.derive("[]", base, key, hint=None if isinstance(hint, Local) else hint)
+                if isinstance(node.slice, ast.Slice):
+                    return self.some_of(base, self.derive("[:]", base, key, hint=hint_of(base)))
+                return self.one_of(
+                    base, self.derive("[]", base, key, hint=hints.of_item(hint_of(base), indexed=True))
+                )
             case ast.Dict():
-                parts = [part for pair in zip(node.keys, node.values, strict=True) for part in pair if part]
-                return self.derive(tuple(key is None for key in node.keys), *map(self.value, parts))
+                pairs = [
+                    (self.value(k) if k else {}, self.value(v))
+                    for k, v in zip(node.keys, node.values, strict=True)
+                ]
+                keys, values = (hints.common(hint_of(pair[side]) for pair in pairs) for side in (0, 1))
+                parts = [part for pair in pairs for part in pair if part]
+                hint = hints.dict_of(keys, values) if all(node.keys) else None
+                return self.derive(tuple(key is None for key in node.keys), *parts, hint=hint)
             case ast.Lambda():
                 return self._lambda(node)
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
@@ -170,35 +195,6 @@ class Expressions(Values):
         shape = tuple(part if isinstance(part, int | None) else _kind(part) for part in fields)
         operands = [self.value(child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
         return self.derive((type(node), shape), *operands)
-
-    def arithmetic(self, left: Value, operator: ast.operator, right: Value) -> Value:
-        kinds = {hints.scalar(hint_of(left)), hints.scalar(hint_of(right))}
-        if kinds == {str} and isinstance(operator, ast.Add):
-            return self._joined([left, right])
-        # A number can multiply a list, and be formatted into text.
-        numeric = kinds == {float} or (float in kinds and not isinstance(operator, ast.Mult | ast.Mod))
-        return self.derive(type(operator), left, right, hint=float if numeric else None)
-
-    def _joined(self, parts: list[Value]) -> Value:
-        """Text put together from parts. It may name a step, or a path into a field."""
-
-        def join(terms: tuple[Term, ...]) -> Value:
-            known = [
-                [term.hint.text] if isinstance(term.hint, hints.Template) else hints.texts(term.hint)
-                for term in terms
-            ]
-            texts = list(
-                map("".join, itertools.islice(itertools.product(*(k or ["*"] for k in known)), FEW + 1))
-            )
-            if all(term.kind == "constant" for term in terms) and all(known):
-                return self.constant(texts[0])
-            hint = str if len(texts) > FEW else hints.one_of(texts)
-            if any("*" in text for text in texts):
-                hint = str if texts[1:] else hints.Template(texts[0])
-            return self.derive("join", *({term: ALWAYS} for term in terms), hint=hint)
-
-        found = self.combinations(parts, FEW)
-        return self.mix((join(terms), when) for terms, when in found) or unknown(hint=str)
 
     def arguments(self, node: ast.Call) -> list[Value]:
         return [self.value(argument) for argument in [*node.args, *(word.value for word in node.keywords)]]
@@ -219,7 +215,7 @@ class Expressions(Values):
             test, lambda: self._compare(right, operators[1:], others[1:]), lambda: self.constant(False)
         )
 
-    def capture(self, node: ast.Lambda | ast.GeneratorExp) -> None:
+    def capture(self, node: ast.expr) -> None:
         names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
         names -= {bound_name(part) or "" for part in ast.walk(node)}
         self._captured |= {variable for name, variable in self.frame.scope.items() if name in names}
@@ -258,7 +254,7 @@ class Expressions(Values):
             marks += ["step"] if reachable.makes_steps else []
         hint: Any = hints.one_of([found])
         if isinstance(found, Mapping):
-            hint = dict[hints.one_of(found), hints.one_of(found.values())]  # type: ignore[misc]
+            hint = hints.dict_of(hints.one_of(found), hints.one_of(found.values()))
         elif isinstance(found, list | tuple | set | frozenset):
             hint = hints.list_of(hints.one_of(found))
         return self.one(id(found), Term("object", found, marks=frozenset(marks), hint=hint))
@@ -323,7 +319,10 @@ class Expressions(Values):
             marks.append("mutator")
         if marks:
             return unknown({term: when}, marks=marks)
-        return self.derive(name, {term: ALWAYS}, hint=hints.of_attribute(term.hint, name))
+        hint = hints.of_attribute(term.hint, name)
+        if hints.has_method(term.hint, name) and behind and all(one.repeatable for one in behind):
+            hint = hints.Method(hints.common(map(hints.declared, members)))
+        return self.derive(name, {term: ALWAYS}, hint=hint)
 
     def unhandled(self, refusal: Term, paths: Formula) -> None:
         name, place = refusal.value
@@ -358,9 +357,7 @@ class Expressions(Values):
 
     def change_in_place(self, node: ast.Attribute | ast.Subscript, target: Value, *put_in: Value) -> None:
         """`node` is the method that is called on the target, or the item of it that is assigned."""
-        root: ast.expr = node
-        while isinstance(root, ast.Attribute | ast.Subscript):
-            root = root.value
+        root = root_of(node)
         if isinstance(root, ast.Name) and any(term.kind == "state" for term in self.named(root)):
             advice = "Make a new value, and `await remember(field=...)` it."
             self.report(node, f"A change to {ast.unparse(node.value)} in place would not be kept. {advice}")
@@ -369,11 +366,20 @@ class Expressions(Values):
     def items(self, value: Value, count: int) -> list[Value]:
         def item(term: Term, index: int) -> Value:
             fits = term.kind == "tuple" and len(term.value) == count
-            return term.value[index] if fits else unknown({term: ALWAYS})
+            return (
+                term.value[index]
+                if fits
+                else unknown({term: ALWAYS}, hint=hints.of_position(term.hint, index))
+            )
 
         return [
             self.here(self.mix((item(t, index), when) for t, when in value.items())) for index in range(count)
         ]
+
+
+def root_of(node: ast.expr) -> ast.expr:
+    """`a`, of `a.b[c]`."""
+    return root_of(node.value) if isinstance(node, ast.Attribute | ast.Subscript) else node
 
 
 def spreads(node: ast.Call) -> bool:

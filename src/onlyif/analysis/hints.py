@@ -12,12 +12,36 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 
 from pydantic import BaseModel
 
+# A table with more strings than this is data, not a list of steps' names.
+MOST_NAMES = 64
+
 
 @dataclass(frozen=True)
 class Template:
     """The type of a string put together at run time, with `*` for each part that is not known."""
 
     text: str
+
+
+@dataclass(frozen=True)
+class Method:
+    """The type of a bound method that gives the same answer for the same arguments."""
+
+    returns: Any
+
+
+_TEXT_METHODS = {
+    "strip",
+    "lstrip",
+    "rstrip",
+    "lower",
+    "upper",
+    "casefold",
+    "title",
+    "replace",
+    "join",
+    "format",
+}
 
 
 def options(hint: Any) -> list[Any]:
@@ -54,13 +78,17 @@ def texts(hint: Any) -> list[str]:
 def one_of(values: Iterable[object]) -> Any:
     """The narrowest type of these values that the proof has a use for."""
     values = tuple(values)
-    if values and all(isinstance(value, str) for value in values):
+    if 0 < len(values) <= MOST_NAMES and all(type(value) is str for value in values):
         return Literal[values]
     return common(map(type, values))
 
 
 def list_of(item: Any) -> Any:
     return GenericAlias(list, (item,))
+
+
+def dict_of(key: Any, value: Any) -> Any:
+    return GenericAlias(dict, (key, value))
 
 
 def common(hints: Iterable[Any]) -> Any:
@@ -73,11 +101,40 @@ def common(hints: Iterable[Any]) -> Any:
     return kinds.pop() if len(kinds := set(map(scalar, found))) == 1 else None
 
 
-def of_attribute(hint: Any, name: str) -> Any:
+def _of_field(hint: Any, name: str) -> Any:
     hint = _sole(hint)
     if inspect.isclass(hint) and issubclass(hint, BaseModel) and name in hint.model_fields:
         return hint.model_fields[name].annotation
     return declared(hint, name) if is_dataclass(hint) else None
+
+
+def of_attribute(hint: Any, name: str) -> Any:
+    hint = _sole(hint)
+    if scalar(hint):
+        return Method(str if name in _TEXT_METHODS else None)
+    if get_origin(hint) is dict and name in ("keys", "values", "items"):
+        key, value = get_args(hint)
+        return Method(
+            list_of({"keys": key, "values": value, "items": GenericAlias(tuple, (key, value))}[name])
+        )
+    member = inspect.getattr_static(hint, name, None) if inspect.isclass(hint) else None
+    if isinstance(member, property):
+        return declared(member.fget)
+    return _of_field(hint, name)
+
+
+def has_method(hint: Any, name: str) -> bool:
+    return inspect.isclass(cls := _sole(hint)) and inspect.isfunction(inspect.getattr_static(cls, name, None))
+
+
+def of_position(hint: Any, index: int) -> Any:
+    """The type of one part of a value that is unpacked."""
+    parts = get_args(_sole(hint))
+    return (
+        parts[index]
+        if get_origin(_sole(hint)) is tuple and ... not in parts and parts[index:]
+        else of_item(hint)
+    )
 
 
 def of_item(hint: Any, indexed: bool = False) -> Any:
@@ -92,11 +149,12 @@ def at_path(hint: Any, path: str) -> Any:
     """The type at `items.0.size` or `items.*.size`, or None if there is no such part."""
     for part in path.split("."):
         is_index = (part == "*" or part.isdecimal()) and get_origin(_sole(hint)) is not dict
-        hint = of_item(hint) if is_index else of_attribute(hint, part)
+        hint = of_item(hint) if is_index else _of_field(hint, part)
     return hint
 
 
 def declared(owner: Any, name: str = "return") -> Any:
-    with suppress(NameError, TypeError):
+    # An annotation that is a string may name what is imported only for type checkers.
+    with suppress(Exception):
         return get_type_hints(owner).get(name)
     return None

@@ -9,6 +9,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from types import GenericAlias
 from typing import Any, Literal, Self
 
 from onlyif.analysis import hints
@@ -22,6 +23,8 @@ class Local:
 
     # The value of its variable for as long as it is empty, if it was made so.
     empty: "Value | None" = None
+    # Whether it is a dict of lists that are all its own, as `groups[key].append(x)` makes them.
+    groups = False
 
 
 # What a term may hold somewhere inside: the state itself, which `remember` changes in place; a step;
@@ -66,7 +69,15 @@ def unknown(*parts: Value, marks: Iterable[Mark] = (), hint: Any = None) -> Valu
 
 
 def hint_of(value: Value) -> Any:
-    return hints.common(term.hint for term in value if term.cls is not type(None))
+    """The value's type on all the paths where it is not None."""
+    found = hints.common(term.hint for term in value if term.cls is not type(None))
+    return None if isinstance(found, Local) else found
+
+
+def local_of(value: Value) -> Local | None:
+    """The local container that the value is on every path, if there is one."""
+    found = hints.common(term.hint for term in value)
+    return found if isinstance(found, Local) else None
 
 
 def only(value: Value) -> Any:
@@ -83,7 +94,7 @@ class Values:
         self.ended = NEVER
         # What is known of the items that loops have taken from their lists.
         self.assumed = ALWAYS
-        self._variables: dict[Hashable, Value] = {}
+        self.variables: dict[Hashable, Value] = {}
         self._terms: dict[object, Term] = {}
         # What has been put into each local container, and into OBJECTS.
         self.stored: dict[Hashable, set[Mark]] = defaultdict(set)
@@ -104,17 +115,18 @@ class Values:
         return self.one(("initial", variable), Term())
 
     def read(self, variable: Hashable) -> Value:
-        return self.here(self._variables.get(variable) or self.initial(variable))
+        return self.here(self.variables.get(variable) or self.initial(variable))
 
     def write(self, variable: Hashable, value: Value, where: Formula = ALWAYS) -> None:
-        old = self._variables.get(variable) or self.initial(variable)
+        old = self.variables.get(variable) or self.initial(variable)
         where = self.logic.all(self.reach, where)
-        self._variables[variable] = self.mix(
+        self.variables[variable] = self.mix(
             [(value, where), (old, self.logic.no(self.logic.any(where, self.ended)))]
         )
 
-    def new_local(self, made: Value) -> Value:
+    def new_local(self, made: Value, groups: bool) -> Value:
         self.write(local := Local(), version := unknown())
+        local.groups = groups
         local.empty = version if all(term.kind == "tuple" and not term.value for term in made) else None
         return unknown(made, marks=[local], hint=local)
 
@@ -133,8 +145,8 @@ class Values:
         if OBJECTS not in (what, *holders):
             return
         # Any object may now hold any local container, and two equal lists may now differ.
-        self.stored[OBJECTS].update(local for local in self._variables if isinstance(local, Local))
-        for variable, value in list(self._variables.items()):
+        self.stored[OBJECTS].update(local for local in self.variables if isinstance(local, Local))
+        for variable, value in list(self.variables.items()):
             for term, when in self.here(value).items():
                 if term.kind in ("derived", "tuple") and not hints.scalar(term.hint):
                     self.write(variable, unknown(marks=term.marks, hint=term.hint), when)
@@ -175,9 +187,10 @@ class Values:
     def boolean(self, test: Formula) -> Value:
         return self.mix([(self.constant(True), test), (self.constant(False), self.logic.no(test))])
 
-    def together(self, parts: list[Value], cls: Any = tuple) -> Value:
-        key, item = (cls, *(frozenset(part.items()) for part in parts)), hints.common(map(hint_of, parts))
-        return self.one(key, Term("tuple", parts, cls, marks_of(parts), cls[item]))
+    def together(self, parts: list[Value], cls: type = tuple) -> Value:
+        key, types = (cls, *(frozenset(part.items()) for part in parts)), tuple(map(hint_of, parts))
+        hint = GenericAlias(tuple, types) if cls is tuple else hints.list_of(hints.common(types))
+        return self.one(key, Term("tuple", parts, cls, marks_of(parts), hint))
 
     def combinations(
         self, values: Iterable[Value], most: int = MANY

@@ -10,20 +10,22 @@ from typing import Any, cast
 from onlyif.analysis import hints
 from onlyif.analysis.declarations import declaration_faults
 from onlyif.analysis.effects import Arguments
-from onlyif.analysis.expressions import Frame
+from onlyif.analysis.expressions import Frame, root_of
 from onlyif.analysis.graph import Group, Node
 from onlyif.analysis.logic import ALWAYS, NEVER, TooIntricate
 from onlyif.analysis.loops import Loops
+from onlyif.analysis.operators import arithmetic
 from onlyif.analysis.patterns import pattern
 from onlyif.analysis.problems import Place, Problem, Unreadable, unreadable_syntax
 from onlyif.analysis.reach import STEP_MAKERS, Reach, among, changed_in, is_new
 from onlyif.analysis.steps import step_value
-from onlyif.analysis.values import CONSENT, STATE, Local, Term, Value, hint_of, unknown
+from onlyif.analysis.values import CONSENT, STATE, Term, Value, hint_of, local_of, unknown
 from onlyif.errors import DefinitionError
 from onlyif.flow.flows import Flow
 from onlyif.flow.source import Source, always_matches, is_authors, own_nodes, source_of
 from onlyif.flow.steps import Step
 
+_GROUPINGS = ("{}", "defaultdict(list)", "defaultdict(set)")
 _LOGGING = {"debug", "info", "warning", "error", "exception", "critical", "log", "print"}
 
 
@@ -201,18 +203,18 @@ class Walk(Loops):
         is_container = (
             is_new(right) and not isinstance(right, ast.Constant) and not hints.scalar(hint_of(value))
         )
-        if is_container and ast.unparse(target) in map(ast.unparse, changed_in(self.frame.source)):
-            return self.new_local(value)
+        changed = {ast.unparse(root_of(part)) for part in changed_in(self.frame.source)}
+        if is_container and ast.unparse(target) in changed:
+            return self.new_local(value, groups=ast.unparse(right) in _GROUPINGS)
         return value
 
     def _augment(self, node: ast.AugAssign) -> None:
         """`x += y` makes a new number or text, but changes a list, set or dict in place."""
         old, other = self.value(node.target), self.value(node.value)
-        result = self.arithmetic(old, node.op, other)
+        result = arithmetic(self, old, node.op, other)
         if not (hints.scalar(hint_of(old)) or hints.scalar(hint_of(result))):
             self.mutate(node, old, other)
-            hint = hint_of(old)
-            result = unknown(old, other, hint=hint if isinstance(hint, Local) else None)
+            result = unknown(old, other, hint=local_of(old))
         elif not hints.scalar(hint_of(result)):
             result = unknown(
                 old, other, hint=hints.scalar(hint_of(old)) if not isinstance(node.op, ast.Mult) else None
