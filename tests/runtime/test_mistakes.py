@@ -4,7 +4,7 @@ import ast
 import asyncio
 import inspect
 import re
-import threading
+import sys
 import time
 from pathlib import Path
 
@@ -62,7 +62,8 @@ async def test_a_helper_that_loops_or_sleeps_fails_its_turn_with_its_line(run_ap
         stall("loop", f"{first + 1}|{first + 2}"), stall("sleep", first + 4), stall("poll", first + 6)
     )
     # Only the one that sleeps cannot be ended.
-    assert sum(thread.name == "onlyif-flow" for thread in threading.enumerate()) <= 1
+    running = {frame.f_lineno for frame in sys._current_frames().values() if frame.f_code is helper.__code__}
+    assert running == {first + 4}
 
 
 def test_code_that_a_busy_machine_seldom_lets_run_is_not_called_stalled(monkeypatch):

@@ -60,7 +60,7 @@ def attributes(status: Json, active: datetime) -> Json | None:
 class Decider:
     def __init__(self, format: int) -> None:
         self._format, self._last_task = format, _Task(0)
-        self._thinking: Watched[Decision] | None = None
+        self._running: Watched[Decision] | None = None
 
     @property
     def _task(self) -> _Task:
@@ -82,9 +82,9 @@ class Decider:
                 if "undecided" not in decision:
                     return decision
         finally:
-            if self._thinking:
-                self._thinking.stop()
-            self._thinking = None
+            if self._running:
+                self._running.close()
+            self._running = None
 
     def _next(self, turn: TurnInput, named: Json) -> Json | None:
         setup = worker_setup()
@@ -92,9 +92,9 @@ class Decider:
         is_job = bool(flow and flow.kind == "job")
         if is_job and not turn.conversation and (earlier := _earlier_outcome(turn)):
             return named | earlier
-        self._thinking = self._thinking or Watched(lambda: decide(setup.deployment, replace(turn)))
+        self._running = self._running or Watched(lambda: decide(setup.deployment, replace(turn)))
         try:
-            decision = self._thinking.wait(YIELD_SECONDS)
+            decision = self._running.wait(YIELD_SECONDS)
         except Stalled as stall:
             decision = failed(setup.deployment, turn, str(stall))
         if decision is None:

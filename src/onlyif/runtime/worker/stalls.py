@@ -13,8 +13,10 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import Context
+from queue import SimpleQueue
 from types import FrameType, TracebackType
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from onlyif import limits
 from onlyif.engine.app import describe
@@ -32,27 +34,44 @@ class _Stop(BaseException):
     pass
 
 
+class _Runner(threading.Thread):
+    """Kept for the next decision, since starting a thread costs about as much as making one."""
+
+    idle: list["_Runner"] = []
+
+    def __init__(self) -> None:
+        super().__init__(name="onlyif-flow", daemon=True)
+        self.jobs = SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]()
+        self.start()
+
+    def run(self) -> None:
+        with suppress(_Stop):
+            while job := self.jobs.get():
+                try:
+                    job[1].set_result(Context().run(job[0]))
+                except _Stop:
+                    raise
+                except BaseException as error:
+                    job[1].set_exception(Stalled(describe(error)))
+
+    def processor_time(self) -> float:
+        """The whole process's, on systems that do not give a thread's."""
+        if sys.platform == "linux":
+            return time.clock_gettime(time.pthread_getcpuclockid(self.ident or 0))
+        return time.process_time()
+
+
 class Watched(Generic[T]):
     """It counts processor time, and time spent at one instruction. A busy machine adds to neither."""
 
     def __init__(self, work: Callable[[], T]) -> None:
-        self._result = Future[T]()
-        self._thread = threading.Thread(target=self._run, args=[work], name="onlyif-flow", daemon=True)
-        self._used, self._standing = 0.0, Counter[tuple[object, int]]()
-        # Stands in for the thread's own processor time on systems that do not give it.
-        began = time.process_time()
-        self._clock: Callable[[], float] = lambda: time.process_time() - began
-        self._thread.start()
-
-    def _run(self, work: Callable[[], T]) -> None:
-        if sys.platform == "linux":
-            clock = time.pthread_getcpuclockid(threading.get_ident())
-            self._clock = lambda: time.clock_gettime(clock)
-        with suppress(_Stop):
-            try:
-                self._result.set_result(work())
-            except Exception as error:
-                self._result.set_exception(error)
+        try:
+            self._runner = _Runner.idle.pop()
+        except IndexError:
+            self._runner = _Runner()
+        self._began, self._used = self._runner.processor_time(), 0.0
+        self._standing, self._result = Counter[tuple[object, int]](), Future[T]()
+        self._runner.jobs.put((work, self._result))
 
     def wait(self, seconds: float) -> T | None:
         """The result, or None if there is none yet."""
@@ -60,11 +79,9 @@ class Watched(Generic[T]):
         while time.monotonic() < until:
             with suppress(TimeoutError):
                 return self._result.result(SAMPLE_SECONDS)
-            if frame := sys._current_frames().get(self._thread.ident or 0):
-                with suppress(OSError):  # The thread has just ended.
-                    self._judge(frame, self._clock())
-            elif not self._result.done():
-                raise Stalled("The flow's code raised something that is not an Exception.")
+            if not self._result.done():
+                frame = sys._current_frames()[self._runner.ident or 0]
+                self._judge(frame, self._runner.processor_time() - self._began)
         return None
 
     def _judge(self, frame: FrameType, used: float) -> None:
@@ -79,8 +96,10 @@ class Watched(Generic[T]):
             where = describe(DefinitionError(text).with_traceback(stack))
             raise Stalled(f"{where}. Move slow work into a @lookup.")
 
-    def stop(self) -> None:
-        """End it at its next instruction, if it is still running."""
-        if not self._result.done() and self._thread.is_alive():
-            thread = ctypes.c_ulong(self._thread.ident or 0)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_Stop))
+    def close(self) -> None:
+        """Call it once. Work that is still running ends at its next instruction."""
+        if self._result.done():
+            return _Runner.idle.append(self._runner)
+        thread = ctypes.c_ulong(self._runner.ident or 0)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_Stop))
+        self._runner.jobs.put(None)
