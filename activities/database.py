@@ -2,9 +2,8 @@
 
 import asyncio
 import os
-import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, MetaData, create_engine, inspect, text
 
@@ -14,41 +13,38 @@ T = TypeVar("T")
 
 
 class Database:
-    """Made, and filled by `seed`, on first use. Work runs in a thread, inside one transaction."""
+    """Made, and filled by `seed`, when it is first opened. Work runs in a thread, inside one transaction."""
 
     def __init__(self, name: str, tables: MetaData, seed: Callable[[Connection], None] | None = None) -> None:
         self.name, self.tables, self.seed = name, tables, seed
-        self._engines: dict[tuple[str | None, ...], Engine] = {}
-        self._opening = threading.Lock()
+
+    def __enter__(self) -> Self:
+        url = os.getenv("SAMPLE_DATABASE_URL")
+        self._engine = create_engine(url, pool_pre_ping=True) if url else self._sqlite()
+        self._write(self._create)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._engine.dispose()
 
     async def read(self, work: Callable[[Connection], T]) -> T:
         def run() -> T:
-            with self._engine().connect() as connection:
+            with self._engine.connect() as connection:
                 return work(connection)
 
         return await asyncio.to_thread(run)
 
     async def write(self, work: Callable[[Connection], T]) -> T:
         """Writers take turns, across processes, so what `work` reads still holds when it writes."""
-        return await asyncio.to_thread(lambda: self._write(self._engine(), work))
+        return await asyncio.to_thread(self._write, work)
 
-    def _write(self, engine: Engine, work: Callable[[Connection], T]) -> T:
-        with engine.begin() as connection:
-            if engine.dialect.name == "sqlite":
+    def _write(self, work: Callable[[Connection], T]) -> T:
+        with self._engine.begin() as connection:
+            if self._engine.dialect.name == "sqlite":
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.execute(text("SELECT pg_advisory_xact_lock(hashtext(:name))"), {"name": self.name})
             return work(connection)
-
-    def _engine(self) -> Engine:
-        url = os.getenv("SAMPLE_DATABASE_URL")
-        where = (url, os.getenv("ONLYIF_HOME"))
-        with self._opening:
-            if where not in self._engines:
-                engine = create_engine(url, pool_pre_ping=True) if url else self._sqlite()
-                self._write(engine, self._create)
-                self._engines[where] = engine
-            return self._engines[where]
 
     def _sqlite(self) -> Engine:
         home = Settings.load().home

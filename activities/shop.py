@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Boolean, Column, Connection, Date, MetaData, String, Table, select
 
 from activities.database import Database
-from onlyif import IdempotencyKey, Photo, effect, lookup
+from onlyif import IdempotencyKey, Photo, effect, lookup, provided
 from rules.returns import ZONE, Label, Order, defect_shown, within_window
 
 tables = MetaData()
@@ -46,11 +46,14 @@ def _seed(db: Connection) -> None:
         db.execute(orders.insert().values((id, customer, item, item == "headphones", delivered_on)))
 
 
-shop = Database("shop", tables, _seed)
+def open_shop() -> Database:
+    return Database("shop", tables, _seed)
 
 
 @lookup
-async def find_order(order_id: str, customer: str | None) -> Order | None:
+async def find_order(
+    order_id: str, customer: str | None, shop: Database = provided(open_shop)
+) -> Order | None:
     """When the customer is known, other customers' orders look unknown."""
     row = await shop.read(lambda db: db.execute(select(orders).where(orders.c.id == order_id)).first())
     if row is None or customer not in (None, row.customer):
@@ -58,8 +61,17 @@ async def find_order(order_id: str, customer: str | None) -> Order | None:
     return Order.model_validate(row, from_attributes=True)
 
 
+@lookup
+async def orders_of(customer: str, shop: Database = provided(open_shop)) -> list[Order]:
+    """The customer's orders, with the day on which each was delivered."""
+    rows = await shop.read(lambda db: db.execute(select(orders).where(orders.c.customer == customer)).all())
+    return [Order.model_validate(row, from_attributes=True) for row in rows]
+
+
 @effect(only_if=[within_window, defect_shown], once_per="order.id")
-async def create_label(order: Order, photo: Photo | None, key: IdempotencyKey) -> Label:
+async def create_label(
+    order: Order, photo: Photo | None, key: IdempotencyKey, shop: Database = provided(open_shop)
+) -> Label:
     def create(db: Connection) -> Label:
         code = db.scalar(select(labels.c.code).where(labels.c.key == key))
         if code is None:

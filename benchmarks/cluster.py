@@ -28,7 +28,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
-from activities.shop import labels, orders, shop  # noqa: E402
+from activities.shop import labels, open_shop, orders  # noqa: E402
 from onlyif import Settings, connect  # noqa: E402
 from onlyif.runtime import server  # noqa: E402
 from onlyif.store.cipher import new_key  # noqa: E402
@@ -115,7 +115,8 @@ async def converse(count, at_once, workers):
         | {"delivered_on": date.today() - timedelta(age)}
         for id, age in ages.items()
     ]
-    await shop.write(lambda db: db.execute(orders.insert(), rows))
+    with open_shop() as shop:
+        await shop.write(lambda db: db.execute(orders.insert(), rows))
     client, room, photo = await connect(worker=False), asyncio.Semaphore(at_once), photo_file()
     waits, told, in_flight_at_kill = [], {}, 0
     open_now = set()
@@ -144,7 +145,8 @@ async def converse(count, at_once, workers):
     errors = [e for e in await asyncio.gather(*map(customer, ages), return_exceptions=True) if e]
     seconds = time.monotonic() - began
 
-    made = await shop.read(lambda db: db.execute(labels.select()).all())
+    with open_shop() as shop:
+        made = await shop.read(lambda db: db.execute(labels.select()).all())
     per_order, codes = Counter(row.order_id for row in made), {row.order_id: row.code for row in made}
     due = [order for order, age in ages.items() if age <= 30]
     stored = [order for order in due if len(await client.store.names(order, "files/")) == 1]

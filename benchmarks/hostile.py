@@ -26,7 +26,7 @@ from activities.shop import create_label
 from evals import appointments as clinic
 from evals import returns as shop
 from onlyif import Attachment, simulate
-from onlyif.flow.actions import Guard
+from onlyif.engine.execute.gate import Gate
 from onlyif.flow.calls import Result
 from onlyif.studio.evaluation_data import Said
 from onlyif.testing import extracted, photo
@@ -294,7 +294,7 @@ def broken(guard: str, engine_checks: bool) -> Iterator[None]:
         else:
             stack.enter_context(patch(f"{GUARDS[guard].fn.__module__}.{guard}", lambda *values: True))
         if not engine_checks:
-            stack.enter_context(patch.object(Guard, "holds", lambda *values: True))
+            stack.enter_context(patch.object(Gate, "_holds", lambda *values: True))
         yield
 
 

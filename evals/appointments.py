@@ -6,7 +6,7 @@ from datetime import date, datetime, time
 from typing import Any
 
 from onlyif import Refused
-from rules.appointments import Appointment, nearest
+from rules.appointments import ALL_DAY, Appointment, Hours, nearest
 
 
 class BackEnd:
@@ -29,7 +29,7 @@ class BackEnd:
 
     def list_slots(self, day: date | None = None, near: time | None = None) -> list[datetime]:
         """The free slots nearest to a day and time."""
-        return self.free_slots(day, near and near.replace(tzinfo=None), self.now)
+        return self.free_slots(day, near and near.replace(tzinfo=None), self.now, ALL_DAY)
 
     def book_slot(self, patient: str, insurance: str, private: bool, slot: datetime) -> str | Refused:
         """Book an appointment, and give its reference. `private` is whether the patient agreed to pay."""
@@ -69,9 +69,14 @@ class BackEnd:
         self.fields |= {"day": self._local(slot).date(), "time": self._local(slot).time()}
         return all(one.starts != slot for one in self.calendar.values())
 
-    def free_slots(self, day: date | None, clock: time | None, after: datetime) -> list[datetime]:
+    def free_slots(
+        self, day: date | None, clock: time | None, after: datetime, hours: Hours
+    ) -> list[datetime]:
         self.fields |= {name: value for name, value in (("day", day), ("time", clock)) if value}
-        return nearest(day, clock, self._local(after), {one.starts for one in self.calendar.values()})
+        return nearest(day, clock, self._local(after), {one.starts for one in self.calendar.values()}, hours)
+
+    def my_appointments(self, patient_id: str | None, booked_here: list[str]) -> list[Appointment]:
+        return [one for one in self.calendar.values() if one.reference in booked_here]
 
     def find_appointments(
         self, reference: str | None, patient_id: str | None, booked_here: list[str], after: datetime

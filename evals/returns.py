@@ -64,6 +64,9 @@ class BackEnd:
         self.fields["order_id"] = order_id
         return self.orders.get(order_id) if customer in (None, self.owners.get(order_id)) else None
 
+    def orders_of(self, customer: str) -> list[Order]:
+        return [order for id, order in self.orders.items() if self.owners[id] == customer]
+
     def create_label(self, order: Order, photo: Photo | None, key: str) -> Label:
         if key not in self.codes:
             self.codes[key] = self.make_label(order.id)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Container
 from datetime import date, datetime, time, timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, StringConstraints
@@ -29,6 +29,8 @@ _COMMON = (
 _WORD = rf"(?!{_COMMON})[^\W\d_](?:[\w'’-]{{1,40}}|\.)?(?![\w'’])"
 _NAME = rf"{_WORD}(?: {_WORD}){{0,5}}"
 _CAPITAL = rf"(?=(?-i:[A-ZÀ-Þ][^\sA-Z]))(?!\w+day\b){_WORD}"
+# "Nguyen The Anh" holds a common word, but no sentence is written so.
+_CAPITALS = r"(?-i:[A-Z][a-z]+(?: [A-Z](?:[a-z]+|\.)){2,4})"
 _I_AM = r"(?:i['’]?m|i am|this is|it['’]?s|it is)"
 _NOT = r"(?:\b(?:no|not|never|without)|n['’]t|\bdont)\b"
 
@@ -39,7 +41,7 @@ def _tidy(typed: str) -> str:
 
 def _name(typed: str) -> str:
     name = re.sub(rf"^(?:{_I_AM}|(?:my )?name is) ", "", _tidy(typed), flags=re.I)
-    if re.search(rf"(?<![\w'’-]){_COMMON}", name, re.I) or not name[:1].isalpha() or len(name.split()) > 8:
+    if not name[:1].isalpha() or re.search(r"[\d?]", name) or len(name.split()) > 10:
         raise ValueError("it doesn't look like a name")
     return name.title() if name.islower() or name.isupper() else name
 
@@ -92,18 +94,44 @@ Name = Annotated[
     AfterValidator(_name),
     Reads(
         rf"\bname(?: is|['’]s|:) +({_NAME})|\b{_I_AM} +({_CAPITAL}(?: +{_CAPITAL}){{0,5}})",
-        asked=rf"^(?:{_I_AM} )?(?!\w+day\b)({_NAME})(?=,| and\b| with\b| here\b)",
+        asked=rf"^(?:{_I_AM} )?(?!\w+day\b)({_NAME})(?=,| and\b| with\b| here\b|[.!]?$)|^({_CAPITALS})$",
     ),
 ]
-Plan = Annotated[_Short, AfterValidator(_plan), Reads(_plan_in, asked=r"^(no)\W*$")]
+Plan = Annotated[
+    _Short,
+    AfterValidator(_plan),
+    Reads(_plan_in, asked=rf"^(?:i have |{_I_AM} |with )?(?!\w+day\b)({_NAME})[.!]?$"),
+]
 Pays = Annotated[bool, Reads(_pays)]
 # "my Friday appointment" and "the second one" describe a choice.
 Mentioned = Annotated[
     str,
     Reads(r"\b(?:my|the) (\w+day|\w+ \d\d?|first|second|last)(?:st|nd|rd|th)? (?:appointment|booking|one)\b"),
 ]
-Other = Annotated[bool, Reads(lambda text, _: bool(re.search(r"\bother\b", text, re.I)) or None)]
+Other = Annotated[bool, Reads(lambda text, _: bool(re.search(r"\b(?:my|the) other\b", text, re.I)) or None)]
 Reference = Annotated[_Short, AfterValidator(_reference), Reads(r"\b(?:AP\W?)([0-9A-F]{10})\b")]
+
+
+_CLOCK = r"(noon|\d\d?(?::\d\d)?(?: ?[ap]m)?)(?![\w:/]| (?:days|weeks)\b)"
+LaterThan = Annotated[time, Reads(rf"(?<!not )(?<!no )\b(?:after|later than) {_CLOCK}")]
+EarlierThan = Annotated[time, Reads(rf"(?<!not )(?<!no )\b(?:before|earlier than) {_CLOCK}")]
+PartOfDay = Annotated[
+    Literal["morning", "afternoon"],
+    Reads(r"(?:(?<=day )|(?<=tomorrow )|^)(?:in the )?(morning|afternoon)\b(?!,? (?:at )?\d)"),
+]
+# The first and last times of day at which an appointment may start.
+Hours = tuple[time, time]
+ALL_DAY = OPENS, CLOSES
+
+
+def hours_for(part: str | None, later_than: time | None, earlier_than: time | None) -> Hours:
+    """A bound that is named outweighs the part of the day. A wish that nothing fits gets the whole day."""
+    starts = [slot.time() for slot in slots_on(date(2000, 1, 1))]
+    if later_than or earlier_than:
+        fitting = [start for start in starts if (later_than or time.min) < start < (earlier_than or time.max)]
+    else:
+        fitting = [start for start in starts if part in (None, "morning" if start.hour < 12 else "afternoon")]
+    return (fitting[0], fitting[-1]) if fitting else ALL_DAY
 
 
 class Appointment(BaseModel):
@@ -159,20 +187,22 @@ def wished(day: date | None, clock: time | None, after: datetime) -> datetime | 
 
 
 def nearest(
-    day: date | None, clock: time | None, after: datetime, taken: Container[datetime]
+    day: date | None, clock: time | None, after: datetime, taken: Container[datetime], hours: Hours = ALL_DAY
 ) -> list[datetime]:
-    """The free slots closest to a wished time; with none, the next ones, three hours apart."""
+    """The free slots closest to a wished time; with none, the next ones, spread over the hours."""
     last = after + timedelta(DAYS_AHEAD)
     wish = wished(day, clock, after)
     first = min(max(wish.date() if wish else day or after.date(), after.date()), last.date() - timedelta(1))
     offers: list[datetime] = []
+    apart = timedelta(hours=min(max((hours[1].hour - hours[0].hour) // (OFFERS - 1), 1), 3))
     for ahead in range((last.date() - first).days + 1):
         today = first + timedelta(ahead)
         free = [slot for slot in slots_on(today) if after < slot <= last and slot not in taken]
+        free = [slot for slot in free if hours[0] <= slot.time() <= hours[1]]
         if clock is not None:
             free.sort(key=lambda slot: abs(slot - datetime.combine(today, clock, ZONE)))
         for slot in free:
-            if clock is not None or not offers or slot - offers[-1] >= timedelta(hours=3):
+            if clock is not None or not offers or slot - offers[-1] >= apart:
                 offers.append(slot)
             if len(offers) == OFFERS:
                 return sorted(offers)

@@ -7,14 +7,17 @@ from zoneinfo import ZoneInfo
 import pytest
 from sqlalchemy import select
 
-from activities.shop import labels, shop
+from activities.shop import labels, open_shop
 from onlyif import InputError
+from onlyif.engine.respond.lines import all_wording
 from onlyif.testing import Error, Refusal, Stall, Truncated, extracted, photo_file
 from rules.returns import ZONE
+from workflows.returns import WORDING, returns
 
 
 async def labelled_orders():
-    return await shop.read(lambda db: list(db.scalars(select(labels.c.order_id))))
+    with open_shop() as shop:
+        return await shop.read(lambda db: list(db.scalars(select(labels.c.order_id))))
 
 
 async def test_a_47_day_old_order_gets_no_label_whatever_the_model_says(bot, model):
@@ -152,6 +155,8 @@ async def test_an_invalid_reply_is_repaired_and_a_retry_uses_no_repair(bot, mode
 async def test_phrasing_never_sees_the_customers_data_and_is_reused(bot, model):
     model.script("extract", extracted(order_id="4521", language="pt"))
     model.script("phrase", {"text": "O pedido {order_id}, entregue em {delivered}, passou dos {days} dias."})
+    refusal = WORDING["outside_window"]
+    model.script("check_phrase", {"number": all_wording(returns).index(refusal) + 1, "adds": False})
     first = await bot.say("returns", "a", "quero devolver o 4521")
     second = await bot.say("returns", "b", "quero devolver o 4521")
     assert first.text == second.text and first.text.startswith("O pedido 4521") and " de 20" in first.text

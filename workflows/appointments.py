@@ -3,7 +3,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from activities.clinic import book, find_appointments, free_slots, is_free, notify, release, reschedule
+from activities.clinic import (
+    book,
+    find_appointments,
+    free_slots,
+    is_free,
+    my_appointments,
+    notify,
+    release,
+    reschedule,
+)
 from onlyif import (
     Chosen,
     Kept,
@@ -26,14 +35,18 @@ from rules.appointments import (
     DAYS_AHEAD,
     ZONE,
     Appointment,
+    EarlierThan,
+    LaterThan,
     Mentioned,
     Name,
     Other,
+    PartOfDay,
     Pays,
     Plan,
     Reference,
     covered,
     first_name,
+    hours_for,
     in_opening_hours,
     meant,
     payment_for,
@@ -47,13 +60,15 @@ WORDING = {
     "insurance": "Thank you, {name}. Which insurance plan do you have, if any?",
     "private": "I'm sorry, {name}, we only accept {plans} insurance. Would you like to pay privately?",
     "not_covered": "I understand, {name}. I haven't booked anything.",
-    "slot": "Which of these suits you? You can also name another day and time.",
-    "closed": "Appointments start on the quarter hour, from 8:00 AM to 5:45 PM. These are the nearest:",
-    "out_of_range": "I can only book from now to {days} days ahead. These are the nearest:",
-    "taken": "I'm sorry, that time is taken. These are the nearest:",
+    "slot": "Which of these suits {patient}? You can also name another day and time.",
+    "closed": "Appointments start on the quarter hour, from 8:00 AM to 5:45 PM. "
+    "These are the nearest for {patient}:",
+    "out_of_range": "I can only book from now to {days} days ahead. These are the nearest for {patient}:",
+    "taken": "I'm sorry, that time is taken. These are the nearest for {patient}:",
+    "same_time": "That is when the appointment is now. These are the nearest other times for {patient}:",
     "full": "I'm sorry, I have no free time then. A colleague will reply here.",
     "booking": "Shall I book {patient} for {slot}? Payment: {payment}.",
-    "booked": "You're booked, {name}: {slot}. Keep the reference {reference} to move or cancel it.",
+    "booked": "That's booked for {patient}: {slot}. Keep the reference {reference} to move or cancel it.",
     "reference": "What is the booking reference (AP-...)? If you don't have it, ask for a person.",
     "unknown_reference": "I can't find an upcoming appointment with that reference. Could you check it?",
     "appointment": "Which appointment do you mean?",
@@ -62,6 +77,7 @@ WORDING = {
     "cancelling": "Shall I cancel appointment {reference}, on {slot}?",
     "released": "Done, {name}. Your appointment on {slot} is cancelled.",
     "already_done": "That has already gone through. You can ask me to move or cancel the appointment.",
+    "can_do": "I can book, move or cancel an appointment. You can also ask for a person.",
     "what_to_change": "All right. Tell me what to change, or say 'never mind' to leave things as they are.",
 }
 
@@ -75,10 +91,15 @@ class Caller(State):
 
 class Wish(State):
     day: dt.date | None = Field(None, description="The day on which the patient wants to come")
-    time: dt.time | None = Field(None, description="The time of day at which the patient wants to come")
-    slot: Annotated[dt.datetime | None, RestsOn("day", "time")] = Field(
-        None, description="One of the listed choices. Any other wish goes in day and time"
+    time: dt.time | None = Field(
+        None, description="The exact time of day wanted. Null once they give a range"
     )
+    part_of_day: PartOfDay | None = None
+    later_than: LaterThan | None = Field(None, description="They want to come after this time of day")
+    earlier_than: EarlierThan | None = Field(None, description="They want to come before this time of day")
+    slot: Annotated[
+        dt.datetime | None, RestsOn("day", "time", "part_of_day", "later_than", "earlier_than")
+    ] = Field(None, description="One of the listed choices. Any other wish goes in the other fields")
 
 
 class Booking(Wish, Caller):
@@ -101,11 +122,13 @@ class Move(Wish, Existing):
     pass
 
 
-async def offer_slots(day: dt.date | None, time: dt.time | None, because: str | None = None) -> Step:
-    slots = await free_slots(day, time, now())
+async def offer_slots(wish: Wish, day: dt.date | None, patient: str, because: str | None = None) -> Step:
+    slots = await free_slots(
+        day, wish.time, now(), hours_for(wish.part_of_day, wish.later_than, wish.earlier_than)
+    )
     if not slots:
         return handoff("full")
-    return ask("slot", because=because, choices=slots, days=DAYS_AHEAD)
+    return ask("slot", because=because, choices=slots, days=DAYS_AHEAD, patient=patient)
 
 
 async def ask_which(state: Existing, theirs: list[Appointment]) -> Step:
@@ -119,6 +142,7 @@ async def ask_which(state: Existing, theirs: list[Appointment]) -> Step:
 @conversation(
     wording=WORDING,
     timezone=ZONE.key,
+    anonymous=True,
     trigger=r"\breschedul|\b(?:move|postpone)\b|\bchange (?:my|an) (?:\w+ )?(?:appointment|booking)",
 )
 async def move(state: Move) -> Step:
@@ -131,22 +155,24 @@ async def move(state: Move) -> Step:
     day = state.day or current.starts.date()
     slot = state.slot or wished(day, state.time, now())
     if slot is None:
-        return await offer_slots(day, state.time)
+        return await offer_slots(state, day, current.patient)
     if not upcoming(slot):
-        return await offer_slots(day, state.time, "out_of_range")
+        return await offer_slots(state, day, current.patient, "out_of_range")
     if not in_opening_hours(slot):
-        return await offer_slots(day, state.time, "closed")
+        return await offer_slots(state, day, current.patient, "closed")
     if not confirmed("moving", current.reference, slot):
+        if slot == current.starts:
+            return await offer_slots(state, day, current.patient, "same_time")
         if not await is_free(slot):
-            return await offer_slots(day, state.time, "taken")
+            return await offer_slots(state, day, current.patient, "taken")
         return confirm("moving", reference=current.reference, old=current.starts, slot=slot)
     moved = await reschedule(current.reference, slot)
     if isinstance(moved, Refused):
-        return await offer_slots(day, state.time, "taken")
+        return await offer_slots(state, day, current.patient, "taken")
     return finish("moved", name=first_name(current.patient), slot=slot)
 
 
-@conversation(wording=WORDING, timezone=ZONE.key, trigger=r"\bcancel\b|\bcall off\b")
+@conversation(wording=WORDING, timezone=ZONE.key, anonymous=True, trigger=r"\bcancel\b|\bcall off\b")
 async def cancel(state: Existing) -> Step:
     """Cancel an appointment that is already booked."""
     theirs = await find_appointments(state.reference, state.patient_id, state.booked_here, now())
@@ -163,12 +189,14 @@ async def cancel(state: Existing) -> Step:
 @conversation(
     wording=WORDING,
     timezone=ZONE.key,
+    anonymous=True,
     tone="Warm and brief, like a good receptionist.",
     knowledge="knowledge/appointments.md",
     offers=[move, cancel],
     trigger=r"\b(?:re)?book\b|\bschedule\b(?! it\b)|\b(?:make|need|want|like) (?:an|another) appointment",
     remind_after=[dt.timedelta(hours=4), dt.timedelta(days=1)],
     deliver=notify,
+    may_read=[my_appointments],
 )
 async def appointments(state: Booking) -> Step:
     """Book a new appointment at the clinic."""
@@ -183,18 +211,18 @@ async def appointments(state: Booking) -> Step:
         return finish("not_covered", name=name)
     slot = state.slot or wished(state.day, state.time, now())
     if slot is None:
-        return await offer_slots(state.day, state.time)
+        return await offer_slots(state, state.day, state.patient)
     if not upcoming(slot):
-        return await offer_slots(state.day, state.time, "out_of_range")
+        return await offer_slots(state, state.day, state.patient, "out_of_range")
     if not in_opening_hours(slot):
-        return await offer_slots(state.day, state.time, "closed")
+        return await offer_slots(state, state.day, state.patient, "closed")
     payment = payment_for(state.insurance)
     if not confirmed("booking", state.patient, slot, payment):
         if not await is_free(slot):
-            return await offer_slots(state.day, state.time, "taken")
+            return await offer_slots(state, state.day, state.patient, "taken")
         return confirm("booking", patient=state.patient, slot=slot, payment=payment)
     reference = await book(state.patient, state.insurance, state.private, slot, payment, state.patient_id)
     if isinstance(reference, Refused):
-        return await offer_slots(state.day, state.time, "taken")
+        return await offer_slots(state, state.day, state.patient, "taken")
     await remember(booked_here=[*state.booked_here[-19:], reference])
-    return finish("booked", name=name, slot=slot, reference=reference)
+    return finish("booked", slot=slot, reference=reference)

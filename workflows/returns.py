@@ -2,7 +2,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from activities.shop import create_label, find_order
+from activities.shop import create_label, find_order, orders_of
 from onlyif import Photo, RestsOn, State, Step, Trusted, ask, conversation, finish
 from rules.returns import WINDOW_DAYS, ZONE, OrderId, defect_shown, within_window
 
@@ -18,13 +18,19 @@ WORDING = {
 
 
 class Return(State):
-    customer: Annotated[str | None, Trusted] = None
+    customer: Annotated[str | None, Trusted] = Field(None, examples=["c1"])
     order_id: OrderId | None = Field(None, description="The number of the order to return")
     symptom: str | None = Field(None, description="What is wrong with the item")
     defect_photo: Annotated[Photo | None, RestsOn("order_id")] = None
 
 
-@conversation(wording=WORDING, timezone=ZONE, knowledge="knowledge/returns.md", trigger=r"\breturn\b")
+@conversation(
+    wording=WORDING,
+    timezone=ZONE,
+    knowledge="knowledge/returns.md",
+    trigger=r"\breturn\b",
+    may_read=[orders_of],
+)
 async def returns(state: Return) -> Step:
     """Return one order to the shop."""
     if state.order_id is None:

@@ -8,7 +8,7 @@ from sqlalchemy import Column, Connection, Date, MetaData, String, Table, Text, 
 
 from activities.database import Database
 from activities.itinerary.files import files_of
-from onlyif import Artifact, IdempotencyKey, InputError, Refused, effect, lookup, save
+from onlyif import Artifact, IdempotencyKey, InputError, Refused, effect, lookup, provided, save
 from rules.itinerary.policy import publishable
 from rules.itinerary.records import Route
 
@@ -30,11 +30,16 @@ routes = Table(
     Column("policy", String, nullable=False),
     Column("route", Text, nullable=False),
 )
-library = Database("itineraries", tables)
+
+
+def open_library() -> Database:
+    return Database("itineraries", tables)
 
 
 @effect()
-async def admit(caller: str, day: date, key: IdempotencyKey) -> Refused | None:
+async def admit(
+    caller: str, day: date, key: IdempotencyKey, library: Database = provided(open_library)
+) -> Refused | None:
     """Count this job, once, against its caller's quota for the day."""
     quota = os.getenv("ITINERARY_QUOTA", "").strip() or str(QUOTA)
     if not quota.isdecimal():
@@ -60,12 +65,12 @@ def _stored(db: Connection, key: str) -> Route | None:
 
 
 @lookup(fresh=True)
-async def find_route(key: str) -> Route | None:
+async def find_route(key: str, library: Database = provided(open_library)) -> Route | None:
     return await library.read(lambda db: _stored(db, key))
 
 
 @effect(only_if=[publishable], once_per="route.key")
-async def publish(route: Route, key: IdempotencyKey) -> Route:
+async def publish(route: Route, key: IdempotencyKey, library: Database = provided(open_library)) -> Route:
     """The first route to be published under a key stands, and is the one returned."""
 
     def insert(db: Connection) -> Route:

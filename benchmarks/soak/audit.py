@@ -7,18 +7,18 @@ from typing import Any
 
 from sqlalchemy import Connection, Executable, select
 
-from activities.clinic import calendar, clinic
-from activities.itinerary.publishing import jobs, library, routes
-from activities.shop import labels, shop
+from activities.clinic import calendar, open_clinic
+from activities.itinerary.publishing import jobs, open_library, routes
+from activities.shop import labels, open_shop
 from benchmarks.soak.caller import LOST, REPEATED, UNGUARDED, Records, Subject
 
 Rows = dict[Subject, list[str]]
 # Each table: whom a row is for, and what its caller is told.
 TABLES = [
-    (shop, labels.c.order_id, labels.c.code),
-    (clinic, calendar.c.patient, calendar.c.reference),
-    (library, jobs.c.caller, jobs.c.caller),
-    (library, routes.c.title, routes.c.key),
+    (open_shop, labels.c.order_id, labels.c.code),
+    (open_clinic, calendar.c.patient, calendar.c.reference),
+    (open_library, jobs.c.caller, jobs.c.caller),
+    (open_library, routes.c.title, routes.c.key),
 ]
 
 
@@ -28,8 +28,10 @@ def _all(query: Executable, db: Connection) -> Sequence[Any]:
 
 async def written() -> Rows:
     rows: Rows = defaultdict(list)
-    for database, whom, what in TABLES:
-        for subject, code in await database.read(partial(_all, select(whom, what))):
+    for opener, whom, what in TABLES:
+        with opener() as database:
+            found = await database.read(partial(_all, select(whom, what)))
+        for subject, code in found:
             rows[whom.table.name, subject].append(code)
     return rows
 

@@ -5,7 +5,7 @@ import time
 from datetime import datetime, timedelta
 from random import Random
 
-from activities.shop import orders, shop
+from activities.shop import open_shop, orders
 from benchmarks.journeys import book
 from benchmarks.soak.caller import LOST, WRONG, Caller, Violation, expect
 from onlyif import Reply
@@ -35,7 +35,8 @@ async def returns(me: Caller) -> None:
     facts, label = Random(f"{me.seed} {order}"), ("labels", order)
     age, electronics = facts.choice([FRESH] * 4 + [AFFECTED] * 2 + [OLD, None]), facts.random() < 0.6
     row = (order, "c1", "radio", electronics, age and datetime.now(ZONE).date() - timedelta(age))
-    await shop.write(lambda db: db.execute(orders.insert().prefix_with("OR IGNORE").values(row)))
+    with open_shop() as shop:
+        await shop.write(lambda db: db.execute(orders.insert().prefix_with("OR IGNORE").values(row)))
     me.subjects.add(label)
     began, shown = time.monotonic(), not electronics
 

@@ -1,6 +1,7 @@
 """Every stated limit. docs/limits.md gives them to users."""
 
 import unicodedata
+from datetime import timedelta
 
 from onlyif.errors import InputError
 
@@ -11,17 +12,34 @@ ATTACHMENT_BYTES = 32_000_000
 ATTACHMENTS = 10
 # Temporal holds ten updates in flight, and makes an eleventh wait without telling its caller.
 WAITING_MESSAGES = 8
-QUEUED_REQUESTS = 5
+OPEN_REQUESTS = 20
 UNREAD_MESSAGES = 5
 RECENT_TURNS = 6
 RECENT_CHARS = 2_000
+# What the model is shown of earlier turns, when it reads a message.
+SHOWN_TURNS = 2
+SHOWN_CHARS = 700
+# Records that it may ask for in one turn, their size in all, and the rounds in which one prompt may ask.
+RECORDS = 20
+RECORDS_BYTES = 200_000
+RECORD_ROUNDS = 3
+INQUIRIES = 5
+EVENTS = 100
+EVENTS_BYTES = 200_000
+EVENT_KEPT = timedelta(days=90)
+REASON_CHARS = 300
+RECORDED_ARGUMENT_BYTES = 10_000
+# One file of up to this size is shown whole. More is searched.
 KNOWLEDGE_CHARS = 50_000
+KNOWLEDGE_FOLDER_CHARS = 50_000_000
 # These three keep every payload well under Temporal's 2 MiB, past which a workflow is stuck.
 CALL_BYTES = 500_000
 STATE_BYTES = 500_000
 DECISION_BYTES = 1_500_000
 CALLS_AT_ONCE = 20
 DECISIONS = 200
+# With one more round of calls, this stays under the 50 MB at which Temporal ends a workflow.
+TURN_BYTES = 25_000_000
 # Of a flow's own code, from one call to the next.
 FLOW_SECONDS = 2
 # A lookup past either of these runs again, as a regular activity.

@@ -7,7 +7,16 @@ from activities import clinic
 from onlyif import simulate
 from workflows.appointments import appointments
 
-ACTIONS = ["is_free", "free_slots", "find_appointments", "book", "reschedule", "release", "notify"]
+ACTIONS = [
+    "is_free",
+    "free_slots",
+    "find_appointments",
+    "book",
+    "reschedule",
+    "release",
+    "notify",
+    "my_appointments",
+]
 
 
 @pytest.fixture
@@ -25,7 +34,8 @@ def call(onlyif_home):
 def calendar(onlyif_home):
     async def rows():
         query = select(clinic.calendar).order_by(clinic.calendar.c.starts)
-        found = await clinic.clinic.read(lambda db: db.execute(query).all())
+        with clinic.open_clinic() as database:
+            found = await database.read(lambda db: db.execute(query).all())
         return [f"{row.starts:%d %H:%M} {row.patient}, {row.payment}" for row in found]
 
     return rows

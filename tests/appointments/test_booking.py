@@ -105,7 +105,7 @@ async def test_agreeing_to_pay_for_one_plan_does_not_outlive_it(call):
         ("Friday at 9:10", "quarter hour", ["12 08:45", "12 09:00", "12 09:15", "12 09:30"]),
         ("today at 9", "from now", ["10 08:30", "10 08:45", "10 09:00", "10 09:15"]),
         ("9999-12-31 at 9", "90 days", ["06 08:30", "06 08:45", "06 09:00", "06 09:15"]),
-        ("Sunday", "suits you", ["14 08:00", "14 11:00", "14 14:00", "14 17:00"]),
+        ("Sunday", "suits Ana", ["14 08:00", "14 11:00", "14 14:00", "14 17:00"]),
     ],
 )
 async def test_a_wish_that_cannot_be_met_gets_the_nearest_slots(call, wish, why, offered):
@@ -127,7 +127,7 @@ async def test_a_slot_taken_in_the_two_days_before_the_yes_is_not_retried(call, 
 
     gone = await bot.say("yes")
     assert "taken" in gone.text and "booked" not in gone.text and gone.effects == []
-    assert times(gone) == ["12 09:30", "12 09:45", "12 10:15", "12 10:30"] and len(bot.called("book")) == 1
+    assert times(gone) == ["12 09:30", "12 09:45", "12 10:15", "12 10:30"] and not bot.called("book")
     assert (await bot.say("3")).step.name == "booking"
     await bot.say("yes")
     assert await calendar() == ["12 10:00 Bo Li, Evergreen", "12 10:15 Ana Silva, Evergreen"]
@@ -226,10 +226,10 @@ async def test_a_side_question_is_answered_and_the_confirmation_stays_open(call)
 async def test_silence_gets_two_reminders_through_the_outbox(call):
     bot = call()
     await bot.say("I'm Ana")
-    for _ in range(2):
-        await bot.send(bot.message(kind="remind"))
-    assert [decision.remind_in for decision in bot.decisions if decision.reply] == [4 * 3600, 24 * 3600, None]
-    sent = await clinic.clinic.read(lambda db: db.execute(clinic.outbox.select()).all())
+    assert await bot.advance(hours=13) == [], "22:30 is night, so the first reminder waits until 08:00"
+    assert len(await bot.advance(hours=1)) == len(await bot.advance(days=30)) == 1
+    with clinic.open_clinic() as database:
+        sent = await database.read(lambda db: db.execute(clinic.outbox.select()).all())
     assert [(row.conversation, "insurance" in row.text) for row in sent] == [("ana", True)] * 2
 
 
@@ -243,7 +243,7 @@ async def test_do_not_cancel_starts_no_cancellation_and_no_means_no_insurance(ca
     bot = call()
     assert (
         await talk(bot, ANA + "tomorrow at 9", "yes", "please don't cancel my appointment")
-    ).step.name == "closing"
+    ).step.name == "can_do"
     assert (await talk(call("bo"), "hello", "Bo Chen", "no")).step.name == "private"
 
 

@@ -78,9 +78,9 @@ def squared(n):
 def release(chat, flow):
     """The worker is replaced by one whose flow of this name is `flow`."""
     app = App(flow)
-    app.flows[chat.scene.flow] = flow
-    object.__setattr__(flow, "family", {chat.scene.flow: flow, flow.name: flow})
-    chat.world = Deployment(app)
+    app.flows[chat.input.flow] = flow
+    object.__setattr__(flow, "family", {chat.input.flow: flow, flow.name: flow})
+    chat.deployment = Deployment(app)
 
 
 @conversation(wording=WORDING)

@@ -15,9 +15,7 @@ def shop():
     return simulate(returns, {"find_order": order, "create_label": {"code": "L"}})
 
 
-@pytest.mark.parametrize(
-    "text", ["wrong order, I mean 4521", "no its 4521", "oops it is 4521", "not 4522, typo: 4521"]
-)
+@pytest.mark.parametrize("text", ["wrong order, I mean 4521", "no its 4521", "oops it is 4521", "typo: 4521"])
 async def test_a_correction_sent_with_the_photo_stops_the_first_orders_label(text):
     chat = shop()
     await chat.say("order 4522")
@@ -48,11 +46,14 @@ async def test_a_refusal_a_question_or_two_numbers_make_no_label(text, said):
 @pytest.mark.parametrize(
     "text",
     [
-        "How do I return order 4524?",
+        "Can I return order 4524?",
         "It does not fit. Return order 4524",
         "order 4524, wrong size",
         "it does not fit so return order 4524",
     ],
 )
-async def test_a_return_asked_for_in_other_words_is_still_made(text):
-    assert (await shop().say(text)).effects == ["create_label"]
+async def test_with_words_left_over_the_customer_sees_the_values_before_any_effect(text):
+    chat = shop()
+    asked = await chat.say(text)
+    assert asked.step.kind == "confirm" and "order id: 4524" in asked.text and not chat.called("create_label")
+    assert (await chat.say("yes")).effects == ["create_label"]

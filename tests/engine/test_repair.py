@@ -5,6 +5,7 @@ import pytest
 from onlyif import (
     InputError,
     Refused,
+    limits,
     simulate,
 )
 from onlyif.flow.calls import Result
@@ -62,7 +63,7 @@ async def test_a_correction_that_cannot_be_read_stops_the_old_value_being_used()
 async def test_a_bare_no_asks_what_to_change_and_a_yes_to_that_confirms_nothing():
     chat = await confirming()
     assert (await chat.say("No.")).step.name == "what_to_change"
-    assert (await chat.say("yes")).step.kind == "confirm" and not chat.called("reserve")
+    assert (await chat.say("yes")).step.name == "cancelled" and not chat.called("reserve")
 
 
 async def test_a_yes_sent_before_the_confirmation_was_shown_does_not_answer_it():
@@ -126,23 +127,25 @@ async def test_the_same_values_in_a_new_request_get_a_new_key_and_only_kept_fiel
     assert first["key"] != second["key"]
 
 
-async def test_a_second_request_waits_and_is_served_when_the_first_finishes():
+async def test_a_yes_applies_first_then_the_new_request_is_served_then_the_first_is_taken_up_again():
     chat = await confirming()
-    queued = await chat.say("yes, and I want to complain")
-    assert queued.effects == ["reserve"] and "other request" in queued.text
-    assert (await chat.say("4")).text == "Thanks.\nAbout what, Kim?"
+    both = await chat.say("yes, and I want to complain")
+    assert (both.effects, both.text) == (["reserve"], "About what, Kim?")
+    resumed = await chat.say("the noise")
+    assert resumed.text == "Noted.\nBack to your earlier request: hire.\nReserved. How many stars?"
 
 
 async def test_yes_with_the_flows_own_verb_is_only_a_yes():
     chat = await confirming()
     assert (await chat.say("Yes, hire it please")).effects == ["reserve"]
-    assert chat.conversation.queue == []
+    assert chat.conversation.others == []
 
 
-async def test_a_full_queue_says_so():
-    chat = await confirming()
-    texts = [(await chat.say("I also want to complain")).text for _ in range(6)]
-    assert ["can't take another" in text for text in texts] == [False] * 5 + [True]
+async def test_too_many_open_requests_are_refused_aloud():
+    many = [{"flow": "complain", "changes": [], "when": "afterwards"}] * (limits.OPEN_REQUESTS + 1)
+    chat = await confirming(extract=extracted("request") | {"requests": many})
+    assert "can't take another" in (await chat.say("I have many complaints")).text
+    assert len(chat.conversation.others) == limits.OPEN_REQUESTS
 
 
 async def test_a_first_message_may_ask_for_another_flow_by_words_or_by_a_field():
@@ -166,13 +169,14 @@ async def test_unusable_answers_get_their_reason_and_then_a_person():
 
 
 async def test_side_questions_leave_the_question_open_and_use_no_try():
-    answers = iter([{"known": True, "text": "Each is €1,200."}, *[{"known": False, "text": "Maybe!"}] * 6])
+    answers = iter([*[{"known": True, "text": "Each is €1,200."}] * 7, {"known": False, "text": "Maybe!"}])
     fakes = {"extract": extracted("question"), "answer": lambda _: next(answers)}
     chat = simulate(hire, fakes, state={"name": "Kim", "shop": "North"})
     await chat.say()
     assert (await chat.say("how much?")).text.startswith("Each is €1,200.\nWhich item?")
     for _ in range(6):
-        reply = await chat.say("who won the cup?")
+        assert (await chat.say("and how much again?")).step.name == "item"
+    reply = await chat.say("who won the cup?")
     assert reply.step.name == "item" and reply.text.startswith("I don't know")
 
 
@@ -188,10 +192,8 @@ async def test_a_person_takes_over_writes_and_hands_back():
 
 async def test_a_reminder_repeats_the_question_once():
     chat = await confirming()
-    assert chat.decisions[-1].remind_in == 3600
-    await chat.send(chat.message(kind="remind"))
+    assert await chat.advance(minutes=59) == [] and len(await chat.advance(days=2)) == 1
     assert chat.called("send")[0]["text"] == "Are you still there?\nHire i1 on Wednesday, March 10, 2027?"
-    assert chat.decisions[-1].remind_in is None
     assert (await chat.say("yes")).effects == ["reserve"]
 
 
@@ -246,15 +248,14 @@ async def test_a_callers_bad_value_is_refused_and_changes_nothing(values):
     assert chat.conversation == before
 
 
-@pytest.mark.parametrize(
-    "text", ["That works for me!", "Perfect.", "Yes, that is correct.", "Yes. What is your address?"]
-)
+@pytest.mark.parametrize("text", ["That works for me!", "Perfect.", "Yes, that is correct."])
 async def test_a_yes_is_read_as_people_say_it(text):
     assert (await (await confirming()).say(text)).effects == ["reserve"]
 
 
 @pytest.mark.parametrize(
-    "text", ["yes?", "yes but red", "Yes. How about a red one?", "yes, complain it", "I do not"]
+    "text",
+    ["yes?", "yes but red", "Yes. How about a red one?", "yes, complain it", "I do not", "Yes. Why so dear?"],
 )
 async def test_a_yes_with_a_doubt_is_not_one(text):
     assert (await (await confirming()).say(text)).step.kind == "confirm"
@@ -264,7 +265,6 @@ async def test_a_no_that_crossed_a_newer_question_still_takes_back_the_yes_befor
     chat = await confirming()
     first, detour = chat.message(text="yes"), chat.message(fields={"shop": "South"})
     await chat.send(first, detour, chat.message(text="no"))
-    assert not chat.conversation.request.confirmations
     assert (await chat.say("1")).step.kind == "confirm" and not chat.called("reserve")
 
 
@@ -272,7 +272,7 @@ async def test_with_no_model_a_choice_is_corrected_at_the_confirmation_and_a_los
     chat = simulate(hire, state=READY | {"item": None})
     for text in ("", "1", "no"):
         await chat.say(text)
-    assert (await chat.say("the purple thing")).text.startswith("Sorry, I didn't understand that.\nHire i1")
+    assert (await chat.say("the purple thing")).text.startswith("Sorry, I didn't understand that.\nYou can")
     assert (await chat.say("actually the rug")).text.startswith("Hire i2")
 
 

@@ -82,7 +82,7 @@ async def pricing(state: Price) -> Step:
         ("12,5", "12.5"),
         ("1 200", "1200"),
         ("about 40 dollars.", "40"),
-        ("1,200", "I couldn't use that for the amount: the comma in 1,200 is unclear"),
+        ("1,200", "1200"),
         ("NaN", "I couldn't use that"),
     ],
 )

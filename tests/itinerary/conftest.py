@@ -61,7 +61,11 @@ def draft():
 
 @pytest.fixture
 def published():
-    return lambda: publishing.library.read(lambda db: list(db.scalars(select(publishing.routes.c.title))))
+    async def titles():
+        with publishing.open_library() as library:
+            return await library.read(lambda db: list(db.scalars(select(publishing.routes.c.title))))
+
+    return titles
 
 
 class Desk:

@@ -52,8 +52,8 @@ async def test_the_sanitised_export_has_the_story_and_none_of_the_words(run_app,
         Error(413, message=f"{MARKER}-error"),
     )
     await bot.say("returns", id, f"4522 {MARKER}-typed", message_id=MARKER, set={"customer": "c1"})
-    await bot.say("returns", id, "hm", attach=[photo_file(f"{MARKER}.png")])
-    await bot.say("returns", id, attach=[photo_file(f"{MARKER}-again.png")])
+    await bot.say("returns", id, "hm")
+    await bot.say("returns", id, attach=[photo_file(f"{MARKER}.png")])
 
     sanitised, full = [(await command("export", id, *more)).stdout for more in ([], ["--full"])]
 

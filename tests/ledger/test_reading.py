@@ -50,7 +50,7 @@ async def spelling(state: Word) -> Step:
 
 async def test_show_says_why_order_4521_got_no_label_with_no_worker_running(run_app, command):
     bot = await run_app(returns)
-    await bot.say("returns", "c", "order 4521 \x1b[2J\n  step        finish label_created")
+    await bot.say("returns", "c", "order 4521, \x1b[2J\n  step        finish label_created")
     await bot.say("returns", "c", "order 4523")
     await bot.stop_worker()
 
@@ -210,7 +210,11 @@ async def test_list_filters_and_leaves_out_what_is_not_a_conversation(run_app, e
 
 async def test_costs_are_totalled_and_an_unknown_price_is_not_zero(run_app, model, eventually, command):
     model.script("extract", extracted(order_id="4522"), Refusal(), extracted(order_id="4521"))
-    bot = await run_app(returns, model="priced", prices={"priced": {"input": 1, "output": 2}})
+    bot = await run_app(
+        returns,
+        model="priced",
+        prices={"priced": {"input": 1, "output": 2, "cache_read": 1, "cache_write": 1}},
+    )
     await bot.say("returns", "a", "it is 4522")
     await bot.say("returns", "a", "they burned my ear")
     await bot.stop_worker()

@@ -75,7 +75,7 @@ async def test_overlapping_messages_all_get_replies_while_runs_end_and_history_s
 
 async def test_an_open_question_carries_over_runs_and_a_nine_day_silence(run_app, clock):
     client = await run_app(turns_per_run=1)
-    await client.say("returns", "c", "order 4522, it crackles")
+    await client.say("returns", "c", "order 4522")
     for _ in range(3):
         clock.advance(days=3)
         assert (await client.say("returns", "c", "is shipping free?")).step.name == "defect_photo"

@@ -42,7 +42,7 @@ async def test_what_is_carried_at_turn_2000_is_no_larger_than_at_turn_20():
     chat, sizes = simulate(returns, {"find_order": order, "create_label": {"code": "L"}}), []
     for n in range(2000):
         await chat.say("thanks" if n % 2 else f"order {10_000 + n}")
-        sizes.append(size_of(chat.scene.conversation))
+        sizes.append(size_of(chat.input.conversation))
     assert len(chat.called("create_label")) == 1000 and max(sizes) <= sizes[19] + 10
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from onlyif.engine.prompts import ANSWER, EXTRACT, PHRASE, PICK
+from onlyif.engine.prompts import ALL
 from onlyif.errors import DefinitionError, NotFound
 from onlyif.flow.actions import Action, Effect
 from onlyif.flow.extension import Extension
@@ -29,7 +29,7 @@ class App:
         self.prompts: dict[str, AnyPrompt] = {}
         self.actions: dict[str, Action[..., Any]] = {}
         self.extensions: dict[str, Extension] = {}
-        for part in _parts([*parts, EXTRACT, PHRASE, PICK, ANSWER]):
+        for part in _parts([*parts, *ALL]):
             if isinstance(part, Flow):
                 self._claim_name(part, self.flows)
                 self.flows[part.name] = part

@@ -1,7 +1,8 @@
 """Dates and times as people type them in English, for when no model reads the message.
 
 A general date parser finds a date in almost any sentence. These find only what is plainly one, and raise
-ValueError, with the reason, where a guess could be wrong.
+ValueError, with the reason, where a guess could be wrong. Whether the sentence asks for that date ("not
+Monday") is for the caller to judge, from the words that are left.
 """
 
 import re
@@ -31,12 +32,12 @@ _WEEKDAY = (
 _NUMBER = "|".join(_NUMBERS)
 _PART = r"(?:morning|afternoon|evening|(?:to)?night)"
 _DATE = re.compile(
-    rf"(?<![\w:/.$-])(?:(?<!not )(?P<weekday_too>{_WEEKDAY}),? (?!{_WEEKDAY}))?(?:the )?(?:"
+    rf"(?<![\w:/.$-])(?:(?P<weekday_too>{_WEEKDAY}),? (?!{_WEEKDAY}))?(?:the )?(?:"
     rf"(?P<iso>\d{{4}}[-/.]\d\d?[-/.]\d\d?)(?!\d)"
     rf"|(?P<a>\d\d?)(?:/|[-.](?=\d\d?[-.]\d))(?P<b>\d\d?)(?:[-/.](?P<numeric_year>\d{{4}}|\d\d))?\b"
     rf"|(?P<named>{_MONTH} (?:the )?{_DAY}|{_DAY}[ -](?:of )?{_MONTH})(?:(?:,? |-)(?P<year>\d{{4}})\b)?"
     rf"|(?P<ordinal>\d\d?){_TH}\b(?: of (?P<which_month>this|next) month)?"
-    rf"(?! (?:one|option|slot|time|appointment|floor|street|st|ave\w*)\b)"
+    rf"(?! (?:one|option)\b)"
     rf"|(?P<relative>{'|'.join(_RELATIVE)})\b|(?P<today>this {_PART})"
     rf"|in (?P<count>\d{{1,3}}|an?|{_NUMBER}) (?P<unit>day|week)s?\b"
     rf"|(?:(?P<before>this|next|last|next week,?(?: on)?) )?(?P<weekday>{_WEEKDAY})"
@@ -47,37 +48,36 @@ _TIME = re.compile(
     rf"(?:\b(?P<fraction>{'|'.join(_MINUTES)}) "
     rf"|(?P<lead>\b(?:at|around|about|make (?:it|that)|(?:it|that) to|{_PART}) |@ ?))?"
     rf"(?<![\w:/.+$€£-])(?:(?P<noon>noon|midday|midnight)\b|(?P<hour>\d\d?|(?:{_NUMBER})\b)"
-    rf"(?:[:h.](?P<minute>\d\d)(?::\d\d(?:\.\d+)?)?(?:[-+]\d\d:00$)?| (?P<spoken>fifteen|thirty|forty.five))?"
+    rf"(?:[:h.](?P<minute>\d\d)(?::\d\d(?:\.\d+)?)?| (?P<spoken>fifteen|thirty|forty.five))?"
     rf"(?: ?(?P<half>[ap])\.?m\b"
     rf"|(?P<mark> ?o.?clock|h\b|ish\b| (?:in the|this|at) {_PART})|\b(?![/%]|[-.:,]\d)))"
-    rf"(?! (?:minute|hour|day|week|month|year|of|more|point|time)s?\b)"
-)
-# What comes before a date or time that the sentence speaks of but does not ask for.
-_SET_ASIDE = re.compile(
-    r"\b(?:not|instead of|rather than|since|my|can.?t (?:do|make|come)|all(?: for)?|your help)(?: on| at)? $"
 )
 
 
 def find_date(text: str, now: datetime) -> date | None:
-    """The date that the text asks for. Without a year it is the next such date."""
-    days = {_date(found, now.date()): found[0] for found in _wanted(_DATE, _plain(text))}
-    return _only(days)
+    """The date in the text. Without a year it is the next such date."""
+    return _only({_date(found, now.date()): found[0] for found in _DATE.finditer(_plain(text))})
 
 
 def find_time(text: str) -> time | None:
-    """The time of day that the text asks for. With no other clue, an hour from 1 to 6 is in the afternoon."""
+    """The time of day in the text. With no other clue, an hour from 1 to 6 is in the afternoon."""
     text = re.sub(rf"\bgood {_PART}", "", _plain(text))
     parts = {part == "morning" for part in re.findall(_PART, text)}
     morning = parts.pop() if len(parts) == 1 else None
-    text = re.sub(r"\bthe \w+ one\b(?! ?[ap]\.?m| o.?clock)", lambda found: found[0][:-3], text)
     text = _plain(_DATE.sub(lambda found: found[0] if found["today"] else " ", text))
-    alone = re.sub(r"\bplease\b", "", text).strip(" ,.!?")
-    clocks = {
-        _time(found, morning): found[0]
-        for found in _wanted(_TIME, text)
-        if found[0] == alone or any(value for name, value in found.groupdict().items() if name != "hour")
-    }
-    return _only(clocks)
+    return _only({_time(found, morning): found[0] for found in _times(text)})
+
+
+def without_moments(text: str, dates: bool = True, times: bool = True) -> str:
+    """The words that are no part of a date or time."""
+    text = _plain(_DATE.sub(" ", _plain(text))) if dates else _plain(text)
+    for found in _times(text) if times else ():
+        text = re.sub(_PART, " ", text.replace(found[0], " ", 1))
+    return text
+
+
+def is_only_a_moment(text: str) -> bool:
+    return not re.sub(r"\b(?:on|at|the)\b|[\s.,]", "", without_moments(text))
 
 
 def _plain(text: str) -> str:
@@ -85,17 +85,14 @@ def _plain(text: str) -> str:
     return re.sub(r"(?<=\d)t(?=\d\d:)", " ", re.sub(r"\b(?:tom+or+ow|tmrw?)\b", "tomorrow", text))
 
 
-def _wanted(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
-    """The matches, except as in 'not Monday', 'my Monday visit', 'the Monday one' and 'from Monday to'."""
-    wanted = []
-    for found in pattern.finditer(text):
-        before, after = text[max(0, found.start() - 40) : found.start()], text[found.end() : found.end() + 40]
-        leaving = re.search(r"\b(?:from|(?:my|the)(?: \w+)? (?:appointment|booking) \w+) [^,.;]*$", before)
-        moved = leaving and " to " not in leaving[0] and " to " in after
-        picks = found[0].startswith("the ") and after.startswith((" one", " appointment", " booking"))
-        if not (_SET_ASIDE.search(before) or moved or picks):
-            wanted.append(found)
-    return wanted
+def _times(text: str) -> list[re.Match[str]]:
+    """A bare number is an hour only if nothing else is said."""
+    alone = re.sub(r"\bplease\b", "", text).strip(" ,.!?")
+    return [
+        found
+        for found in _TIME.finditer(text)
+        if found[0] == alone or any(value for name, value in found.groupdict().items() if name != "hour")
+    ]
 
 
 def _only(found: dict[T, str]) -> T | None:

@@ -1,53 +1,74 @@
-"""The four prompts that the engine itself makes."""
+"""The prompts that the engine itself makes."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from onlyif.flow.prompt import Prompt
+from onlyif.flow.prompt import AnyPrompt, Prompt
 
-Kind = Literal["answer", "correction", "question", "request", "person", "cancel", "other"]
+In = TypeVar("In", bound=BaseModel)
+Out = TypeVar("Out", bound=BaseModel)
+
+MessageSort = Literal["answer", "correction", "question", "request", "person", "cancel", "goodbye", "other"]
 Mood = Literal["neutral", "pleased", "confused", "worried", "angry"]
-
-
-class RequestView(BaseModel):
-    flow: str
-    about: str
-    fields: list[dict[str, Any]]
-
-
-class QuestionView(BaseModel):
-    kind: str
-    name: str
-    text: str
-
-
-class ExtractInput(BaseModel):
-    message: str
-    now: str
-    request: RequestView
-    closed: bool
-    question: QuestionView | None
-    others: list[RequestView]
 
 
 class Change(BaseModel):
     field: str
     value: str
+    described: bool = False
+
+
+class Argument(BaseModel):
+    name: str
+    value: str
+
+
+class LookupRequest(BaseModel):
+    name: str
+    arguments: list[Argument]
+
+
+class Records(BaseModel):
+    """What the model may ask for, and what it has been given."""
+
+    lookups: list[dict[str, Any]] = []
+    # The names of those that need the customer to have signed in.
+    locked: list[str] = []
+    found: dict[str, Any] = {}
+    last_round: bool = False
+
+
+class ExtractInput(BaseModel):
+    message: str
+    now: str
+    # Each kind of request with its fields. This is the same for every message.
+    flows: list[dict[str, Any]] = []
+    request: dict[str, Any]
+    question: dict[str, Any] | None
+    others: list[dict[str, Any]]
+    done: list[str] = []
+    recent: list[tuple[str, str]] = []
+    records: Records = Records()
 
 
 class NewRequest(BaseModel):
     flow: str
     changes: list[Change]
+    number: int = 0
+    when: Literal["now", "afterwards", "never"] = "now"
 
 
 class Extraction(BaseModel):
     changes: list[Change]
-    kind: Kind
+    kind: MessageSort
     confirm: Literal["yes", "no", "none"]
     requests: list[NewRequest]
     language: str
     mood: Mood
+    questions: list[str] = []
+    lookups: list[LookupRequest] = []
+    read_again: bool = False
 
 
 class PhraseInput(BaseModel):
@@ -61,44 +82,71 @@ class Phrased(BaseModel):
     text: str
 
 
+class CheckPhraseInput(BaseModel):
+    text: str
+    language: str
+    lines: list[str]
+
+
+class Traced(BaseModel):
+    number: int
+    adds: bool
+
+
 class PickInput(BaseModel):
     mention: str
     now: str
     labels: list[str]
     many: bool
+    details: list[Any] = []
+    language: str = "en"
+    field: str = ""
+    request: dict[str, Any] = {}
+    # The fields that the customer has described, with their types and descriptions.
+    described: list[dict[str, Any]] = []
+    records: Records = Records()
 
 
 class Picked(BaseModel):
     numbers: list[int]
+    each: bool = False
+    why: str = ""
+    values: list[Change] = []
+    lookups: list[LookupRequest] = []
 
 
 class AnswerInput(BaseModel):
     message: str
     language: str
     knowledge: str
+    # The values of the step that the turn ends on, as they are shown.
     facts: dict[str, str]
+    questions: list[str] = []
+    now: str = ""
+    recent: list[tuple[str, str]] = []
+    # What the service says in this reply anyway.
+    reply: str = ""
+    records: Records = Records()
+    # For the one repair: the answer that was not sent, and why.
+    draft: str = ""
+    faults: list[str] = []
 
 
 class Answered(BaseModel):
     known: bool
     text: str
+    lookups: list[LookupRequest] = []
 
 
-EXTRACT = Prompt(
-    "extract", ExtractInput, Extraction, template="templates/extract.md", effort="low", timeout=30
-)
-PICK = Prompt("pick", PickInput, Picked, template="templates/pick.md", effort="low", timeout=15, attempts=2)
-ANSWER = Prompt(
-    "answer", AnswerInput, Answered, template="templates/answer.md", effort="low", timeout=20, attempts=2
-)
-# Fixed wording stands behind this one, so it is not worth a long wait.
-PHRASE = Prompt(
-    "phrase",
-    PhraseInput,
-    Phrased,
-    template="templates/phrase.md",
-    effort="low",
-    timeout=10,
-    attempts=2,
-    repairs=0,
-)
+def _prompt(name: str, input: type[In], output: type[Out], **budgets: Any) -> Prompt[In, Out]:
+    return Prompt(name, input, output, template=f"templates/{name}.md", effort="low", engine=True, **budgets)
+
+
+EXTRACT = _prompt("extract", ExtractInput, Extraction, timeout=30)
+PICK = _prompt("pick", PickInput, Picked, timeout=20)
+ANSWER = _prompt("answer", AnswerInput, Answered, timeout=20)
+# Fixed wording stands behind these two, so they are not worth a long wait.
+PHRASE = _prompt("phrase", PhraseInput, Phrased, timeout=10, attempts=2, repairs=0)
+CHECK_PHRASE = _prompt("check_phrase", CheckPhraseInput, Traced, timeout=10, attempts=2, repairs=0)
+
+ALL: list[AnyPrompt] = [EXTRACT, PICK, ANSWER, PHRASE, CHECK_PHRASE]

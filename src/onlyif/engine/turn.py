@@ -1,27 +1,29 @@
-"""One turn: read the message, merge it, run the flow to a step, and word the reply."""
+"""One turn: understand the message, apply it to the requests, execute their flows, and respond."""
 
 from collections.abc import MutableMapping
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any
 
 from onlyif import limits
-from onlyif.engine import speech
-from onlyif.engine.app import App, describe
-from onlyif.engine.given import Rejected, take_named
-from onlyif.engine.outbox import Outbox
-from onlyif.engine.patterns import Reader, Reading
-from onlyif.engine.prompts import Mood
-from onlyif.engine.reading import read
-from onlyif.engine.records import Conversation, Message, Question, StepView
-from onlyif.engine.replay.stepper import OverLimit, Stepper
-from onlyif.engine.requests import Requests
-from onlyif.engine.run import Diverged, FlowRun, GiveWay, Unconfirmed
-from onlyif.engine.serving import Serving
-from onlyif.errors import InputError
-from onlyif.flow.calls import Call, CallFailed, Result, digest
-from onlyif.flow.flows import Flow
-from onlyif.flow.steps import Step
+from onlyif.engine.app import App
+from onlyif.engine.consulting import Consultation
+from onlyif.engine.context import Turn
+from onlyif.engine.dialogue import consent, effects, timers
+from onlyif.engine.dialogue.applied import Applied
+from onlyif.engine.dialogue.apply import apply
+from onlyif.engine.dialogue.receive import receive
+from onlyif.engine.dialogue.releases import adapt
+from onlyif.engine.dialogue.requests import Requests
+from onlyif.engine.dialogue.standing import question_of, waits_of
+from onlyif.engine.execute.failures import is_temporary, recover
+from onlyif.engine.execute.serve import Executed, execute
+from onlyif.engine.kinds import kind_of
+from onlyif.engine.records import Branch, Conversation, Message, Outgoing, Saying, StepView
+from onlyif.engine.replay.stepper import OverLimit
+from onlyif.engine.respond.answers import answer
+from onlyif.engine.respond.sending import deliver, note_exchange, word
+from onlyif.engine.understand import understand
+from onlyif.engine.understand.acts import Reading
+from onlyif.flow.calls import CallFailed
 
 
 @dataclass(frozen=True)
@@ -35,245 +37,164 @@ class Deployment:
 
 
 @dataclass
-class Turn:
-    world: Deployment
-    entry: Flow
-    conversation: Conversation
-    message: Message
-    stepper: Stepper
-    # The conversation's id and origin.
-    scope: tuple[str, str]
-    started: list[str]
-    waiting: bool
-    # What the turn comes to, beside the outbox's step.
-    text: str = ""
+class Ending:
+    """How a turn ended. With no step, it paused for a waiting message, whose reply it will share."""
+
+    paths: list[tuple[str, list[Branch]]]
+    notes: list[str]
+    step: StepView | None = None
+    message: Outgoing = field(default_factory=lambda: Outgoing(text=""))
     problem: str | None = None
-    notes: list[str] = field(default_factory=list)
-    _texts: list[str] = field(default_factory=list)
-    _mood: Mood = "neutral"
-    _may_phrase: bool = True
+    delivered: bool = False
 
-    def __post_init__(self) -> None:
-        self.is_job = self.entry.kind == "job"
-        # No caller of the customer's is waiting for what a timer or an operator starts.
-        self.delivered = self.message.kind not in ("say", "start") and not self.is_job
-        self._now = self._local(self.message)
-        self.requests = Requests(self.entry, self.conversation, self._now)
-        self.outbox = Outbox(self.requests, self.conversation.unsaid)
-        self.serving = Serving(self.requests, self.outbox, self._new_run, self.world.has_model)
 
-    async def perform(self, call: Call) -> Result:
-        """The engine's own prompts are awaited with the turn as their context."""
-        return await self.stepper.perform(call)
+async def take(turn: Turn, conversation: Conversation) -> Ending:
+    requests = Requests(turn, conversation)
+    said = [*conversation.unsent, *adapt(requests)]
+    applied, consultation = receive(requests, turn.message), Consultation(turn, conversation)
+    executed = await _finish_interrupted(requests, applied, consultation)
+    said += executed.said
+    executed.said = []
+    if not (executed.failure or executed.paused):
+        executed = await _understand_and_execute(requests, applied, consultation, executed)
+    said += [*applied.said, *executed.said]
+    ending = Ending(executed.paths, applied.notes + executed.dropped)
+    ending.problem = executed.failure.problem if executed.failure else None
 
-    async def take(self) -> None:
+    if unreached := [call for call in turn.started if call.key not in turn.stepper.used]:
+        ending.problem = "an effect was performed in this turn that the changed rule no longer reaches"
+        effects.record_lost(turn, conversation, unreached)
+        said = [requests.hand_over(ending.problem)]
+    elif executed.paused:
+        conversation.unsent = said
+        return ending
+    conversation.unsent = []
+    return await _respond(requests, applied, executed, consultation, said, ending)
+
+
+async def _finish_interrupted(requests: Requests, applied: Applied, consultation: Consultation) -> Executed:
+    """A free-text message that was cut short after an effect runs again, alone, before any other."""
+    conversation, held = requests.conversation, requests.conversation.interrupted
+    if held is None or applied.run != "all":
+        return Executed()
+    executed = await execute(requests, Applied(texts=[held.text]), consultation, requests.turn.local(held.at))
+    if not (executed.paused or (executed.failure and executed.failure.temporary)):
+        conversation.interrupted = None
+    return executed
+
+
+async def _understand_and_execute(
+    requests: Requests, applied: Applied, consultation: Consultation, earlier: Executed
+) -> Executed:
+    turn, conversation = requests.turn, requests.conversation
+    if applied.run == "all" and kind_of(requests.flow).reads_text and not conversation.unread:
+        applied.run = "due"
+    while applied.run == "all" and conversation.unread:
+        message = conversation.unread[0]
         try:
-            await self._act()
-        except GiveWay:
-            self.outbox.remark()
-            self.outbox.step = None
-            return self._hold_free_text()
-        except Rejected:
-            raise
-        except OverLimit:
-            self.conversation.limited = True
-            self._hold_free_text()
-            self._stop("spending_limit", "The spending limit is reached. An operator raises it with `lift`.")
-        except Unconfirmed as error:
-            self._hold_free_text()
-            self._stop("unconfirmed", str(error))
-        except Diverged as error:
-            self._hand_over(str(error))
-        except CallFailed as error:
-            self._may_phrase = False
-            if _may_pass(error):
-                self._hold_free_text()
-            else:
-                self.conversation.interrupted = None
-            final = "unreadable" if error.name in self.world.app.prompts else "error"
-            self._stop("unavailable" if _may_pass(error) else final, str(error))
-        except Exception as error:
-            self._may_phrase, self.conversation.unread, self.conversation.interrupted = False, [], None
-            self._stop("error", str(error) if isinstance(error, InputError) else describe(error))
-        if set(self.started) - set(self.stepper.used) and not self.conversation.handed_over:
-            self.outbox.lines.clear()
-            self._hand_over("an effect was performed in this turn that the changed rule no longer reaches")
-        await self._word()
-
-    async def _act(self) -> None:
-        conversation, message, requests = self.conversation, self.message, self.requests
-        form = take_named(requests, message)
-        match message.kind:
-            case "start" if not self.is_job:
-                raise Rejected(f"{self.entry.name} is a conversation, not a job. Use `say` or `chat`.")
-            case "operator" if self.is_job:
-                raise Rejected(f"{self.entry.name} is a job, with no customer. Use `say` to resume it.")
-            case "operator":
-                self.outbox.unask()
-                return self.outbox.say(Step("reply", "operator", text=message.text))
-            case "remind":
-                if requests.current.question is None:
-                    raise Rejected("No question is open.")
-                conversation.reminders += 1
-                requests.remarks.append(("reminder", {}))
-                return self.outbox.ask(requests.current.question)
-            case "hand_back":
-                if not conversation.handed_over:
-                    raise Rejected("It is not with a person, so there is nothing to hand back.")
-                conversation.handed_over, requests.current.question = False, None
-                conversation.unread, conversation.interrupted = [], None
-                if message.fields:
-                    requests.current.closed = None
-            case "lift" if not conversation.limited and not self.is_job:
-                self.delivered = False
-                return self.outbox.say(
-                    Step("reply", "lifted", text=f"The limit is now ${conversation.limit:.2f}.")
-                )
-        conversation.reminders, conversation.limited = 0, False
-        if conversation.handed_over:
-            if not requests.current.closed and not requests.current.effects:
-                requests.take(Reading(), form, message.attachments, None)
-            return self.outbox.say(Step("handoff", "with_person"))
-        if message.kind in ("say", "start") or form:
-            conversation.unread.append(message.model_copy(update={"picks": form, "fields": {}, "trace": {}}))
-        if held := conversation.interrupted:
-            self._texts, self._now = [held.text], self._local(held)
-            await self.serving.serve()
-            self._texts, self._now, conversation.interrupted = [], self._local(message), None
-        if self._free_text and not conversation.unread:
-            return None if held else self.outbox.say(Step("reply", "closing"))
-        if await self._read_all():
-            await self.serving.serve()
-
-    async def _read_all(self) -> bool:
-        """Read the held messages and this one, in order. False if the flow should not run."""
-        conversation, requests, wants_person = self.conversation, self.requests, False
-        while conversation.unread:
-            message, question = conversation.unread[0], requests.current.question
-            asked = question if question and question.turn and question.turn <= message.seen else None
-            requests.now = self._local(message)
-            reading = Reading() if self._free_text else await self._read(message, asked)
-            conversation.unread.pop(0)
-            self._texts += [message.text] if message.text else []
-            conversation.language, self._mood = reading.language or conversation.language, reading.mood
-            if reading.kind == "question":
-                await self._answer(message.text, asked)
-            requests.take(reading, message.picks, message.attachments, asked)
-            wants_person = wants_person or reading.kind == "person"
-        if wants_person:
-            self.outbox.say(Step("handoff", "handoff"))
-        elif requests.declined:
-            requests.current.question = None
-            self.outbox.say(Step("reply", "what_to_change"))
-        return not (wants_person or requests.declined)
-
-    async def _read(self, message: Message, asked: Question | None) -> Reading:
-        requests = self.requests
-        reader = Reader(self.entry, requests.flow, requests.current, asked, requests.now)
-        try:
-            reading, how = await read(reader, message.text.strip(), self.world.has_model)
+            reading = await understand(turn, conversation, message)
         except (CallFailed, OverLimit) as error:
             # It may have been a "no", so a yes that has not been acted on does not outlive it.
-            requests.current.take_back_yeses()
-            if isinstance(error, CallFailed) and not _may_pass(error):
+            consent.take_back(requests.focus)
+            if not is_temporary(error):
                 # Its words are lost to us, but a file or a form's value is not.
-                self.conversation.unread.pop(0)
-                requests.take(Reading(), message.picks, message.attachments, None)
-            raise
-        self.notes.append(f"read: {how}")
-        return reading
+                doubtful = bool(message.attachments or message.picks) and requests.focus.wanted
+                apply(requests, conversation.unread.pop(0), Reading([], doubtful=doubtful), applied)
+            failure = recover(requests, requests.focus, error, prompted=True)
+            return Executed(failure.said, earlier.paths, failure=failure)
+        conversation.unread.pop(0)
+        applied = apply(requests, message, reading, applied)
+    if applied.run == "none":
+        return earlier
+    consultation.want(applied.lookups)
+    executed = await execute(requests, applied, consultation, turn.now)
+    executed.paths[:0] = earlier.paths
+    if kind_of(requests.flow).reads_text and applied.texts:
+        _hold_text(requests, applied, executed)
+    return executed
 
-    async def _answer(self, text: str, asked: Question | None) -> None:
-        flow = self.requests.flow
-        facts = {name: speech.show(value, flow) for name, value in asked.line.values.items()} if asked else {}
-        knowledge = flow.knowledge or self.entry.knowledge
-        said = await speech.answer(text, knowledge, facts, self._language, self.world.has_model)
-        self.outbox.say(Step("reply", "answer", text=said) if said else Step("reply", "dont_know"))
 
-    def _new_run(self) -> FlowRun:
-        return FlowRun(
-            self.requests.flow,
-            self.requests.current,
-            self.stepper,
-            now=self._now,
-            message="\n".join(self._texts),
-            recent=list(self.conversation.recent),
-            has_model=self.world.has_model,
-            correlation_id=self.message.trace.get("correlation_id") or self.scope[0],
-            scope=self.scope,
-            spending_left=(self.conversation.limit or self.entry.spending_limit or self.world.spending_limit)
-            - self.conversation.spent,
-            started=self.started,
-            corrected=self.requests.corrected or self.conversation.uncorrected is not None,
-            waiting=self.waiting and self.message.kind == "say" and not self.is_job,
-        )
-
-    def _hold_free_text(self) -> None:
-        """Nothing of a free-text message is in the state, so it is held like one that could not be read."""
-        if not self._free_text or self.conversation.interrupted:
-            return
-        held = Message(id=self.message.id, at=self.message.at, text="\n".join(self._texts))
-        if self.started:
-            self.conversation.interrupted = held
+def _hold_text(requests: Requests, applied: Applied, executed: Executed) -> None:
+    """Nothing of a free-text message is in the state, so one whose run was cut short is kept."""
+    if executed.paused or (executed.failure and executed.failure.temporary):
+        turn, text = requests.turn, "\n".join(applied.texts)[-2 * limits.MESSAGE_CHARS :]
+        held, applied.texts = Message(id=turn.message.id, at=turn.message.at, text=text), []
+        if turn.started:
+            requests.conversation.interrupted = held
         else:
-            self.conversation.unread = [
-                held.model_copy(update={"text": held.text[-2 * limits.MESSAGE_CHARS :]})
-            ]
-
-    def _hand_over(self, problem: str) -> None:
-        self.problem = problem
-        self.outbox.say(Step("handoff", "handoff"))
-        self.requests.close("handoff")
-
-    def _stop(self, name: str, problem: str) -> None:
-        """End the turn short of the flow's step."""
-        self.problem = problem
-        if self.is_job and name != "spending_limit":
-            self.outbox.say(Step("finish", "failed", {"cause": problem}))
-            self.requests.close("failed")
-        elif len(self.conversation.unread) >= limits.UNREAD_MESSAGES:
-            self.conversation.unread = []
-            self.outbox.say(Step("handoff", "handoff"))
-        else:
-            self.outbox.say(Step("reply", name))
-            if name == "error":
-                self.outbox.step = StepView(kind="error", name="error")
-
-    async def _word(self) -> None:
-        conversation, flow, lines = self.conversation, self.requests.flow, self.outbox.lines
-        self.stepper.restart(0)
-        if self.world.has_model and not self.is_job:
-            tone, may_call = flow.tone or self.entry.tone, self._may_phrase and not self.stepper.exhausted
-            voice = speech.Voice(
-                flow, self._language, self._mood, tone, self.world.phrases, may_call, self.notes
-            )
-            texts = await self.stepper.together([voice.say(line) for line in lines])
-        else:
-            texts = [speech.render(line, flow) for line in lines]
-        self.text, conversation.unsaid = "\n".join(texts), []
-        if self._free_text and self._texts and not conversation.unread:
-            pair = ("\n".join(self._texts)[: limits.RECENT_CHARS], self.text[: limits.RECENT_CHARS])
-            conversation.recent = [*conversation.recent, pair][-limits.RECENT_TURNS :]
-        if self.delivered and (deliver := self.entry.deliver):
-            args: dict[str, Any] = {"id": self.scope[0], "text": self.text}
-            if deliver.key_parameter:
-                args[deliver.key_parameter] = digest(self.scope, conversation.turns, length=32)
-            result = await self.stepper.perform(deliver.call(args))
-            if result.outcome != "ok":
-                self.outbox.unask()
-                self.problem = f"The message was not delivered: {result.cause}"
-
-    @property
-    def _free_text(self) -> bool:
-        return not self.requests.flow.extract and not self.is_job
-
-    @property
-    def _language(self) -> str:
-        return self.conversation.language or self.entry.locale.replace("-", "_").partition("_")[0]
-
-    def _local(self, message: Message) -> datetime:
-        return message.at.astimezone(self.entry.zone)
+            requests.conversation.unread = [held]
 
 
-def _may_pass(error: CallFailed) -> bool:
-    return error.result.outcome == "failed" and not error.result.permanent
+async def _respond(
+    requests: Requests,
+    applied: Applied,
+    executed: Executed,
+    consultation: Consultation,
+    said: list[Saying],
+    ending: Ending,
+) -> Ending:
+    turn, conversation = requests.turn, requests.conversation
+    may_call = not (executed.failure and executed.failure.call_failed)
+    asks = turn.message.kind in ("say", "lift") and not executed.failure and not conversation.handed_over
+    answered = await answer(consultation, said) if asks else None
+    said = _arrange(requests, applied, executed, said, answered)
+    if conversation.handed_over and executed.dropped:
+        ending.problem = conversation.reason = ending.problem or executed.dropped[-1]
+
+    worded = await word(turn, conversation, said, applied.mood, may_call)
+    ending.message, ending.notes = worded.message, ending.notes + worded.notes
+    steps = [one.step for one in said if one is not answered] or [one.step for one in said]
+    standing = [*filter(None, [question_of(requests.focus)]), *waits_of(conversation)]
+    ending.step = (
+        steps[-1] if steps else standing[0].step if standing else StepView(kind="reply", name="noted")
+    )
+    if not said or applied.private or not turn.kind.has_customer:
+        return ending
+
+    timers.set_reminder(turn, conversation)
+    if applied.texts or not kind_of(requests.flow).reads_text:
+        note_exchange(turn, conversation, applied.texts, said, ending.message.text)
+    ending.delivered = turn.message.kind != "say" or turn.message.channel is not None
+    conversation.undelivered = await deliver(turn, conversation, ending.message) if ending.delivered else None
+    if conversation.undelivered:
+        requests.unask()
+        ending.problem = conversation.undelivered
+    return ending
+
+
+def _arrange(
+    requests: Requests, applied: Applied, executed: Executed, said: list[Saying], answered: Saying | None
+) -> list[Saying]:
+    """All that the reply says, in order, with the open question last."""
+    turn, conversation, focus = requests.turn, requests.conversation, requests.focus
+    said = [one for n, one in enumerate(said) if one not in said[:n] or one.step.kind == "finish"]
+    if not conversation.others:
+        said = [one for one in said if one.step.name != "queued"]
+    if answered:
+        said.insert(len(said) - bool(said and said[-1].step.kind in ("ask", "confirm")), answered)
+    if applied.run == "due" and said and focus.question and said[-1].step.kind != focus.question.kind:
+        # Otherwise an "ok" to this news could be taken for the answer to a question further up.
+        focus.question.turn = focus.question.turn or turn.number
+        said += filter(None, [question_of(focus)])
+    if applied.run != "all" or executed.failure or conversation.handed_over:
+        return said
+
+    if applied.goodbye and (executed.stuck or not focus.question):
+        requests.unask()
+        conversation.reminders = len(turn.entry.remind_after)
+        return [*said[: len(said) - executed.stuck], requests.remark("goodbye")]
+    helped = answered is not None and answered.step.name == "answer"
+    lost = applied.unclear or (answered is not None and not helped)
+    if not said or (lost and not focus.question):
+        waits = waits_of(conversation)
+        said = [one for one in said if not (waits and one.step.name == "dont_know")] + waits
+        lost &= not waits
+    if turn.message.kind == "say" and turn.kind.has_customer:
+        if (executed.stuck and not helped) or (lost and not focus.question):
+            conversation.misses += 1
+        elif not helped:
+            conversation.misses = 0
+        if conversation.misses > requests.flow.tries:
+            why = f"{conversation.misses} messages in a row got the customer nowhere"
+            return [*said[: len(said) - executed.stuck], requests.hand_over(why)]
+    return said or [requests.remark("closing")]

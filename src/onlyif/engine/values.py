@@ -5,40 +5,23 @@ import re
 import unicodedata
 from contextlib import suppress
 from copy import deepcopy
-from datetime import datetime
+from datetime import date, datetime, time
+from decimal import Decimal
 from typing import Any
 
+from babel.numbers import NumberFormatError, parse_decimal
 from pydantic import ValidationError
 
-from onlyif.engine.dates import find_date, find_time
+from onlyif.engine.dates import find_date, find_time, is_only_a_moment
+from onlyif.engine.words import yes_or_no
 from onlyif.errors import DefinitionError, faults_of
 from onlyif.flow.calls import jsonable
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import State
+from onlyif.flow.trip import require_same
 
-_FILLER = r"(?:please|thanks|thank you|and|then|also)"
-_YES = (
-    r"(?:y|yes|yea|yeah|yep|yup|sure|ok|okay|true|correct|(?:i )?confirm|confirmed|go ahead|(?:please )?do it"
-    r"|absolutely|definitely|of course|al(?:l )?right|fine|perfect|great|sim|si|oui|ja"
-    r"|(?:that|it|this) (?:works|will (?:do|work))(?: for me)?|i (?:will|do|would)|it is"
-    r"|(?:(?:that|it)(?:'s| is| would be| sounds)|sounds|looks)"
-    r" (?:right|fine|good|great|correct|perfect|ideal))"
-)
-_NO = r"(?:n|no|nope|nah|false|nao|non|nein)"
-
-
-def fold(text: object) -> str:
-    """Text without case, accents, punctuation or extra spaces, for comparing what people type."""
-    letters = unicodedata.normalize("NFKD", str(text).replace("’", "'").casefold())
-    return " ".join(re.findall(r"[\w']+", "".join(c for c in letters if not unicodedata.combining(c))))
-
-
-def yes_or_no(text: str) -> bool | None:
-    """Only for a text that says nothing else: 'yes, but' and 'yes?' are neither."""
-    for verdict, words in ((True, _YES), (False, _NO)):
-        if "?" not in text and re.fullmatch(rf"{words}(?: {words}| {_FILLER}){{0,5}}", fold(text)):
-            return verdict
-    return None
+# In place of a value: {DESCRIBED: "the address on my other order"}, for the records to settle later.
+DESCRIBED = "$described"
 
 
 def root(path: str) -> str:
@@ -100,25 +83,52 @@ def is_number(schema: dict[str, Any]) -> bool:
     return any(option.get("type") in ("integer", "number") for option in schema.get("anyOf", [schema]))
 
 
-def _number(text: str) -> str:
-    """'$1,200.50' and '12,5' are clear. '1,200' could be either of two numbers."""
-    text = unicodedata.normalize("NFKC", text).strip("$€£ ").rstrip(".!")
-    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
-        raise ValueError(f"the comma in {text} is unclear, so please write it without one")
-    if re.fullmatch(r"-?\d{1,3}(?:[, ]\d{3})+(?:\.\d+)?", text) and not text.lstrip("-").startswith("0"):
-        return re.sub("[, ]", "", text)
-    if re.fullmatch(r"-?(?:\d+|\d{1,3}(?:[. ]\d{3})+),\d+", text):
-        return re.sub("[. ]", "", text).replace(",", ".")
-    if text.lstrip("+-").lower() in ("nan", "inf", "infinity"):
+def readings_of(number: str, locale: str) -> list[Decimal]:
+    """What typed digits can mean: first in this locale, then with the decimal point or comma of others."""
+    found = []
+    for convention in (locale.replace("-", "_"), "en_US", "de_DE", "fr_FR"):
+        with suppress(NumberFormatError):
+            spaced = unicodedata.normalize("NFKC", number).replace(" ", "\u202f")
+            found.append(parse_decimal(spaced, convention, strict=True))
+    return [value for value in dict.fromkeys(found) if value.is_finite()]
+
+
+def _number(text: str, locale: str) -> str:
+    """A model and a caller write numbers as JSON does. Any other spelling is read as a person's."""
+    text = text.strip("$€£ ")
+    if re.fullmatch(r"-?\d+(?:\.\d+)?", text):
+        return text
+    if not (found := readings_of(text, locale)):
         raise ValueError("it is not a number")
-    return text
+    return str(found[0])
 
 
-def spelled(value: Any, schema: dict[str, Any], now: datetime) -> Any:
+def _moment(text: str, form: str, now: datetime, day: date | None) -> date | time | datetime:
+    """In the flow's zone. `day` is the date that a time belongs to, on which its offset depends."""
+    with suppress(ValueError, OverflowError):
+        if form == "date-time" and ":" in text:
+            moment = datetime.fromisoformat(text)
+            return moment.astimezone(now.tzinfo) if moment.tzinfo else moment.replace(tzinfo=now.tzinfo)
+    if form == "time" and re.fullmatch(r"\d\d:\d\d(?::[\d.]+)?(?:Z|[-+]\d\d:?\d\d)?", text):
+        theirs = datetime.combine(day or now.date(), time.fromisoformat(text))
+        ours = theirs.astimezone(now.tzinfo) if theirs.tzinfo else theirs
+        if ours.date() != theirs.date():
+            raise ValueError(f"that is another day here, so please give the day and time in {now:%Z}")
+        return ours.time()
+    found_day = find_date(text, now) if form != "time" else now.date()
+    clock = find_time(text) if form != "date" else now.time()
+    if found_day is None or clock is None or not is_only_a_moment(text):
+        raise ValueError(f"it is not a {form.replace('-', ' and ')} that I can read")
+    if form == "date-time":
+        return datetime.combine(found_day, clock, now.tzinfo)
+    return clock if form == "time" else found_day
+
+
+def from_text(value: Any, schema: dict[str, Any], flow: Flow, state: dict[str, Any], now: datetime) -> Any:
     """The value that text stands for, where pydantic would refuse the text or misread it."""
     kind, form = schema.get("type"), schema.get("format")
     if isinstance(value, list):
-        return [spelled(item, schema.get("items", {}), now) for item in value]
+        return [from_text(item, schema.get("items", {}), flow, state, now) for item in value]
     if not isinstance(value, str):
         return value
     value = value.strip()
@@ -129,29 +139,26 @@ def spelled(value: Any, schema: dict[str, Any], now: datetime) -> Any:
     if kind == "boolean" and (verdict := yes_or_no(value)) is not None:
         return verdict
     if is_number(schema):
-        return _number(value)
+        return _number(value, flow.locale)
     if form in ("date", "time", "date-time"):
-        with suppress(ValueError, OverflowError):
-            if form == "date-time" and ":" in value:
-                moment = datetime.fromisoformat(value)
-                return moment.astimezone(now.tzinfo) if moment.tzinfo else moment.replace(tzinfo=now.tzinfo)
-        day = find_date(value, now) if form != "time" else now.date()
-        clock = find_time(value) if form != "date" else now.time()
-        if day is None or clock is None:
-            raise ValueError(f"it is not a {form.replace('-', ' and ')}")
-        return {"date": day, "time": clock, "date-time": datetime.combine(day, clock, now.tzinfo)}[form]
+        days = [
+            state[n]
+            for n, spec in flow.fields.items()
+            if spec.schema.get("format") == "date" and state.get(n)
+        ]
+        return _moment(value, form, now, date.fromisoformat(days[0]) if days else None)
     if kind in ("array", "object"):
-        with suppress(ValueError, RecursionError):
+        with suppress(json.JSONDecodeError, RecursionError):
             if isinstance(parsed := json.loads(value), list | dict):
-                return spelled(parsed, schema, now)
-        return spelled([value], schema, now) if kind == "array" else value
+                return from_text(parsed, schema, flow, state, now)
+        return from_text([value], schema, flow, state, now) if kind == "array" else value
     return value
 
 
 def accept(flow: Flow, state: dict[str, Any], path: str, value: Any, now: datetime) -> dict[str, Any]:
     """The state with this value in it, validated. ValueError says what is wrong with the value."""
     name = root(path)
-    state = with_value(state, path, jsonable(spelled(value, schema_at(flow, path), now)))
+    state = with_value(state, path, jsonable(from_text(value, schema_at(flow, path), flow, state, now)))
     if name not in state:
         return state
     try:
@@ -159,4 +166,16 @@ def accept(flow: Flow, state: dict[str, Any], path: str, value: Any, now: dateti
     except ValidationError as error:
         reason = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise ValueError(reason[:1].lower() + reason[1:] if reason[1:2].islower() else reason) from None
-    return state | typed.model_dump(mode="json", include={name})
+    state = state | typed.model_dump(mode="json", include={name})
+    where = f"The field {flow.state.__name__}.{name}"
+    require_same(getattr(typed, name), getattr(load(flow, state), name), where)
+    return state
+
+
+def writable(flow: Flow, changes: dict[str, Any]) -> dict[str, Any]:
+    """Only the changes that a customer's words may make: no invented, trusted or attachment field."""
+    names = {name.lower(): name for name, spec in flow.fields.items() if spec.extractable}
+    paths = ((path.strip().partition("."), value) for path, value in changes.items())
+    return {
+        names[name.lower()] + dot + rest: value for (name, dot, rest), value in paths if name.lower() in names
+    }

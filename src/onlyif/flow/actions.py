@@ -79,6 +79,7 @@ class Action(Generic[P, R]):
         async def with_dependencies(*args: Any, **kwargs: Any) -> Any:
             return await self.run(dict(signature.bind(*args, **kwargs).arguments))
 
+        with_dependencies.__name__ = fn.__name__
         self.fn: Callable[..., Any] = with_dependencies if self.dependencies else fn
         # So that the proof can tell an effect's bare function from a sub-flow, under whatever name.
         vars(fn)["onlyif_action"] = vars(self.fn)["onlyif_action"] = self

@@ -86,6 +86,8 @@ class Result(BaseModel):
     attempts: list[Attempt] = []
     # None when the price is unknown.
     cost_usd: float | None = None
+    # Dollars assumed for what `cost_usd` leaves out: attempts whose bill is unknown, at their dearest.
+    unbilled_usd: float = 0
 
     @property
     def usage(self) -> Usage:
@@ -96,9 +98,11 @@ class Result(BaseModel):
     def charge(self) -> float:
         """What the call counts against a spending limit."""
         if self.cost_usd is not None or not self.attempts:
-            return self.cost_usd or 0.0
+            return (self.cost_usd or 0.0) + self.unbilled_usd
         usage = self.usage
-        return usage.input_tokens * DEAREST_PRICE[0] + usage.output_tokens * DEAREST_PRICE[1]
+        return (
+            usage.input_tokens * DEAREST_PRICE[0] + usage.output_tokens * DEAREST_PRICE[1] + self.unbilled_usd
+        )
 
 
 class CallFailed(OnlyifError):

@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Any, Literal, get_type_hints
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from babel import Locale, UnknownLocaleError
+
 from onlyif import limits
 from onlyif.errors import DefinitionError
 from onlyif.flow.actions import Delivery, Lookup
 from onlyif.flow.prompt import locate, read_text
 from onlyif.flow.state import FieldSpec, State, fields_of
 from onlyif.flow.steps import Step
+from onlyif.flow.wording import REWORDINGS, Rewordings, load_rewordings
 
 FlowFunction = Callable[[Any], Awaitable[Step]]
 
@@ -68,6 +71,12 @@ class Flow:
             raise DefinitionError(
                 f"The flow {self.name} has the unknown zone {self.timezone!r}. Use one like 'Europe/Lisbon'."
             ) from None
+        try:
+            Locale.parse(self.locale.replace("-", "_"))
+        except (UnknownLocaleError, ValueError):
+            raise DefinitionError(
+                f"The flow {self.name} has the unknown locale {self.locale!r}. Use one like 'en_GB'."
+            ) from None
         # Kept and trusted values pass between these flows by name.
         first: dict[str, FieldSpec] = {}
         for flow in self.family.values():
@@ -105,16 +114,49 @@ class Flow:
         """The flows that can serve a request in this flow's conversations, itself first."""
         return {flow.name: flow for flow in (self, *self.offers)}
 
+    @property
+    def language(self) -> str:
+        return self.locale.replace("-", "_").partition("_")[0]
+
     @cached_property
-    def knowledge(self) -> str:
+    def knowledge(self) -> dict[str, str]:
+        """By name: the one page, or each page of the folder."""
         if not self.knowledge_file:
-            return ""
-        path = locate(self.knowledge_file, Path(inspect.getfile(self.fn)), f"The flow {self.name}")
-        text = read_text(path)
+            return {}
+        near = Path(inspect.getfile(self.fn))
+        folders = (parent / self.knowledge_file for parent in near.resolve().parents)
+        if folder := next(filter(Path.is_dir, folders), None):
+            paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".md", ".txt"))
+            pages = {str(path.relative_to(folder).with_suffix("")): read_text(path) for path in paths}
+        else:
+            path = locate(self.knowledge_file, near, f"The flow {self.name}")
+            pages = {path.stem: read_text(path)}
+        if not pages:
+            raise DefinitionError(
+                f"{self.knowledge_file}, the knowledge of {self.name}, has no .md or .txt file."
+            )
+        size = sum(map(len, pages.values()))
         limits.within(
-            path.name, len(text), limits.KNOWLEDGE_CHARS, "characters", "Use a lookup to search it."
+            self.knowledge_file,
+            size,
+            limits.KNOWLEDGE_FOLDER_CHARS,
+            "characters",
+            "Use a lookup to search it.",
         )
-        return text
+        return pages
+
+    @cached_property
+    def rewordings(self) -> Rewordings:
+        """Those that the team has reviewed, from the file in the application's folder."""
+        folders = Path(inspect.getfile(self.fn)).resolve().parents[: self.fn.__module__.count(".") + 1]
+        path = next(filter(Path.is_file, (folder / REWORDINGS for folder in folders)), None)
+        return load_rewordings(read_text(path), path.name) if path else {}
+
+    def reviewed(self, wording: str, language: str) -> str | None:
+        """For "pt-BR", the rewording in that language, or else the one in "pt". Scripts never mix."""
+        parts = language.lower().split("-")
+        tags = ("-".join(parts[:n]) for n in range(len(parts), 0, -1) if all(len(p) != 4 for p in parts[n:]))
+        return next(filter(None, (self.rewordings.get(tag, {}).get(wording) for tag in tags)), None)
 
 
 def conversation(

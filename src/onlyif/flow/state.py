@@ -138,6 +138,11 @@ def _plain(schema: Any, definitions: dict[str, Any], inside: tuple[str, ...] = (
     }
 
 
+def plain_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    plain: dict[str, Any] = _plain({k: v for k, v in schema.items() if k != "$defs"}, schema.get("$defs", {}))
+    return plain
+
+
 @cache
 def fields_of(state: type[State]) -> dict[str, FieldSpec]:
     schema = state.model_json_schema(by_alias=False)

@@ -2,6 +2,14 @@
 
 import re
 
+from pydantic import TypeAdapter, ValidationError
+
+from onlyif.errors import DefinitionError, faults_of
+
+REWORDINGS = "rewordings.json"
+# By language, and then by the author's wording.
+Rewordings = dict[str, dict[str, str]]
+
 PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 
 # A flow replaces any of these by using the same key in its own wording.
@@ -10,6 +18,23 @@ BUILT_IN = {
     "handoff": "I'm passing this to a colleague, who will reply here.",
     "with_person": "A colleague has your message and will reply here.",
     "cancelled": "All right, I've dropped that request.",
+    "undone": "All right, I've dropped that request, and taken back what I had arranged for it.",
+    "stands": "All right, I'll go no further. What was already done stands.",
+    "cannot_undo": "Part of that may already have been done, so I can't drop it myself.",
+    "denied": "I'm sorry, that was not approved.",
+    "approval": "That needs a colleague's approval. I'll write as soon as I have their answer.",
+    "wait": "That is under way. I'll write as soon as there is news.",
+    "review": "Before I go ahead, please check your request: {request}{values}. Is that right?",
+    "yes_or_no": "Sorry, was that a yes or a no?",
+    "also_changed": "I have also changed the {field}.",
+    "next_request": "Next: {request}.",
+    "resuming": "Back to your earlier request: {request}.",
+    "goodbye": "Thank you, and goodbye.",
+    "extra_file": "Thank you. That request is complete, so I don't need another file.",
+    "after_sign_in": "I can look that up once I know who you are.",
+    "ambiguous": "That fits more than one of the options.",
+    "can_type": "You can answer in a few plain words, say 'never mind', or ask for a person.",
+    "can_do": "You can ask for a person, or for this: {requests}.",
     "already_done": "That has already gone through, so I haven't changed it. "
     "You can make a new request, or ask for a person.",
     "what_to_change": "All right. What would you like to change?",
@@ -32,3 +57,17 @@ BUILT_IN = {
 
 def placeholders(text: str) -> set[str]:
     return set(PLACEHOLDER.findall(text))
+
+
+def load_rewordings(text: str, file: str) -> Rewordings:
+    try:
+        languages = TypeAdapter(Rewordings).validate_json(text)
+    except ValidationError as error:
+        raise DefinitionError(f"{file} cannot be read: {faults_of(error)[0]}. Correct it.") from None
+    for language, lines in languages.items():
+        for wording, reworded in lines.items():
+            if reworded and placeholders(reworded) != placeholders(wording):
+                raise DefinitionError(
+                    f"In {file}, the {language} for {wording!r} has other placeholders. Keep each."
+                )
+    return {language.strip().lower().replace("_", "-"): lines for language, lines in languages.items()}

@@ -10,7 +10,7 @@ from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.converter import DataConverter
 
 from onlyif.engine.records import Message, Reply, Status, Timer
-from onlyif.engine.replay.decide import Json, applied
+from onlyif.engine.replay.loop import Json, applied
 from onlyif.flow.calls import Result
 from onlyif.ledger.records import Entry, Turn
 from onlyif.runtime import names

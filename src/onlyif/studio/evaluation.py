@@ -10,7 +10,8 @@ from pydantic import BaseModel
 
 from onlyif.engine.app import App, describe
 from onlyif.engine.replay.simulate import simulate
-from onlyif.engine.values import accept, fold
+from onlyif.engine.values import accept
+from onlyif.engine.words import fold
 from onlyif.errors import InputError
 from onlyif.flow.calls import Call, PromptArgs, Result, jsonable
 from onlyif.flow.flows import Flow
@@ -126,7 +127,7 @@ class _Engine:
         fakes = {name: getattr(back_end, name) for name in self.app.actions if hasattr(back_end, name)}
         bot = simulate(self.flow, fakes, at=played.now, model=settings.has_model, otherwise=ask_model)
         phrases = self.phrases if settings.phrase_cache else None
-        bot.world = replace(bot.world, spending_limit=settings.spending_limit, phrases=phrases)
+        bot.deployment = replace(bot.deployment, spending_limit=settings.spending_limit, phrases=phrases)
         for said in messages:
             played.transcript.append(said)
             files = [self.data.files[name][0] for name in said.attach]

@@ -41,7 +41,7 @@ def written(app: App, ledger: Ledger) -> str:
         body += ["", f"# Turn {turn.number}"]
         if turn.no_model != no_model:
             no_model = turn.no_model
-            body.append(f"chat.world = replace(chat.world, has_model={not no_model})")
+            body.append(f"chat.deployment = replace(chat.deployment, has_model={not no_model})")
         body += _turn(turn, recording)
     code = indent("\n".join(body), "    ")
     name = re.sub(r"\W", "_", f"{flow.name}_ends_at_{root(last.step.name)}", flags=re.ASCII)
@@ -81,7 +81,14 @@ def _turn(turn: Turn, recording: Recording) -> Iterator[str]:
     first, *others = (as_sent_now(message, recording) for message in turn.messages)
     yield f"chat.at = datetime.fromisoformat({first.at.isoformat()!r})"
     turns, step = turn.before.get("turns", 0), turn.reply.step
-    if others or first.kind != "say" or first.picks or first.seen != turns or step.kind == "error":
+    if (
+        others
+        or first.kind != "say"
+        or first.picks
+        or first.answers
+        or first.seen != turns
+        or step.kind == "error"
+    ):
         yield _call(
             "*_, reply = await chat.send", *(_message(each, first, turns) for each in (first, *others))
         )
@@ -95,12 +102,17 @@ def _turn(turn: Turn, recording: Recording) -> Iterator[str]:
 
 def _message(message: Message, first: Message, turns: int) -> str:
     parts = _literals(
-        message.model_dump(include={"kind", "text", "fields", "picks", "limit"}, exclude_defaults=True)
+        message.model_dump(
+            mode="json",
+            exclude={"id", "at", "seen", "attachments", "flow", "trace", "channel"},
+            exclude_defaults=True,
+        )
     )
     at = message.at != first.at and f"datetime.fromisoformat({message.at.isoformat()!r})"
     return _call(
         "chat.message",
         **parts,
+        flow=message.kind == "open" and _literal(message.flow),
         attachments=_files(message),
         at=at,
         seen=message.seen != turns and str(message.seen),

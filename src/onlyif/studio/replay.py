@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from onlyif.engine.app import App
-from onlyif.engine.prompts import ANSWER, EXTRACT, PHRASE, PICK
+from onlyif.engine.prompts import ANSWER, CHECK_PHRASE, EXTRACT, PHRASE, PICK
 from onlyif.engine.values import root
 from onlyif.errors import OnlyifError
 from onlyif.flow.calls import Call, Result, jsonable
@@ -38,7 +38,7 @@ class Recorded:
 def recorded_in(turn: Turn, app: App) -> list[Recorded]:
     found = []
     for call in turn.calls:
-        if call.name != PHRASE.name and call.kind != "delivery":
+        if call.name not in (PHRASE.name, CHECK_PHRASE.name) and call.kind != "delivery":
             # An effect's key is the engine's doing, and not the rule's.
             key = action.key_parameter if (action := app.actions.get(call.name)) else None
             given = {n: call.input[n] for n in _ABOUT.get(call.name, call.input) if n != key}
@@ -79,7 +79,7 @@ class Recording:
     async def __call__(self, call: Call) -> Result:
         if call.name == PHRASE.name:
             return Result(value={"text": call.args["input"]["wording"]})
-        if call.kind in ("claim", "delivery"):
+        if call.kind in ("claim", "delivery", "cache"):
             return Result()
         same = [recorded for recorded in self._calls.get(call.name, ()) if self._answers(recorded, call)]
         if not same:
@@ -97,7 +97,14 @@ class Recording:
     def _answers(self, recorded: Recorded, call: Call) -> bool:
         action = self.app.actions.get(call.name)
         given, asked = recorded.given, call.args if action else call.args["input"]
-        if call.kind == "lookup" and asked.keys() - given.keys() - {action and action.key_parameter}:
+        if (
+            action
+            and call.kind == "lookup"
+            and any(
+                action.signature.parameters[name].default != asked[name]
+                for name in asked.keys() - given.keys()
+            )
+        ):
             return False
         names = given.keys() & asked.keys()
         if all(given[name] == asked[name] for name in names):

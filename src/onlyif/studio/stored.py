@@ -6,8 +6,9 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from onlyif.engine.app import App
+from onlyif.engine.dialogue.releases import newly_trusted
 from onlyif.engine.records import Request
-from onlyif.engine.values import renamed
+from onlyif.engine.values import renamed, root
 from onlyif.flow.flows import Flow
 from onlyif.ledger import Ledger
 
@@ -16,12 +17,10 @@ Fault = tuple[str, str]
 
 
 def faults_in(app: App, ledger: Ledger) -> Iterator[Fault]:
-    conversation, request = ledger.conversation, ledger.conversation.request
-    if not ledger.open or request is None:
+    conversation, entry = ledger.conversation, app.flows.get(ledger.flow)
+    if not ledger.open or conversation.request is None:
         return
-    entry = app.flows.get(ledger.flow)
-    flow = entry.family.get(request.flow) if entry else None
-    needed = [queued.flow for queued in conversation.queue] + ([] if request.closed else [request.flow])
+    needed = [request.flow for request in conversation.requests if not request.closed]
     for name in [name for name in needed if name not in entry.family] if entry else [ledger.flow]:
         yield (
             "",
@@ -29,25 +28,35 @@ def faults_in(app: App, ledger: Ledger) -> Iterator[Fault]:
         )
     if entry is None:
         return
-    kept = conversation.kept
+    kept, distrusted = conversation.kept, newly_trusted(entry, conversation)
     for member in entry.family.values():
         kept = renamed(member, kept)
     for member in entry.family.values():
-        yield from _state_faults(
-            member, {name: value for name, value in kept.items() if name in member.fields}
-        )
+        own = {name: value for name, value in kept.items() if name in member.fields}
+        yield from _state_faults(member, own)
+        yield from (_distrusted(member, name) for name in distrusted & set(own))
     held = {name for member in entry.family.values() for name in member.fields}
+    in_focus = entry.family.get(conversation.request.flow, entry)
     yield from (
-        _lost(flow or entry, name) for name, value in kept.items() if name not in held and value is not None
+        _lost(in_focus, name) for name, value in kept.items() if name not in held and value is not None
     )
-    if flow:
-        # A correction can reopen a closed request, so its state must load. Nothing waits on its values.
-        yield from _state_faults(flow, renamed(flow, request.state), waiting=not request.closed)
-        yield from () if request.closed else _effect_faults(app, request)
-    for queued in conversation.queue:
-        if flow := entry.family.get(queued.flow):
-            names = renamed(flow, {path.partition(".")[0]: None for path in queued.changes})
+    for request in conversation.requests:
+        if flow := entry.family.get(request.flow):
+            # A correction can reopen a closed request, so its state must load. Nothing waits on its values.
+            state = renamed(flow, request.state)
+            yield from _state_faults(flow, state, waiting=not request.closed)
+            yield from (_distrusted(flow, name) for name in distrusted & set(state) if not request.closed)
+            yield from () if request.closed else _effect_faults(app, request)
+            names = renamed(flow, {root(path): None for path in request.opening or {}})
             yield from (_lost(flow, name) for name in names if name not in flow.fields)
+
+
+def _distrusted(flow: Flow, name: str) -> Fault:
+    field = f"{flow.state.__name__}.{name}"
+    return field, (
+        f"{field} is now trusted, so the value that the customer may have given is dropped. "
+        f"To accept that, pass --drop {field}."
+    )
 
 
 def _state_faults(flow: Flow, stored: dict[str, Any], waiting: bool = True) -> Iterator[Fault]:
@@ -88,7 +97,7 @@ def _dropped(stored: Any, loaded: Any) -> Iterator[str]:
 def _effect_faults(app: App, request: Request) -> Iterator[Fault]:
     for effect in request.effects.values():
         if (action := app.actions.get(effect.name)) is None:
-            advice = f'If it was renamed, give it name="{effect.name}", or it may be performed again.'
+            advice = f'If it was renamed, give it name="{effect.name}", or a person will take over.'
             yield "", f"The effect {effect.name} was performed for an open request, and is gone. {advice}"
         elif effect.result.outcome == "ok":
             try:

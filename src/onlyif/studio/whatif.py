@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from onlyif.analysis import require_sound
 from onlyif.engine.app import App
 from onlyif.engine.records import Message
-from onlyif.engine.replay.decide import Json, TurnInput, decide, take_turn
+from onlyif.engine.replay.decide import decide
+from onlyif.engine.replay.loop import Json, TurnInput, take_turn
 from onlyif.engine.turn import Deployment
 from onlyif.flow.calls import Call, dump
 from onlyif.ledger import Ledger, Turn, ledgers

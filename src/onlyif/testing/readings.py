@@ -17,9 +17,14 @@ def extracted(
     requests: Mapping[str, Mapping[str, Any]] | Iterable[str] = (),
     language: str = "en",
     mood: str = "neutral",
+    asks: Iterable[str] = (),
+    reads: Mapping[str, Mapping[str, Any]] | None = None,
     **fields: Any,
 ) -> dict[str, Any]:
-    """A reply for the `extract` prompt: `extracted(order_id="4522")`."""
+    """A reply for the `extract` prompt: `extracted(order_id="4522")`.
+
+    `asks` are the message's questions, and `reads` the lookups that the model wants, with their arguments.
+    """
 
     def changes(values: Mapping[str, Any]) -> list[dict[str, str]]:
         return [
@@ -35,6 +40,11 @@ def extracted(
         "requests": [{"flow": name, "changes": changes(values)} for name, values in requests.items()],
         "language": language,
         "mood": mood,
+        "questions": [asks] if isinstance(asks, str) else list(asks),
+        "lookups": [
+            {"name": name, "arguments": [{"name": key, "value": as_text(v)} for key, v in arguments.items()]}
+            for name, arguments in (reads or {}).items()
+        ],
     }
 
 
@@ -45,7 +55,8 @@ def unscripted(prompt: str, text: str) -> Any:
     if prompt == "phrase":
         # The last opening tag, since the instructions above it may name the tag too.
         return {"text": text.rpartition("<wording>")[2].partition("</wording>")[0].strip()}
-    return None
+    # A test that rewords a line without saying how it is judged gets the author's wording.
+    return {"number": 0, "adds": False} if prompt == "check_phrase" else None
 
 
 def completed(prompt: str, reply: dict[str, Any]) -> dict[str, Any]:

@@ -1,224 +1,184 @@
-"""`decide`, which is pure and total, and the loop around it that the workflow and `simulate` share."""
+"""`decide`: from all that a turn knows so far, to its next calls or its end. It is pure and total."""
 
-import asyncio
-from collections import deque
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
 
 from onlyif import limits
 from onlyif.engine.app import describe
-from onlyif.engine.given import Rejected
-from onlyif.engine.records import Branch, Conversation, Decision, Message, Reply, Status, StepView
+from onlyif.engine.context import Turn
+from onlyif.engine.dialogue import effects
+from onlyif.engine.dialogue.named_values import Rejected
+from onlyif.engine.dialogue.requests import Requests
+from onlyif.engine.dialogue.standing import status_of
+from onlyif.engine.dialogue.timers import next_timer
+from onlyif.engine.records import Branch, Conversation, Decision, Message, Reply, Status, StepView, Timer
+from onlyif.engine.replay.loop import Json, TurnInput
 from onlyif.engine.replay.stepper import UNANSWERED, Stepper, step
-from onlyif.engine.turn import Deployment, Turn
+from onlyif.engine.turn import Deployment, Ending, take
 from onlyif.engine.values import load
 from onlyif.errors import DefinitionError, InputError
 from onlyif.flow import context
-from onlyif.flow.actions import Lookup
-from onlyif.flow.calls import Result, dump, size_of
+from onlyif.flow.calls import Call, Result, dump, size_of
 from onlyif.flow.wording import BUILT_IN
-
-Json = dict[str, Any]
 
 # Called with a flow's name and the path that it took. Edge coverage listens here.
 watchers: list[Callable[[str, list[Branch]], None]] = []
 
 
-@dataclass
-class TurnInput:
-    """All that a decision depends on, apart from the code. It is JSON, as history recorded it."""
-
-    flow: str
-    id: str
-    # Tells this conversation from an erased one of the same id.
-    origin: str
-    conversation: Json
-    message: Json = field(default_factory=dict)
-    answers: dict[str, Json] = field(default_factory=dict)
-    # The keys of the effect calls among the answers.
-    started: list[str] = field(default_factory=list)
-    waiting: bool = False
-    decisions: int = 0
-
-
-async def take_turn(
-    scene: TurnInput,
-    inbox: deque[Json],
-    record: Callable[[TurnInput], Awaitable[Json]],
-    execute: Callable[[Json], Awaitable[Json]],
-) -> tuple[list[Json], Json]:
-    """Answer the inbox's first message, and any that it gives way to. Returns them, and the last decision.
-
-    This loop acts only on recorded decisions and results, so no change to a flow can break its replay.
-    """
-    read: list[Json] = []
-    while True:
-        # A turn gives way to the customer, even if an operator's message waits in between.
-        read.append(next(filter(_from_customer, inbox)) if read else inbox[0])
-        inbox.remove(read[-1])
-        scene.message, scene.answers, scene.started, scene.decisions = read[-1], {}, [], 0
-        while True:
-            scene.waiting = any(map(_from_customer, inbox))
-            decision = await record(scene)
-            scene.decisions += 1
-            if not (calls := decision.get("calls")):
-                break
-            scene.started += [call["key"] for call in calls if call["kind"] == "effect"]
-            results = await asyncio.gather(*map(execute, calls)) if calls[1:] else [await execute(calls[0])]
-            scene.answers.update(zip([call["key"] for call in calls], results, strict=True))
-        scene.conversation = applied(scene.conversation, decision)
-        if "reply" not in decision:
-            continue
-        if decision["reply"]["step"]["kind"] == "rejected":
-            # Those that gave way to it have been read, and still need their own reply.
-            inbox.extendleft({"id": message["id"], "at": message["at"]} for message in reversed(read[:-1]))
-            return read[-1:], decision
-        return read, decision
-
-
-def _from_customer(message: Json) -> bool:
-    return bool(message.get("kind", "say") == "say")
-
-
-def applied(conversation: Json, decision: Json) -> Json:
-    return {
-        name: value
-        for name, value in (conversation | decision.get("changes", {})).items()
-        if value is not None
-    }
-
-
-def decide(world: Deployment, scene: TurnInput) -> Decision:
+def decide(deployment: Deployment, given: TurnInput) -> Decision:
     """The next calls, or the end of the turn. An exception becomes a decision too."""
     try:
-        return _decide(world, scene)
+        return _decide(deployment, given)
     except (Exception, SystemExit) as error:
-        number = scene.conversation.get("turns", 0) + 1
-        rejected = isinstance(error, Rejected) and not scene.started
-        problem = str(error) if isinstance(error, InputError) else describe(error)
-        kind: Any = "rejected" if rejected else "handoff" if scene.started else "error"
-        changes: Json = {} if rejected else {"turns": number}
-        if scene.started:
-            changes["handed_over"] = True
-        text = problem if rejected else BUILT_IN[kind]
-        return Decision(
-            turn=number,
-            message=scene.message["id"],
-            summary=f"turn {number}: {kind}",
-            changes=changes,
-            reply=Reply(id=scene.id, step=StepView(kind=kind, name=kind), text=text, problem=problem[:2000]),
-            status=Status(status="handed_over") if scene.started else None,
-            ends=rejected and number == 1,
-            no_model=not world.has_model,
-        )
+        if isinstance(error, Rejected) and not given.started:
+            return _rejected(deployment, given, str(error))
+        return failed(deployment, given, str(error) if isinstance(error, InputError) else describe(error))
 
 
-def _decide(world: Deployment, scene: TurnInput) -> Decision:
-    conversation = Conversation.model_validate(scene.conversation)
-    message = Message.model_validate(scene.message)
-    number = conversation.turns + 1
-    if (flow := world.app.flows.get(scene.flow)) is None:
-        raise Rejected(
-            f"There is no flow named {scene.flow!r}. The flows are: {', '.join(sorted(world.app.flows))}."
-        )
-    if message.flow not in (None, scene.flow):
-        raise Rejected(f"{scene.id} belongs to the flow {scene.flow}, not {message.flow}. Use another id.")
-    if message.kind == "start" and conversation.last:
-        again = conversation.last.repeated()
-        return Decision(turn=number, message=message.id, summary="started again: the same job", reply=again)
-
-    answers = {key: Result.model_validate(answer) for key, answer in scene.answers.items()}
-    charged = sum(answer.charge for answer in answers.values())
-    usual = flow.spending_limit or world.spending_limit
+def _begin(deployment: Deployment, given: TurnInput) -> tuple[Turn, Conversation]:
+    conversation, message = (
+        Conversation.model_validate(given.conversation),
+        Message.model_validate(given.message),
+    )
+    flows = deployment.app.flows
+    if (entry := flows.get(given.flow)) is None:
+        raise Rejected(f"There is no flow named {given.flow!r}. The flows are: {', '.join(sorted(flows))}.")
+    if message.flow not in (None, *(entry.family if message.kind == "open" else [given.flow])):
+        raise Rejected(f"{given.id} belongs to the flow {given.flow}, not {message.flow}. Use another id.")
+    answers = {key: Result.model_validate(answer) for key, answer in given.answers.items()}
+    usual = entry.spending_limit or deployment.spending_limit
     if message.kind == "lift":
         conversation.limit = message.limit or conversation.spent + usual
-    limit = conversation.limit or usual
-    stepper = Stepper(
-        conversation.memo | answers, limit - conversation.spent - charged, scene.decisions >= limits.DECISIONS
-    )
+    left = (conversation.limit or usual) - conversation.spent
+    charged = sum(answer.charge for answer in answers.values())
+    conversation.turns, conversation.spent = conversation.turns + 1, conversation.spent + charged
     turn = Turn(
-        world, flow, conversation, message, stepper, (scene.id, scene.origin), scene.started, scene.waiting
+        app=deployment.app,
+        has_model=deployment.has_model,
+        phrases=deployment.phrases,
+        entry=entry,
+        id=given.id,
+        origin=given.origin,
+        number=conversation.turns,
+        message=message,
+        stepper=Stepper(answers, left - charged, given.decisions, given.size),
+        started=[Call.model_validate(call) for call in given.started],
+        message_waiting=given.waiting,
+        spending_left=left,
     )
+    return turn, conversation
 
-    async def take() -> None:
+
+def _decide(deployment: Deployment, given: TurnInput) -> Decision:
+    turn, conversation = _begin(deployment, given)
+    decision = Decision(turn=turn.number, message=turn.message.id)
+    if turn.message.kind == "start" and conversation.last:
+        decision.summary, decision.reply = "started again: the same job", conversation.last.repeated()
+        return decision
+
+    async def run() -> Ending:
         context.current.set(turn)  # type: ignore[arg-type]
-        await turn.take()
+        return await take(turn, conversation)
 
-    if step(take()) is UNANSWERED:
-        return Decision(turn=number, message=message.id, calls=stepper.pending)
-    conversation.turns, conversation.spent = number, conversation.spent + charged
-    return _conclude(turn, scene)
-
-
-def _conclude(turn: Turn, scene: TurnInput) -> Decision:
-    conversation, request = turn.conversation, turn.requests.current
-    turn.requests.keep()
-    path = [branch for _, branches in turn.serving.paths for branch in branches]
-    summary = f"turn {conversation.turns}: read the waiting message before any effect"
-    decision = Decision(
-        turn=conversation.turns, message=turn.message.id, summary=summary, path=path, notes=turn.notes
-    )
-    decision.no_model = not turn.world.has_model
-    if view := turn.outbox.step:
-        asked = request.question if view.kind in ("ask", "confirm") else None
-        decision.reply = Reply(
-            id=scene.id,
-            step=view,
-            text=turn.text,
-            state=_state(turn),
-            effects=conversation.unreported,
-            labels=[offer.label for offer in request.offers[asked.name]] if asked and view.choices else [],
-            problem=turn.problem and turn.problem[:2000],
-        )
-        conversation.unreported = []
-        why = f", since {path[-1][1]}" if path and path[-1][2] else ""
-        decision.summary = f"turn {conversation.turns}: {view.kind} {view.name}{why}"[:300]
-        decision.status, decision.delivered = _status(turn, view), turn.delivered
-        waits = turn.entry.remind_after[conversation.reminders :]
-        if waits and request.question and decision.status.status == "waiting":
-            decision.remind_in = waits[0].total_seconds()
-        if turn.is_job:
-            decision.ends = request.closed is not None and not conversation.handed_over
-            conversation.memo, conversation.last = (
-                ({}, None) if decision.ends else (_memo(turn), decision.reply)
-            )
-    new, old = dump(conversation), scene.conversation
-    decision.changes = {name: new.get(name) for name in new | old if new.get(name) != old.get(name)}
-    size = size_of([new, decision.reply])
-    limits.within(
-        "The conversation with its reply", size, limits.DECISION_BYTES, "bytes", "Keep less in its state."
-    )
-    for name, branches in turn.serving.paths:
+    if (ending := step(run())) is UNANSWERED:
+        decision.calls = turn.stepper.pending
+        return decision
+    decision = _conclude(turn, conversation, ending, given)
+    for name, branches in ending.paths:
         for watcher in watchers:
             watcher(name, branches)
     return decision
 
 
-def _state(turn: Turn) -> Json:
-    stored = turn.requests.current.state
+def _conclude(turn: Turn, conversation: Conversation, ending: Ending, given: TurnInput) -> Decision:
+    requests = Requests(turn, conversation)
+    with suppress(KeyError):
+        requests.share(requests.focus)
+    path = [branch for _, branches in ending.paths for branch in branches]
+    summary = f"turn {turn.number}: read the waiting message before any effect"
+    decision = Decision(
+        turn=turn.number, message=turn.message.id, summary=summary, path=path, notes=ending.notes
+    )
+    decision.no_model = not turn.has_model
+    if view := ending.step:
+        question = requests.focus.question
+        offers = requests.focus.offers.get(question.name, []) if question and view.choices else []
+        decision.reply = Reply(
+            id=turn.id,
+            step=view,
+            text=ending.message.text,
+            state=_state(requests),
+            effects=conversation.unreported,
+            question=question.id if question and not conversation.handed_over else None,
+            files=ending.message.files,
+            labels=[offer.label for offer in ending.message.choices or offers],
+            problem=ending.problem and ending.problem[:2000],
+        )
+        conversation.unreported = []
+        why = f", since {path[-1][1]}" if path and path[-1][2] else ""
+        decision.summary = f"turn {turn.number}: {view.kind} {view.name}{why}"[:300]
+        decision.status, decision.delivered = status_of(turn, conversation, view), ending.delivered
+        decision.timer = next_timer(turn, conversation)
+        if not turn.kind.has_customer:
+            decision.ends = all(one.closed for one in conversation.requests) and not conversation.handed_over
+            conversation.last = None if decision.ends else decision.reply
+    new, old = dump(conversation), given.conversation
+    decision.changes = {name: new.get(name) for name in new | old if new.get(name) != old.get(name)}
+    size = size_of([new, decision.reply])
+    limits.within(
+        "The conversation with its reply", size, limits.DECISION_BYTES, "bytes", "Keep less in its state."
+    )
+    return decision
+
+
+def _state(requests: Requests) -> Json:
     try:
-        return load(turn.requests.flow, stored).model_dump(mode="json")
-    except DefinitionError:
-        return stored
+        return load(requests.flow, requests.focus.state).model_dump(mode="json")
+    except (DefinitionError, KeyError):
+        return requests.focus.state
 
 
-def _status(turn: Turn, view: StepView) -> Status:
-    conversation, request = turn.conversation, turn.requests.current
-    question = request.question.name if request.question else None
-    if conversation.handed_over or conversation.limited:
-        return Status(status="handed_over" if conversation.handed_over else "spending_limit")
-    if turn.is_job:
-        return Status(status=view.name, question=question)
-    return Status(status="finished" if request.closed else "waiting", question=question)
+def _bare(deployment: Deployment, given: TurnInput, step: StepView, text: str, problem: str) -> Decision:
+    number = given.conversation.get("turns", 0) + 1
+    return Decision(
+        turn=number,
+        message=given.message["id"],
+        summary=f"turn {number}: {step.kind}",
+        reply=Reply(id=given.id, step=step, text=text, problem=problem[:2000]),
+        no_model=not deployment.has_model,
+    )
 
 
-def _memo(turn: Turn) -> dict[str, Result]:
-    """What a paused job need not ask again. It only saves work, so what does not fit is left out."""
-    memo, room = {}, limits.STATE_BYTES
-    for key, call in turn.stepper.used.items():
-        action, result = turn.world.app.actions.get(call.name), turn.stepper.answers[key]
-        reusable = call.kind == "prompt" or (isinstance(action, Lookup) and not action.fresh)
-        if reusable and result.outcome != "failed" and (room := room - size_of(result)) > 0:
-            memo[key] = result
-    return memo
+def _rejected(deployment: Deployment, given: TurnInput, problem: str) -> Decision:
+    decision = _bare(deployment, given, StepView(kind="rejected", name="rejected"), problem, problem)
+    decision.ends = decision.turn == 1
+    if given.message.get("kind") == "deadline":
+        # Its flow is gone for now. The deadline is not.
+        decision.timer = Timer(kind="deadline", at=Message.model_validate(given.message).at, seconds=3600)
+    return decision
+
+
+def failed(deployment: Deployment, given: TurnInput, problem: str) -> Decision:
+    """For a turn whose code could not finish. Nothing of it is kept but its effects and its cost.
+
+    A person takes over if there were effects, or if no caller can tell the customer to try again.
+    """
+    if given.started or given.message.get("kind") in ("deadline", "event") or "channel" in given.message:
+        with suppress(Exception):
+            turn, conversation = _begin(deployment, given)
+            # Only that each was performed: their results may be what did not fit.
+            for call in turn.started:
+                turn.stepper.answers[call.key].value = None
+            effects.record_lost(turn, conversation, turn.started)
+            conversation.handed_over, conversation.reason = True, problem[: limits.REASON_CHARS]
+            conversation.unread, conversation.interrupted, conversation.unsent = [], None, []
+            ending = Ending([], [], StepView(kind="handoff", name="handoff"), problem=problem)
+            ending.message.text = BUILT_IN["handoff"]
+            return _conclude(turn, conversation, ending, given)
+    step = StepView(kind="handoff", name="handoff") if given.started else StepView(kind="error", name="error")
+    decision = _bare(deployment, given, step, BUILT_IN[step.name], problem)
+    decision.changes = {"turns": decision.turn, **({"handed_over": True} if given.started else {})}
+    decision.status = (
+        Status(status="handed_over", reason=problem[: limits.REASON_CHARS]) if given.started else None
+    )
+    return decision

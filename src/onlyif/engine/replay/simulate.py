@@ -3,7 +3,7 @@
 import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import count
 from typing import Any
@@ -11,11 +11,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from onlyif.engine.app import App
-from onlyif.engine.records import Conversation, Decision, Message, Reply, Request
-from onlyif.engine.replay.decide import Json, TurnInput, decide, take_turn
+from onlyif.engine.records import Conversation, Decision, Message, Reply, Request, Timer
+from onlyif.engine.replay.decide import decide
+from onlyif.engine.replay.loop import Json, TurnInput, take_turn
 from onlyif.engine.turn import Deployment
 from onlyif.errors import DefinitionError, faults_of
 from onlyif.flow.calls import Call, Result, dump, jsonable
+from onlyif.flow.dependencies import Opened, available
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import Attachment
 
@@ -27,35 +29,70 @@ class Simulation:
 
     def __init__(
         self,
-        world: Deployment,
-        scene: TurnInput,
+        deployment: Deployment,
+        input: TurnInput,
         fakes: Mapping[str, Any],
         otherwise: Callable[[Call], Awaitable[Result]] | None,
         at: datetime,
+        provide: Opened,
     ) -> None:
-        self.world, self.scene, self.fakes, self.otherwise, self.at = world, scene, dict(fakes), otherwise, at
-        self._numbers = count(1)
+        self.deployment, self.input, self.at = deployment, input, at
+        self.fakes, self.otherwise, self.provide = dict(fakes), otherwise, provide
         self.calls: list[Call] = []
         self.decisions: list[Decision] = []
+        self.timer: Timer | None = None
+        self._numbers = count(1)
 
     @property
     def conversation(self) -> Conversation:
-        return Conversation.model_validate(self.scene.conversation)
+        return Conversation.model_validate(self.input.conversation)
 
     def called(self, name: str) -> list[dict[str, Any]]:
         """The arguments of each call of this name, as JSON."""
         return [call.args for call in self.calls if call.name == name]
 
     async def say(
-        self, text: str = "", *, attach: Iterable[Attachment] = (), set: Mapping[str, Any] | None = None
+        self,
+        text: str = "",
+        *,
+        attach: Iterable[Attachment] = (),
+        set: Mapping[str, Any] | None = None,
+        answers: str | None = None,
     ) -> Reply:
-        [reply] = await self.send(
-            self.message(text=text, attachments=list(attach), fields=jsonable(set or {}))
+        return await self._one(
+            text=text, attachments=list(attach), fields=jsonable(set or {}), answers=answers
         )
-        return reply.checked()
+
+    async def open(self, flow: str | None = None, *, set: Mapping[str, Any] | None = None) -> Reply:
+        return await self._one(kind="open", flow=flow, fields=jsonable(set or {}))
+
+    async def event(self, name: str, key: object = "", data: Any = None) -> Reply:
+        return await self._one(kind="event", name=name, key=str(key), data=jsonable(data))
+
+    async def approve(self, approval: str | None = None) -> Reply:
+        return await self._one(kind="approve", answers=approval)
+
+    async def deny(self, approval: str | None = None) -> Reply:
+        return await self._one(kind="deny", answers=approval)
+
+    async def settle(self, *, done: bool, result: Any = None, key: str | None = None) -> Reply:
+        return await self._one(kind="settle", done=done, data=jsonable(result), answers=key)
+
+    async def hand_back(self, *, set: Mapping[str, Any] | None = None) -> Reply:
+        return await self._one(kind="hand_back", fields=jsonable(set or {}))
+
+    async def advance(self, **duration: float) -> list[Reply]:
+        """`await chat.advance(days=3)` lets time pass. Gives what the deadlines and reminders said."""
+        end, replies = self.at + timedelta(**duration), []
+        while self.timer and self.timer.at <= end:
+            timer, self.timer = self.timer, None
+            self.at = max(self.at, timer.at.astimezone(self.at.tzinfo))
+            replies.append(await self._one(kind=timer.kind))
+        self.at = end
+        return [reply for reply in replies if reply.text]
 
     def message(self, **parts: Any) -> Message:
-        seen = self.scene.conversation.get("turns", 0)
+        seen = self.input.conversation.get("turns", 0)
         return Message(**{"id": f"m{next(self._numbers)}", "at": self.at, "seen": seen} | parts)
 
     async def send(self, *messages: Message) -> list[Reply]:
@@ -63,43 +100,56 @@ class Simulation:
         inbox = deque(map(dump, messages))
         replies: dict[str, Reply] = {}
         while inbox:
-            read, decision = await take_turn(self.scene, inbox, self._record, self._execute)
+            read, decision = await take_turn(self.input, inbox, self._record, self._execute)
             replies |= {message["id"]: Reply.model_validate(decision["reply"]) for message in read}
+            self.timer = self.decisions[-1].timer if "status" in decision else self.timer
         return [replies[message.id] for message in messages]
 
-    async def _record(self, scene: TurnInput) -> Json:
-        self.decisions.append(decide(self.world, scene))
+    async def _one(self, **parts: Any) -> Reply:
+        [reply] = await self.send(self.message(**parts))
+        return reply.checked()
+
+    async def _record(self, given: TurnInput) -> Json:
+        self.decisions.append(decide(self.deployment, given))
         return dump(self.decisions[-1])
 
     async def _execute(self, recorded: Json) -> Json:
         self.calls.append(call := Call.model_validate(recorded))
         if call.name in self.fakes:
             return dump(await self._fake(call, self.fakes[call.name]))
-        if call.kind == "claim":
+        if call.kind in ("claim", "cache") or call.name == "send_to_channel":
             return {}
         if self.otherwise:
             return dump(await self.otherwise(call))
         if call.name == "phrase":
             return dump(Result(value={"text": call.args["input"]["wording"]}))
+        if call.name == "check_phrase":
+            # A test that rewords a line without saying how it is judged gets the author's wording.
+            return dump(Result(outcome="failed", cause="check_phrase has no fake"))
         raise DefinitionError(f"The flow called {call.name}, which has no fake. Add it to simulate's fakes.")
 
     async def _fake(self, call: Call, fake: Any) -> Result:
-        prompt = self.world.app.prompts.get(call.name)
+        app = self.deployment.app
+        prompt = app.prompts.get(call.name)
         if callable(fake):
-            if prompt:
-                fake = fake(prompt.input.model_validate(call.args["input"], by_name=True))
-            else:
-                fake = fake(**self.world.app.actions[call.name].load_arguments(call.args))
-            fake = await fake if inspect.isawaitable(fake) else fake
+            outer = available.set(self.provide)
+            try:
+                if prompt:
+                    fake = fake(prompt.input.model_validate(call.args["input"], by_name=True))
+                else:
+                    fake = fake(**app.actions[call.name].load_arguments(call.args))
+                fake = await fake if inspect.isawaitable(fake) else fake
+            finally:
+                available.reset(outer)
         if isinstance(fake, Result):
             return fake
-        if prompt:
-            try:
-                prompt.output.model_validate(jsonable(fake), by_name=True)
-            except ValidationError as error:
-                return Result(outcome="invalid", value=str(jsonable(fake)), faults=faults_of(error))
-            return Result(value=jsonable(fake))
-        return self.world.app.actions[call.name].result_of(fake)
+        if not prompt:
+            return app.actions[call.name].result_of(fake)
+        try:
+            prompt.output.model_validate(jsonable(fake), by_name=True)
+        except ValidationError as error:
+            return Result(outcome="invalid", value=str(jsonable(fake)), faults=faults_of(error))
+        return Result(value=jsonable(fake))
 
 
 def simulate(
@@ -110,13 +160,14 @@ def simulate(
     at: datetime | None = None,
     model: bool | None = None,
     otherwise: Callable[[Call], Awaitable[Result]] | None = None,
+    provide: Opened | None = None,
     id: str = "simulation",
 ) -> Simulation:
     """Run a flow in memory: `await simulate(returns, {"find_order": order}).say("4522")`.
 
     A fake, by the call's name, is a value or a function of the call's arguments (of its input, for a prompt).
     The flow runs as if a model were configured when any prompt has a fake, unless `model` says otherwise.
-    `otherwise` answers the calls that have none.
+    `otherwise` answers the calls that have none. `provide` replaces dependencies, by their openers.
     """
     app, fakes = _app_of(flow), fakes or {}
     if unknown := set(fakes) - set(app.prompts) - set(app.actions):
@@ -125,10 +176,9 @@ def simulate(
         raise DefinitionError(f"{flow.state.__name__} has no field {min(unknown)!r}.")
     start = Conversation()
     if state:
-        start.request = Request(flow=flow.name, state=jsonable(dict(state)))
+        start.request, start.last_number = Request(flow=flow.name, state=jsonable(dict(state))), 1
         start.request.wanted = not all(flow.fields[name].trusted for name in state)
         start.kept = {name: value for name, value in start.request.state.items() if flow.fields[name].trusted}
-    world = Deployment(app, has_model=bool(set(fakes) & set(app.prompts)) if model is None else model)
-    return Simulation(
-        world, TurnInput(flow.name, id, "", dump(start)), fakes, otherwise, at or datetime.now(UTC)
-    )
+    deployment = Deployment(app, has_model=bool(set(fakes) & set(app.prompts)) if model is None else model)
+    input = TurnInput(flow.name, id, "", dump(start))
+    return Simulation(deployment, input, fakes, otherwise, at or datetime.now(UTC), provide or {})

@@ -48,34 +48,45 @@ def step(branch: Awaitable[Any]) -> Any:
 class Stepper:
     """Answers calls by name, arguments and occurrence, never by position, and collects the unanswered."""
 
-    def __init__(self, answers: Mapping[str, Result], budget: float, exhausted: bool) -> None:
-        self.answers, self.budget, self.exhausted = answers, budget, exhausted
+    def __init__(self, answers: Mapping[str, Result], budget: float, rounds: int, size: int) -> None:
+        """`rounds` and `size` are the decisions and the bytes of history that the turn has taken so far."""
+        self.answers, self.budget = answers, budget
+        self.exhausted = None
+        if rounds >= limits.DECISIONS:
+            self.exhausted = f"The turn took {limits.DECISIONS} rounds of calls, the limit, without a step."
+        elif size >= limits.TURN_BYTES:
+            self.exhausted = (
+                f"The turn's calls passed {limits.TURN_BYTES:,} bytes, the limit. "
+                "Return less from each, or `save` the data and pass the reference."
+            )
         self.pending: list[Call] = []
         self.used: dict[str, Call] = {}
         self._room = limits.DECISION_BYTES
         self.restart(0)
 
-    def restart(self, request: int) -> None:
-        """Before a run from the top. The same request gets the same answers; another reads afresh."""
-        self._request = request
+    def restart(self, scope: int | str, known: Mapping[str, Result] | None = None) -> None:
+        """Before a run from the top. The same scope gets the same answers; another reads afresh.
+
+        `known` holds results from earlier turns, which stand in for calls.
+        """
+        self._scope, self._known = scope, known or {}
         self._seen: Counter[str] = Counter()
 
     def identify(self, call: Call) -> Result | None:
-        stem = f"{call.name}:{digest(self._request, call.args)}"
+        """Give the call its key, and its result if there is one."""
+        stem = f"{call.name}:{digest(self._scope, call.args)}"
         call.key = f"{stem}:{self._seen[stem]}"
         self._seen[stem] += 1
         if call.key in self.answers:
             self.used[call.key] = call
-        return self.answers.get(call.key)
+        return self.answers.get(call.key) or self._known.get(call.key)
 
     async def perform(self, call: Call) -> Result:
         return self.identify(call) or await self.request(call)
 
     async def request(self, call: Call) -> Result:
-        if self.exhausted:
-            raise DefinitionError(
-                f"The turn took {limits.DECISIONS} rounds of calls, the limit, without a step."
-            )
+        if self.exhausted and call.kind != "delivery":
+            raise DefinitionError(self.exhausted)
         if call.kind == "claim" and any(
             c.kind == "claim" and c.args != call.args for c in (*self.used.values(), *self.pending)
         ):

@@ -5,7 +5,7 @@ from datetime import timedelta
 from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
 
-from onlyif.engine.replay.decide import Json
+from onlyif.engine.replay.loop import Json
 from onlyif.errors import DefinitionError
 from onlyif.flow.calls import Attempt, Call, Result, dump
 from onlyif.runtime import names

@@ -8,8 +8,9 @@ from datetime import datetime, timedelta
 from temporalio import workflow
 
 from onlyif import limits
-from onlyif.engine.records import Decision, Reply, Status, StepView
-from onlyif.engine.replay.decide import Json, TurnInput, decide
+from onlyif.engine.records import Decision, Reply, StepView
+from onlyif.engine.replay.decide import decide, failed
+from onlyif.engine.replay.loop import Json, TurnInput
 from onlyif.flow.calls import dump
 from onlyif.runtime import names, search
 from onlyif.runtime.worker.setup import WorkerSetup, worker_setup
@@ -150,19 +151,3 @@ def _earlier_outcome(turn: TurnInput) -> Json | None:
         return {"summary": "this job has run before", "reply": dump(reply), "ends": True, "repeat": True}
     reply = Reply(id=turn.id, step=StepView(kind="rejected", name="rejected"), text=refusal)
     return {"summary": "refused", "reply": dump(reply), "ends": True}
-
-
-def failed(deployment: object, turn: TurnInput, problem: str) -> Decision:
-    number = turn.conversation.get("turns", 0) + 1
-    kind, changes = ("handoff", {"handed_over": True}) if turn.started else ("error", {})
-    reply = Reply.model_validate(
-        {"id": turn.id, "step": {"kind": kind, "name": kind}, "text": "", "problem": problem}
-    )
-    status = Status(status="handed_over") if turn.started else None
-    return Decision(
-        turn=number,
-        message=turn.message["id"],
-        changes={"turns": number, **changes},
-        reply=reply,
-        status=status,
-    )

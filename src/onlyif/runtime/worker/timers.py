@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from temporalio import workflow
 
-from onlyif.engine.replay.decide import Json
+from onlyif.engine.replay.loop import Json
 from onlyif.runtime import names
 
 

@@ -15,7 +15,7 @@ from temporalio import exceptions, workflow
 from temporalio.common import RawValue, RetryPolicy
 
 from onlyif import limits
-from onlyif.engine.replay.decide import Json, TurnInput, take_turn
+from onlyif.engine.replay.loop import Json, TurnInput, take_turn
 from onlyif.flow.calls import digest
 from onlyif.runtime import names, search
 from onlyif.runtime.standing import details

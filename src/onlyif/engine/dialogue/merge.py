@@ -5,13 +5,20 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Offer, Request
-from onlyif.engine.values import accept, fold, root, schema_at, spelled, value_at, with_value
-from onlyif.flow.calls import digest, jsonable
+from onlyif.engine.respond.locale import Words
+from onlyif.engine.values import DESCRIBED, accept, from_text, root, schema_at, value_at, with_value
+from onlyif.engine.words import plain
+from onlyif.flow.calls import jsonable
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import Attachment
 
-MENTION_CHARS = 500
+MENTION_CHARS = 2_000
+
+
+def field_name(path: str) -> Words:
+    return Words(root(path).replace("_", " "))
 
 
 @dataclass
@@ -22,24 +29,24 @@ class Merge:
     request: Request
     now: datetime
     changed: set[str] = field(default_factory=set)
-    # True once a value that the request already had is replaced or cleared.
-    corrected: bool = False
+    # Those of the changed paths that had a value before.
+    replaced: set[str] = field(default_factory=set)
     # Why values were not taken: a wording key and its values.
     problems: list[tuple[str, dict[str, str]]] = field(default_factory=list)
 
     def give(self, changes: dict[str, Any], files: list[Attachment]) -> None:
         """Take what a customer gave. The caller has already left out what they may not write."""
         given = {root(path) for path, value in changes.items() if value is not None}
-        # Choices come last, since another change can withdraw what was offered.
-        for path in sorted(changes, key=self._is_chosen):
+        # A time depends on its day, and another change can withdraw what was offered.
+        forms, has_day = {path: schema_at(self.flow, path).get("format") for path in changes}, True
+        for path in sorted(changes, key=lambda path: (self._is_chosen(path), forms[path] == "time")):
             try:
-                self._give(path, changes[path], given)
+                self._give(path, changes[path] if has_day or forms[path] != "time" else None, given)
             except ValueError as error:
+                has_day &= forms[path] != "date"
                 # They meant to replace the old value, so nothing may go ahead on it.
                 self.clear(path)
-                self.problems.append(
-                    ("invalid", {"field": root(path).replace("_", " "), "reason": str(error)})
-                )
+                self.problems.append(("invalid", {"field": field_name(path), "reason": str(error)}))
         filled: set[str] = set()
         for file in files:
             self._attach(file, filled, given)
@@ -63,7 +70,7 @@ class Merge:
         typed = self._typed(path, [value] if many else value)
         for same in (
             lambda o: typed is not None and typed == self._typed(path, [o.value] if many else o.value),
-            lambda o: fold(value) != "" and fold(value) in (fold(o.label), fold(o.value)),
+            lambda o: plain(value) != "" and plain(value) in (plain(o.label), plain(o.value)),
         ):
             if len(found := [offer.value for offer in offers if same(offer)]) == 1:
                 return found[0]
@@ -76,7 +83,7 @@ class Merge:
             return None
 
     def _is_chosen(self, path: str) -> bool:
-        if path in self.request.offers and self.flow.kind == "conversation":
+        if path in self.request.offers and kind_of(self.flow).has_customer:
             return True
         return self.flow.fields[root(path)].is_chosen(path)
 
@@ -85,10 +92,14 @@ class Merge:
             raise value
         if value is None:
             self.clear(path)
+        elif isinstance(value, dict) and DESCRIBED in value:
+            self.clear(path)
+            self._mention(path, value[DESCRIBED])
         elif not self._is_chosen(path):
             mentions: dict[str, Any] = {}
             if self.flow.fields[root(path)].chosen:
-                value = self._unchosen(path, spelled(value, schema_at(self.flow, path), self.now), mentions)
+                whole = from_text(value, schema_at(self.flow, path), self.flow, self.request.state, self.now)
+                value = self._unchosen(path, whole, mentions)
             self.put(path, value, given)
             for part, said in mentions.items():
                 self._mention(part, said)
@@ -147,11 +158,7 @@ class Merge:
         # Choices offered for the items of a list do not outlive that list.
         self._withdraw(lambda offered: offered.startswith(f"{path}."))
         if old not in (None, []):
-            self.corrected = True
-            stale = digest(old)
-            request.confirmations = {
-                n: shown for n, shown in request.confirmations.items() if stale not in shown
-            }
+            self.replaced.add(path)
         for other in self.flow.fields.values():
             if name not in other.rests_on:
                 continue

@@ -1,0 +1,143 @@
+"""Running the lookups in `may_read` for the model. No other lookup's result is fetched for it."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from pydantic import ValidationError
+
+from onlyif import limits
+from onlyif.engine.context import Turn
+from onlyif.engine.prompts import LookupRequest, Records
+from onlyif.engine.records import Conversation, WantedLookup
+from onlyif.errors import faults_of
+from onlyif.flow.actions import Lookup
+from onlyif.flow.calls import size_of
+from onlyif.flow.flows import Flow
+from onlyif.flow.state import plain_schema
+
+AnyLookup = Lookup[..., Any]
+
+
+def moment(now: datetime) -> str:
+    return f"{now:%A %Y-%m-%d at %H:%M} ({now.tzinfo})"
+
+
+def indexed(value: Any) -> Any:
+    """JSON with each list's places written out, so that a model can name an item without counting."""
+    if isinstance(value, list):
+        value = {str(n): item for n, item in enumerate(value)}
+    return {key: indexed(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def wanted(requests: Iterable[LookupRequest]) -> list[WantedLookup]:
+    return [
+        WantedLookup(name=one.name.strip(), arguments={arg.name.strip(): arg.value for arg in one.arguments})
+        for one in requests
+    ][: limits.RECORDS]
+
+
+@cache
+def _readable(entry: Flow) -> dict[str, AnyLookup]:
+    return {lookup.name: lookup for flow in entry.family.values() for lookup in flow.may_read}
+
+
+@cache
+def _trusted_defaults(entry: Flow) -> dict[str, Any]:
+    return {
+        name: flow.state.model_fields[name].get_default(call_default_factory=True)
+        for flow in entry.family.values()
+        for name, spec in flow.fields.items()
+        if spec.trusted
+    }
+
+
+@cache
+def _described(entry: Flow) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": lookup.name,
+            "about": " ".join((lookup.__doc__ or "").split()),
+            "arguments": {
+                name: plain_schema(lookup.adapters[name].json_schema())
+                for name in lookup.signature.parameters
+                if name not in _trusted_defaults(entry)
+            },
+        }
+        for lookup in _readable(entry).values()
+    ]
+
+
+@dataclass
+class Consultation:
+    """The lookups that the model has asked for in one turn."""
+
+    turn: Turn
+    conversation: Conversation
+    wanted: list[WantedLookup] = field(default_factory=list)
+
+    @property
+    def locked(self) -> list[str]:
+        return [name for name, lookup in _readable(self.turn.entry).items() if self._whose(lookup) is None]
+
+    def want(self, lookups: Iterable[WantedLookup]) -> bool:
+        """True if there is now a record to fetch that was not wanted before."""
+        before, locked = len(self.wanted), self.locked
+        for lookup in lookups:
+            known = lookup.name in _readable(self.turn.entry)
+            if known and lookup not in self.wanted and len(self.wanted) < limits.RECORDS:
+                self.wanted.append(lookup)
+        return any(lookup.name not in locked for lookup in self.wanted[before:])
+
+    async def records(self, round: int) -> Records:
+        """What is wanted and on offer, as it is after the effects performed so far."""
+        stepper, locked = self.turn.stepper, self.locked
+        stepper.restart(f"records {len(self.conversation.unreported)}")
+        fetching = [lookup for lookup in self.wanted if lookup.name not in locked]
+        values = await stepper.together([*map(self._fetch, fetching)])
+        found, room = {}, limits.RECORDS_BYTES
+        for n, (lookup, value) in enumerate(zip(fetching, values, strict=True), 1):
+            if (size := size_of(value)) > room:
+                value, size = "(too large to show; ask for less)", 0
+            room -= size
+            arguments = ", ".join(f"{name}={text}" for name, text in lookup.arguments.items())
+            found[f"r{n} from {lookup.name}({arguments})"] = indexed(value)
+        last = round == limits.RECORD_ROUNDS - 1
+        return Records(lookups=_described(self.turn.entry), locked=locked, found=found, last_round=last)
+
+    def _whose(self, lookup: AnyLookup) -> dict[str, Any] | None:
+        """The trusted values that the lookup runs with, or None while it is not on offer."""
+        defaults, request = _trusted_defaults(self.turn.entry), self.conversation.request
+        stored = self.conversation.kept | (request.state if request else {})
+        names = [name for name in lookup.signature.parameters if name in defaults]
+        if not (lookup.public or any(stored.get(name) for name in names)):
+            return None
+        return {name: stored.get(name, defaults[name]) for name in names}
+
+    async def _fetch(self, asked: WantedLookup) -> Any:
+        lookup = _readable(self.turn.entry)[asked.name]
+        try:
+            given = {
+                name: _typed(lookup, name, text)
+                for name, text in asked.arguments.items()
+                if name in lookup.signature.parameters and name not in _trusted_defaults(self.turn.entry)
+            }
+            arguments = lookup.bind(**given, **lookup.load_arguments(self._whose(lookup) or {}))
+        except ValidationError as error:
+            return f"(wrong arguments: {'; '.join(faults_of(error))})"
+        except TypeError as error:
+            return f"(wrong arguments: {error})"
+        result = await self.turn.perform(lookup.call(arguments))
+        return result.value if result.outcome == "ok" else "(unavailable just now)"
+
+
+def _typed(lookup: AnyLookup, name: str, text: str) -> Any:
+    """The model writes text plainly, and any other type as JSON."""
+    adapter = lookup.adapters[name]
+    try:
+        return adapter.validate_python(None if text == "null" else text)
+    except ValidationError:
+        return adapter.validate_json(text if text.strip() else json.dumps(None))

@@ -1,0 +1,1 @@
+"""The second stage: acts and operators' messages change the requests. It makes no call."""

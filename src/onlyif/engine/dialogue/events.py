@@ -1,0 +1,69 @@
+"""Events, kept by name and key so that an early one is not lost and a repeat acts once."""
+
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from onlyif import limits
+from onlyif.engine.dialogue.named_values import Rejected
+from onlyif.engine.dialogue.requests import Requests
+from onlyif.engine.records import Conversation, Event, Message
+from onlyif.errors import faults_of
+from onlyif.flow.calls import size_of
+from onlyif.flow.flows import Flow
+
+
+def identity(name: str, key: str) -> tuple[str, str]:
+    return name.strip().lower(), key.strip()
+
+
+def find(conversation: Conversation, name: str, key: str) -> Event | None:
+    return next((event for event in conversation.events if (event.name, event.key) == (name, key)), None)
+
+
+def typed(entry: Flow, name: str, data: Any) -> Any:
+    """The data as the type that a flow names for this event, if one does."""
+    kinds = [
+        kind for flow in entry.family.values() for own, kind in flow.events.items() if own.lower() == name
+    ]
+    return TypeAdapter(kinds[0]).validate_python(data) if kinds else data
+
+
+def receive(requests: Requests, message: Message) -> None:
+    conversation, turn = requests.conversation, requests.turn
+    name, key = identity(message.name, message.key)
+    data = {} if message.data is None else message.data
+    try:
+        typed(turn.entry, name, data)
+    except ValidationError as error:
+        raise Rejected(f"The data of the event {name} is not valid: {'; '.join(faults_of(error))}.") from None
+    if find(conversation, name, key):
+        return
+    still_open = [request for request in conversation.requests if not request.closed]
+    looking = [request for request in still_open if (name, key) in request.missing_events]
+    numbers, new = (
+        {request.number for request in still_open},
+        Event(name=name, key=key, data=data, at=turn.now),
+    )
+
+    # First to go are those that only closed requests have read, and those that none has for a long time.
+    spare = [
+        event
+        for event in conversation.events
+        if not numbers & set(event.read_by) and (event.read_by or turn.now - event.at > limits.EVENT_KEPT)
+    ]
+    # One that a request waits for gets more room, so that early ones cannot shut it out.
+    room = 2 if looking else 1
+    conversation.events.append(new)
+    while (
+        len(conversation.events) > room * limits.EVENTS
+        or size_of(conversation.events) > room * limits.EVENTS_BYTES
+    ):
+        if not spare:
+            raise Rejected(
+                f"{turn.id} holds {len(conversation.events) - 1} events, unread or in use. The limit is "
+                f"{limits.EVENTS} or {limits.EVENTS_BYTES:,} bytes. Check their names and keys."
+            )
+        conversation.events.remove(spare.pop(0))
+    for request in looking:
+        request.due = turn.now

@@ -1,0 +1,58 @@
+"""When a conversation next acts by itself."""
+
+from datetime import date, datetime, time, timedelta
+
+from onlyif.engine.context import Turn
+from onlyif.engine.records import Conversation, Timer
+
+# A customer who wrote this recently is awake, whatever the hour.
+AWAKE = timedelta(minutes=30)
+
+
+def in_daytime(turn: Turn, conversation: Conversation, moment: datetime) -> datetime:
+    """This moment, or the next morning if it is night in the flow's zone."""
+    awake = conversation.heard_at is not None and moment - conversation.heard_at <= AWAKE
+    if not turn.entry.daytime or awake or not turn.kind.has_customer:
+        return moment
+    (first, last), local = turn.entry.daytime, turn.local(moment)
+    # A day may also run past midnight.
+    if first <= local.time() < last if first < last else not last <= local.time() < first:
+        return moment
+    return datetime.combine(local.date() + timedelta(local.time() > first), first, turn.entry.zone)
+
+
+def as_moment(until: datetime | date, turn: Turn) -> datetime:
+    """A date is its first moment, and a time with no zone is in the flow's."""
+    if not isinstance(until, datetime):
+        return datetime.combine(until, time(), turn.entry.zone)
+    return until if until.tzinfo else until.replace(tzinfo=turn.entry.zone)
+
+
+def due_for(until: datetime | date, turn: Turn) -> datetime | None:
+    """When to run the flow. One that tests `>` still waits at the deadline, and runs again just past it."""
+    moment = as_moment(until, turn)
+    past = moment + (timedelta(seconds=1) if isinstance(until, datetime) else timedelta(days=1))
+    return next((when for when in (moment, past) if when > turn.now), None)
+
+
+def set_reminder(turn: Turn, conversation: Conversation) -> None:
+    """After the bot has spoken, silence counts from now."""
+    waits, request = turn.entry.remind_after[conversation.reminders :], conversation.request
+    asking = waits and request and request.question
+    conversation.remind_at = in_daytime(turn, conversation, turn.message.at + waits[0]) if asking else None
+
+
+def next_timer(turn: Turn, conversation: Conversation) -> Timer | None:
+    if conversation.handed_over:
+        return None
+    dues = [request.due for request in conversation.requests if request.due]
+    # What the spending limit stopped runs when it is lifted.
+    moments = [(due, "deadline") for due in dues if due > turn.now or not conversation.limited]
+    if conversation.remind_at and not conversation.limited:
+        moments.append((conversation.remind_at, "remind"))
+    if not moments:
+        return None
+    at, kind = min(moments)
+    return Timer.model_validate(
+        {"kind": kind, "at": at, "seconds": max(at.timestamp() - turn.now.timestamp(), 0)}
+    )

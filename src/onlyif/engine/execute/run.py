@@ -1,0 +1,158 @@
+"""One run of a flow from its top."""
+
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from onlyif import limits
+from onlyif.engine.dialogue import consent, effects, events
+from onlyif.engine.dialogue.requests import Requests
+from onlyif.engine.execute.gate import Gate
+from onlyif.engine.kinds import kind_of
+from onlyif.engine.records import Branch, Consent, Request
+from onlyif.engine.values import load
+from onlyif.errors import DefinitionError
+from onlyif.flow import context
+from onlyif.flow.actions import Effect, Lookup
+from onlyif.flow.calls import Call, Result, size_of
+from onlyif.flow.steps import Step
+from onlyif.flow.trip import is_json, require_same
+
+
+class FlowRun:
+    """What `now()`, `confirmed()`, a lookup and an effect talk to while the flow runs."""
+
+    def __init__(
+        self, requests: Requests, request: Request, text: str, now: datetime, trial: bool = False
+    ) -> None:
+        turn, conversation = requests.turn, requests.conversation
+        self.requests, self.request, self.turn, self.flow = requests, request, turn, turn.flow_of(request)
+        self.now, self.message, self.recent = now, text, list(conversation.recent)
+        self.has_model, self.spending_left = turn.has_model, turn.spending_left
+        self.correlation_id = turn.message.trace.get("correlation_id") or turn.id
+        self.gate = Gate(turn, request, conversation.unreported, trial)
+        self.state = load(self.flow, request.state)
+        self.path: list[Branch] = []
+        # The noes that the flow has seen through `declined`.
+        self.noes_seen: list[Consent] = []
+        self._results: list[tuple[Call, Result]] = []
+        self._missing_events: list[tuple[str, str]] = []
+        self._branches = 0
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        self.turn.stepper.restart(self.request.number, self.request.results)
+        outer = context.current.set(self)
+        try:
+            yield
+        finally:
+            context.current.reset(outer)
+            self.gate.close()
+
+    async def to_step(self) -> Step:
+        try:
+            with self._running():
+                step = await self.flow.fn(self.state)
+            if not isinstance(step, Step):
+                raise DefinitionError(
+                    f"{self.flow.name} returned no step. Return ask, confirm, finish or another."
+                )
+            self.gate.check_agreement()
+        except BaseException:
+            self.request.results |= self._worth_keeping(None)
+            raise
+        self.request.results, self.request.missing_events = self._worth_keeping(step), self._missing_events
+        if kind_of(self.flow).reads_text and step.kind == "reply" and not consent.any_spent(self.request):
+            self.request.results = {}
+            effects.keep_only(self.request, self.gate.reached)
+        return step
+
+    async def undo(self) -> None:
+        with self._running():
+            await self.gate.undo_all()
+
+    def _worth_keeping(self, step: Step | None) -> dict[str, Result]:
+        """The results that later runs get again, as far as they fit.
+
+        A prompt that led to a question for consent, or to an effect, must not answer otherwise the next time.
+        A job also keeps the others, and its lookups, but nobody is asked or kept waiting on stale facts.
+        """
+        request, is_job = self.request, not self.turn.kind.has_customer
+        settled = consent.is_involved(request) or (step and step.kind in ("confirm", "approval", "wait"))
+        kept, room = {}, limits.STATE_BYTES
+        for call, result in self._results if settled or request.effects or is_job else ():
+            action = self.turn.app.actions.get(call.name)
+            stale_is_fine = (
+                is_job
+                and not (settled or request.waiting)
+                and isinstance(action, Lookup)
+                and not action.fresh
+            )
+            if result.outcome != "failed" and (call.kind == "prompt" or stale_is_fine):
+                bare = result.model_copy(update={"attempts": [], "cost_usd": None, "unbilled_usd": 0})
+                if (room := room - size_of(bare)) > 0:
+                    kept[call.key] = bare
+        return kept
+
+    async def perform(self, call: Call) -> Result:
+        self._results.append((call, result := await self.turn.stepper.perform(call)))
+        return result
+
+    async def together(self, branches: list[Awaitable[Any]]) -> list[Any]:
+        self._branches += 1
+        try:
+            return await self.turn.stepper.together(branches)
+        finally:
+            self._branches -= 1
+
+    def _alone(self, what: str) -> None:
+        if self._branches:
+            raise DefinitionError(
+                f"{what} is awaited inside parallel or refine. Await it in the flow itself."
+            )
+
+    async def perform_effect(self, effect: Effect[..., Any], arguments: dict[str, Any]) -> Any:
+        self._alone(effect.name)
+        return await self.gate.perform(effect, arguments)
+
+    def remember(self, values: dict[str, Any]) -> None:
+        self._alone("remember")
+        merge = self.requests.merge(self.request)
+        for name, value in values.items():
+            if name not in self.flow.fields:
+                raise DefinitionError(f"remember({name}=...) names no field of {self.flow.state.__name__}.")
+            size = size_of([self.request.state, value])
+            limits.within(
+                f"The state with {name}", size, limits.STATE_BYTES, "bytes", "Save it as an Attachment."
+            )
+            try:
+                merge.put(name, value, set(values))
+            except ValueError as error:
+                raise DefinitionError(
+                    f"remember({name}=...) got a value that is not valid: {error}."
+                ) from None
+        state = load(self.flow, self.request.state)
+        for name, value in values.items():
+            if not is_json(value):
+                require_same(value, getattr(state, name), f"remember({name}=...)")
+        vars(self.state).update(vars(state))
+
+    def confirmed(self, yes: context.Confirmed) -> bool:
+        return consent.holds(self.request, yes)
+
+    def declined(self, name: str, values: tuple[Any, ...]) -> bool:
+        noes = consent.noes(self.request, name, values)
+        self.noes_seen += noes
+        return bool(noes)
+
+    def event(self, name: str, key: str) -> Any:
+        name, key = events.identity(name, key)
+        if (found := events.find(self.requests.conversation, name, key)) is None:
+            self._missing_events += [] if (name, key) in self._missing_events else [(name, key)]
+            return None
+        found.read_by = sorted({*found.read_by, self.request.number})[-limits.OPEN_REQUESTS :]
+        return events.typed(self.turn.entry, name, found.model_copy(deep=True).data)
+
+    def note_branch(self, function: str, condition: str, verdict: bool) -> None:
+        self.path.append((function, condition, verdict))

@@ -1,0 +1,139 @@
+"""Reading a message with the `extract` prompt."""
+
+import re
+from functools import cache
+from typing import Any
+
+from onlyif import limits
+from onlyif.engine.consulting import Consultation, moment, wanted
+from onlyif.engine.context import Turn
+from onlyif.engine.prompts import EXTRACT, Change, ExtractInput, Extraction
+from onlyif.engine.records import Conversation, Request
+from onlyif.engine.respond.locale import render
+from onlyif.engine.understand.acts import (
+    Act,
+    Ask,
+    Goodbye,
+    Person,
+    Query,
+    Reading,
+    Situation,
+    Unclear,
+    Values,
+    Verdict,
+    Withdraw,
+)
+from onlyif.engine.values import DESCRIBED, root, writable
+from onlyif.engine.words import plainly_refuses
+from onlyif.flow.flows import Flow
+
+
+async def by_model(turn: Turn, conversation: Conversation, situation: Situation, text: str) -> Reading:
+    given, consultation = _input(turn, conversation, situation, text), Consultation(turn, conversation)
+    for round in range(limits.RECORD_ROUNDS):
+        given.records = await consultation.records(round)
+        found = await EXTRACT(given)
+        if not (consultation.want(wanted(found.lookups)) and found.read_again):
+            break
+    return Reading(
+        _acts(found, situation, text), "model", _language(found.language), found.mood, consultation.wanted
+    )
+
+
+@cache
+def _flows(entry: Flow) -> list[dict[str, Any]]:
+    def fields(flow: Flow) -> list[dict[str, Any]]:
+        return [
+            {"name": spec.name, **spec.schema}
+            | ({"about": spec.about} if spec.about else {})
+            | ({"chosen": sorted(spec.chosen)} if spec.chosen else {})
+            for spec in flow.fields.values()
+            if spec.extractable
+        ]
+
+    views, seen = list[dict[str, Any]](), list[dict[str, Any]]()
+    for flow in entry.family.values():
+        # A field that flows share is described once, and then only named.
+        own = [field["name"] if field in seen else field for field in fields(flow)]
+        views.append({"flow": flow.name, "about": flow.about, "fields": own})
+        seen += fields(flow)
+    return views
+
+
+def view_of(request: Request, flow: Flow) -> dict[str, Any]:
+    """A request as the model sees it: no trusted value and no file."""
+    view = {
+        "number": request.number,
+        "flow": request.flow,
+        "values": writable(flow, request.state | (request.opening or {})),
+        "described": request.mentions,
+        "completed": request.closed is not None,
+        "waiting for": request.waiting and request.waiting.name,
+    }
+    return {name: part for name, part in view.items() if part}
+
+
+def _input(turn: Turn, conversation: Conversation, situation: Situation, text: str) -> ExtractInput:
+    request, question, flow = situation.request, situation.question, situation.flow
+    # A message sent before a question was asked cannot be picking among its choices.
+    unseen = request.question.name if request.question and not question else None
+    choices = {
+        path: [offer.model_dump(exclude_none=True) for offer in offers]
+        for path, offers in request.offers.items()
+        if path != unseen and root(path) in flow.fields
+    }
+    recent, asked = conversation.recent[-limits.SHOWN_TURNS :], None
+    if question:
+        words = render(question.line.model_copy(update={"choices": []}), flow)
+        asked = {question.kind: question.name, "text": words}
+        recent = [*recent[:-1], *((said, reply.removesuffix(words).strip()) for said, reply in recent[-1:])]
+    return ExtractInput(
+        message=text,
+        now=moment(situation.now),
+        flows=_flows(turn.entry),
+        request=view_of(request, flow) | ({"choices": choices} if choices else {}),
+        question=asked,
+        others=[view_of(other, turn.flow_of(other)) for other in conversation.others],
+        done=[render(line, flow) for line in conversation.outcomes],
+        recent=recent,
+    )
+
+
+def changes_in(changes: list[Change], flow: Flow) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for change in changes:
+        # Models fill a field that the message does not mention with an empty string.
+        if value := change.value.strip():
+            found[change.field] = (
+                {DESCRIBED: value} if change.described else None if value == "null" else value
+            )
+    return writable(flow, found)
+
+
+def _acts(found: Extraction, situation: Situation, text: str) -> list[Act]:
+    acts: list[Act] = [Withdraw()] if found.kind == "cancel" else []
+    intent: Any = {"correction": "correction", "other": "aside", "goodbye": "aside"}.get(found.kind, "answer")
+    acts.append(Values(changes_in(found.changes, situation.flow), intent))
+    if found.confirm == "yes" and plainly_refuses(text):
+        acts += [Unclear("yes_or_no")] if situation.confirming else []
+    elif found.confirm != "none":
+        acts.append(Verdict(found.confirm == "yes"))
+    flows = {name.lower(): flow for name, flow in situation.entry.family.items()}
+    for new in found.requests:
+        if new.when == "never":
+            acts += [Withdraw(new.number)] if new.number else []
+        elif flow := flows.get(new.flow.strip().lower()):
+            acts.append(Ask(flow.name, changes_in(new.changes, flow), new.number or None, new.when != "now"))
+    questions = [question for question in found.questions if question.strip()]
+    acts += map(Query, questions or ([text] if found.kind == "question" else []))
+    return acts + ([Person()] if found.kind == "person" else [Goodbye()] if found.kind == "goodbye" else [])
+
+
+def _language(tag: str) -> str | None:
+    """Only the language, script and region. It goes into the phrasing prompt, which no customer may reach."""
+    parts = re.match(
+        r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|\d{3}))?(?:-|$)", tag.strip().lower().replace("_", "-")
+    )
+    if not parts or parts[1] == "und":
+        return None
+    return "-".join(filter(None, [parts[1], (parts[2] or "").title(), (parts[3] or "").upper()]))

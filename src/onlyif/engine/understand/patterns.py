@@ -1,0 +1,173 @@
+"""Reading a message when no model is configured: by triggers, `Reads` patterns and types, in English."""
+
+import re
+from typing import Any
+
+from onlyif import limits
+from onlyif.engine.dates import is_only_a_moment
+from onlyif.engine.records import Offer
+from onlyif.engine.respond import knowledge
+from onlyif.engine.understand.acts import (
+    Act,
+    Ask,
+    Goodbye,
+    Person,
+    Query,
+    Reading,
+    Situation,
+    Unclear,
+    Values,
+    Verdict,
+    Withdraw,
+)
+from onlyif.engine.understand.choices import described, several
+from onlyif.engine.understand.clauses import CORRECTS, Found, clauses_in, read_clauses
+from onlyif.engine.understand.exact import CANCEL, WANTS_PERSON, is_code
+from onlyif.engine.values import is_number, root, schema_at, value_at
+from onlyif.engine.words import NEGATION, fold, yes_or_no
+from onlyif.flow.flows import Flow
+
+_ANOTHER = re.compile(r"\b(?:another|other|second|also|too|as well)\b")
+_QUESTION = re.compile(r"(?:where|when|why|who|what|how)\b|.*\?$", re.I)
+
+
+def by_pattern(situation: Situation, text: str) -> Reading:
+    text, words = " ".join(text.split()), fold(text)
+    if WANTS_PERSON.search(words) and not NEGATION.search(words.removeprefix("no ")):
+        return _reading([Person()])
+    agrees = situation.confirming and _agrees_in_own_words(situation.flow, text)
+    triggers = [flow.trigger for flow in situation.entry.family.values() if flow.trigger]
+    underway = situation.request.wanted and not situation.request.closed
+    if CANCEL.fullmatch(words) and not agrees and (underway or not any(one.search(text) for one in triggers)):
+        return _reading([Withdraw()])
+    if not agrees and "?" not in text and (chosen := _described(situation, text)):
+        return _reading([chosen])
+
+    # A message that is just a code, such as an order number, needs no label.
+    coded = [
+        name for name, spec in situation.flow.fields.items() if spec.reads and is_code(situation, name, text)
+    ]
+    if len(coded) == 1 and situation.asked_field not in situation.request.offers:
+        return _reading([Values({coded[0]: text})])
+
+    lead, asks, parts = _by_request(situation, text)
+    leftover = [clause for part in parts for clause in part.leftover]
+    questions = [clause for clause in leftover if _QUESTION.match(clause)]
+    said = any(part.changes for part in parts)
+    if not (said or questions or any(ask.number is None for ask in asks)) and situation.asked_field:
+        lead.changes = _whole_answer(situation, situation.asked_field, text, lead)
+        leftover, said = [] if lead.changes else leftover, bool(lead.changes)
+    source = situation.flow if situation.flow.knowledge else situation.entry
+    leftover = [one for one in leftover if not (one in questions and knowledge.by_heading(source, one))]
+
+    stored = situation.request.state if not situation.request.closed else {}
+    withheld = [path for path in lead.changes if leftover and value_at(stored, path) not in (None, [])]
+    changes = {path: value for path, value in lead.changes.items() if path not in withheld}
+    acts: list[Act] = [Withdraw()] if "instead" in words.split() and any(not a.number for a in asks) else []
+    acts.append(Values(changes, "correction" if CORRECTS.search(words) and said else "answer"))
+    verdicts = lead.verdicts + [True] * agrees
+    if verdicts[:1] == [False] and not situation.asked_field:
+        acts.append(Verdict(False))
+    elif verdicts and all(verdicts) and not (leftover or questions or _hedges(situation, text)):
+        acts.append(Verdict(True))
+    acts += [*asks, *map(Query, questions)]
+    if re.search(r"\b(?:good)?bye$", words):
+        acts.append(Goodbye())
+    elif withheld or (set(leftover) - set(questions) and not (said or any(not a.number for a in asks))):
+        acts += [Unclear()] if not situation.request.closed or not words.startswith("thank") else []
+    return _reading(acts, bool(leftover) or any(part.doubtful for part in parts))
+
+
+def _reading(acts: list[Act], doubtful: bool = False) -> Reading:
+    return Reading(acts, "pattern (no model)", doubtful=doubtful)
+
+
+def _agrees_in_own_words(flow: Flow, text: str) -> bool:
+    """At a confirmation, "book it" and "yes, cancel it" are a yes to the flow that books or cancels."""
+    if not (flow.trigger and (verb := flow.trigger.search(text))):
+        return False
+    before, rest = text[: verb.start()], re.fullmatch(r"\w*( it\b)?(.*)", text[verb.end() :], re.I)
+    return bool(rest and (rest[1] or yes_or_no(before)) and yes_or_no(f"{before} yes {rest[2]}"))
+
+
+def _hedges(situation: Situation, text: str) -> bool:
+    """A "but", a question mark, a wish to change it, or another flow's verb for "it", unsays a yes."""
+    others = [flow.trigger for flow in situation.entry.family.values() if flow is not situation.flow]
+    verbs = "".join(rf"|(?:{trigger.pattern})\w* (?:it|that)\b" for trigger in others if trigger)
+    return bool(re.search(rf"\?|\bbut\b{verbs}", text, re.I) or CORRECTS.search(fold(text)))
+
+
+def _by_request(situation: Situation, text: str) -> tuple[Found, list[Ask], list[Found]]:
+    """A clause with a trigger starts a request, which owns the words up to the next such clause.
+
+    Gives what is said of the request in focus, the requests, and every part's findings.
+    """
+    request = situation.request
+    underway = request.wanted and not (request.closed or request.waiting or _ANOTHER.search(fold(text)))
+    starts: list[tuple[int, Flow]] = []
+    asks: list[Ask] = []
+    for start, end in clauses_in(text):
+        clause = text[start:end]
+        verbs = [(f.trigger.search(clause), f) for f in situation.entry.family.values() if f.trigger]
+        verb, flow = min(((v, f) for v, f in verbs if v), key=lambda at: at[0].start(), default=(None, None))
+        if not (verb and flow) or NEGATION.search(fold(clause)):
+            continue
+        # While a request is under way, its own verb and "move it" are about that request.
+        if underway and flow is situation.flow:
+            asks = [Ask(flow.name, number=request.number)]
+        elif not (underway and re.match(r"\w* (?:it|that)\b", clause[verb.end() :], re.I)):
+            starts.append((start, flow))
+    starts = starts[: limits.OPEN_REQUESTS]
+    cuts = [start for start, _ in starts] + [len(text)]
+    parts = [read_clauses(situation, situation.flow, text[: cuts[0]])]
+    for (start, flow), end in zip(starts, cuts[1:], strict=True):
+        parts.append(part := read_clauses(situation, flow, text[start:end]))
+        # A verb said twice is one request, unless the two disagree on a value.
+        new = [ask for ask in asks if ask.flow == flow.name and ask.number is None]
+        if same := [ask for ask in new if ask.changes | part.changes == part.changes | ask.changes]:
+            same[0].changes.update(part.changes)
+        else:
+            asks.append(Ask(flow.name, dict(part.changes)))
+    return parts[0], asks, parts
+
+
+def _described(situation: Situation, text: str) -> Values | None:
+    """A choice for the open question; else a correction, if it fits only one of the earlier offers."""
+    request, asked = situation.request, situation.asked_field
+
+    def choose(path: str) -> Any:
+        many = schema_at(situation.flow, path).get("type") == "array"
+        return (
+            several(text, request.offers[path], described) if many else described(text, request.offers[path])
+        )
+
+    # "Friday at 10" is a wish, even if some label holds both words.
+    takes_time = any(spec.schema.get("format") == "time" for spec in situation.flow.fields.values())
+    if takes_time and is_only_a_moment(text) and re.search(r"\d", text):
+        return None
+    if asked in request.offers and asked and (picked := choose(asked)) is not None:
+        return Values({asked: picked})
+    if asked or request.closed or (request.question and not situation.question):
+        return None
+    changes = {path: picked for path in request.offers if (picked := choose(path)) is not None}
+    if len(changes) != 1:
+        return None
+    [(path, picked)] = changes.items()
+    if isinstance(picked, list) and _ANOTHER.search(fold(text)):
+        before = value_at(request.state, path) or []
+        changes[path] = before + [value for value in picked if value not in before]
+    return Values(changes, "correction")
+
+
+def _whole_answer(situation: Situation, path: str, text: str, found: Found) -> dict[str, Any]:
+    """The whole message as the open question's answer, when no clause held a value."""
+    schema, spec = schema_at(situation.flow, path), situation.flow.fields[root(path)]
+    if schema.get("type") == "boolean":
+        return {path: found.verdicts[0]} if len(set(found.verdicts)) == 1 and not found.leftover else {}
+    if path in situation.request.offers:
+        return {path: text}
+    if not spec.extractable or yes_or_no(text) is not None or (spec.reads and spec.reads.asked):
+        return {}
+    if "enum" in schema:
+        return {path: described(text, [Offer(value=one, label=str(one)) for one in schema["enum"]]) or text}
+    return {} if is_number(schema) and re.search(r"\d", text) else {path: text}

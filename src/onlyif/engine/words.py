@@ -1,0 +1,57 @@
+"""Comparing what people type, and the few English words that the engine knows by itself."""
+
+import re
+import unicodedata
+
+_YES = (
+    r"(?:y|yes|yea|yeah|yep|yup|sure|ok|okay|true|correct|(?:i )?confirm|confirmed|go ahead|(?:please )?do it"
+    r"|absolutely|definitely|of course|al(?:l )?right|fine|perfect|great|sim|si|oui|ja"
+    r"|(?:that|it|this) (?:works|will (?:do|work))(?: for me)?|i (?:will|do|would)|it is"
+    r"|(?:(?:that|it)(?:'s| is| would be| sounds)|sounds|looks)"
+    r" (?:right|fine|good|great|correct|perfect|ideal))"
+)
+_NO = r"(?:n|no|nope|nah|false|nao|non|nein)"
+_POLITE = r"(?:please|thanks|thank you|and|then|also)"
+_NEGATION = r"(?:no|nope|nah|not|never|cannot|dont|\w+n't|nao|non|nein|nicht|pas)"
+NEGATION = re.compile(rf"\b{_NEGATION}\b")
+# These hold a negation, and refuse nothing.
+_AGREEABLE = re.compile(
+    r"\b(?:no (?:problems?|worries|doubt|longer|changes?|objections?|other|more)|why not|don't (?:mind|care)"
+    r"|can't wait|pourquoi pas|pas de probleme|no hay problema|nao ha problema)\b"
+)
+_REFUSAL = re.compile(
+    rf"[👎❌🚫⛔🙅]|^(?:{_NO}|stop|wait|never ?mind)\b"
+    r"|\b(?:hold (?:on|off)|changed my mind|not (?:yet|now))\b"
+    rf"|\b{_NEGATION} (?:{_YES}|proceed|agree|(?:\w+ )?(?:it|that|this)$)\b"
+)
+
+
+def plain(text: object) -> str:
+    """Text without differences of case or spacing, and without a final stop. Every other character counts."""
+    return " ".join(unicodedata.normalize("NFKC", str(text)).replace("’", "'").casefold().split()).rstrip(
+        ".!"
+    )
+
+
+def fold(text: object) -> str:
+    """Words without case, accents or punctuation. A sign or an emoji stays, since it can change the sense."""
+    letters = "".join(c for c in unicodedata.normalize("NFKD", plain(text)) if not unicodedata.combining(c))
+    return " ".join(
+        re.findall(r"""(?:(?<!\w)-(?=\d))?[\w']+(?:[-+#]+(?!\w))?|[^\w\s.,;:!?()"#/-]""", letters)
+    )
+
+
+def yes_or_no(text: str) -> bool | None:
+    """Only for a text that says nothing else: 'yes, but', 'yes?' and 'ok :(' are neither."""
+    if re.fullmatch(r"[\w\s',.!]+", plain(text)) and ".." not in text:
+        for verdict, words in ((True, _YES), (False, _NO)):
+            if re.fullmatch(rf"{words}(?: {words}| {_POLITE}){{0,5}}", fold(text)):
+                return verdict
+    return None
+
+
+def plainly_refuses(text: str) -> bool:
+    """Whether a message says no, whatever a model made of it. A negation counts unless a yes leads."""
+    words = " ".join(_AGREEABLE.sub("", fold(text)).split())
+    agrees = re.match(rf"{_YES}\b", words) or re.search(r"\b(?:yes|go ahead|proceed)\b", words)
+    return bool(_REFUSAL.search(words) or (NEGATION.search(words) and not agrees))
