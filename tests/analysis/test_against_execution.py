@@ -226,15 +226,13 @@ def test_no_flow_that_can_skip_its_guard_is_accepted(write_flow, count):
         skips = any(world.skipped for world in worlds)
         assert problems or not skips, f"accepted, but it can skip:\n{text}"
         assert skips or not (problems and author.exact), f"refused, but it is sound:\n{text}"
-        verdict = "skips" if skips else "refused" if problems else "proved"
-        seen.update([verdict, *(f"{verdict} with {part}" for part in ("for ", "approved") if part in text)])
+        seen["skips" if skips else "refused" if problems else "proved"] += 1
 
         if not analyse(flow).complete:
-            seen["too intricate"] += 1
             continue
         graph = analyse(flow).graph
         for path, step in {(tuple(world.path), world.step.name) for world in worlds}:
             marked = [edge.end for edge, taken in graph.picture(path).edges.items() if taken]
             assert {node.name for node in marked if node.kind == "finish"} == {step}, text
-    print(sorted(seen.items()))
+    print(dict(seen))
     assert min(seen["skips"], seen["proved"]) > count / 5

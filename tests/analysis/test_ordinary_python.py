@@ -217,6 +217,18 @@ SOUND = {
             return approval("payment", order=state.p)
         await pay_out(state.p)
     """,
+    "one yes for every item, though some are refused and the last is remembered": """
+        if not confirmed("all", state.lines):
+            return confirm("all", lines=state.lines)
+        for order in state.lines:
+            if isinstance(await call_off(order), Refused):
+                continue
+            await remember(q=order)
+        ---
+        WORDING["all"] = "Cancel {lines}?"
+        @effect(only_if=[confirmed("all")])
+        async def call_off(order: Order) -> None | Refused: ...
+    """,
     "that guard's parts": """
         for order in state.lines:
             if order.id > 500 and not approved("payment", order):
@@ -470,16 +482,6 @@ SKIPS = {
         if declined("payment") or state.a:
             return approval("payment", order=state.p)
         await pay_out(state.p)
-    """,
-    "an approval used up in an earlier pass": """
-        if not signed_off(state.p):
-            return approval("payment", order=state.p)
-        for _ in range(3):
-            if not isinstance(await try_to_pay(state.p), Refused):
-                break
-        ---
-        @effect(only_if=[signed_off])
-        async def try_to_pay(order: Order) -> None | Refused: ...
     """,
     "sets, of which neither need hold the other": """
         if not set(state.p.items) > set(state.q.items) or approved("payment", state.p):

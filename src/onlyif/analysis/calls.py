@@ -301,11 +301,14 @@ class Calls(Effects):
         # A validator can work one field out from another.
         if spreads(node) or validators.model_validators or validators.field_validators:
             changed = set(fields)
+        shown = {term for answer in self.answers for value in answer.values.values() for term in value}
         for name in sorted(changed & set(fields)):
+            # The yes would not outlast this run, since the flow would now ask about another value.
+            if not shown.isdisjoint(self.read(("field", name))):
+                self.write(CONSENT, unknown())
             self.write(("field", name), unknown(hint=hints.of_attribute(self.flow.state, name)))
         self.changes.append((self.place(node), self.reach))
         self.changed(STATE)
-        self.write(CONSENT, unknown())
         self.draw("remember", ", ".join(names))
         return self.constant(None)
 

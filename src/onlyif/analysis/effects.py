@@ -33,6 +33,9 @@ class Refusal:
     term: Term
     refused: Formula
     open: Formula
+    # What the effect was given, and the paths on which it was refused.
+    arguments: Arguments
+    paths: Formula
 
 
 class Effects(Expressions):
@@ -70,9 +73,21 @@ class Effects(Expressions):
         logic = self.logic
         self.effects[effect.name] = effect
         self.settle_refusals()
+        # After a refusal, a yes still covers other values, such as a loop's next item, but not a second try.
+        again = logic.any(
+            *(
+                earlier.paths
+                for earlier in self.refusals
+                if earlier.term.value[0] == effect.name
+                and all(value.keys() & earlier.arguments[name].keys() for name, value in arguments.items())
+            )
+        )
         for guard in effect.guards:
             values = {name: arguments[name] for name in guard.parameters}
             holds = self._holds(guard, values, node)
+            if isinstance(guard.check, context.Confirmed) and (paths := logic.all(self.reach, again)):
+                why = "It was refused on this path, and a yes covers one try. Return a step instead:"
+                self.report(node, f"{effect.name} can be reached without a new {guard.name}. {why}", paths)
             if skipping := logic.without(logic.all(self.reach, self.assumed), holds):
                 why = self._why(guard, skipping)
                 self.report(node, f"{effect.name} can be reached without {guard.name}. {why}", skipping)
@@ -92,12 +107,9 @@ class Effects(Expressions):
         others = (
             [o for o in get_args(hint) if o is not Refused] if get_origin(hint) in (Union, UnionType) else []
         )
-        refusal = Refusal(Term(value=(effect.name, self.place(node)), cls=Refused), logic.atom(), self.reach)
+        term, refused = Term(value=(effect.name, self.place(node)), cls=Refused), logic.atom()
+        refusal = Refusal(term, refused, self.reach, arguments, logic.all(self.reach, refused))
         self.refusals.append(refusal)
-        # The engine uses a yes up when the effect is refused.
-        if any(not callable(g.check) or self.code.of(g.check).reads_consent for g in effect.guards):
-            self.changes.append((self.place(node), logic.all(self.reach, refusal.refused)))
-            self.write(CONSENT, unknown(), refusal.refused)
         accepted = self.result_among(others or [Any])
         return self.mix([({refusal.term: ALWAYS}, refusal.refused), (accepted, logic.no(refusal.refused))])
 
