@@ -102,6 +102,15 @@ async def test_some_refusals_are_billed_with_no_output(grade, category, billed):
     assert result.charge == pytest.approx(100 * 2e-6 * billed)
 
 
+async def test_an_unknown_bill_counts_as_the_most_that_it_could_be(grade):
+    first = (await grade(Disconnect(), options={"max_tokens": 1_000})).result
+    assert first.cost_usd == 0 and 1_000 * 10e-6 < first.charge < 1_100 * 10e-6
+    earlier = [*first.attempts, Attempt(outcome="lost")]
+    third = (await grade(GOOD, options={"max_tokens": 1_000}, earlier=earlier)).result
+    assert third.charge == pytest.approx(third.cost_usd + 2 * first.charge)
+    assert (await grade(Error(529))).result.charge == 0
+
+
 async def test_a_content_filters_400_is_a_refusal(grade):
     assert (
         await grade(Error(400, message="Output blocked by content filtering policy"))

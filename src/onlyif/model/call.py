@@ -16,7 +16,7 @@ from onlyif.flow.prompt import AnyPrompt, version_of
 from onlyif.model import failures
 from onlyif.model.failures import Failure, ProviderError, failing_as
 from onlyif.model.output import read_reply, storable
-from onlyif.model.prices import cost_of
+from onlyif.model.prices import cost_of, most_for
 from onlyif.model.providers import PROVIDERS, Provider, Reply, Request, split
 from onlyif.model.request import Read, messages_for, request_for
 from onlyif.settings import Settings
@@ -136,6 +136,8 @@ class Model:
         this.seconds = round(time.monotonic() - started, 4)
         attempts = [*earlier, this]
         result = Result(model=model, attempts=attempts, cost_usd=cost_of(self.settings, model, attempts))
+        if request and (unknown := sum(attempt.usage is None for attempt in attempts)):
+            result.unbilled_usd = unknown * most_for(self.settings, request)
         if not failure:
             return Tried(result, reply=reply)
 
