@@ -4,6 +4,7 @@ from textwrap import dedent
 
 import pytest
 
+from onlyif import simulate
 from onlyif.analysis import check
 
 SOUND = {
@@ -232,7 +233,7 @@ SOUND = {
     "that guard's parts": """
         for order in state.lines:
             if order.id > 500 and not approved("payment", order):
-                return approval("payment", order=order, until=today())
+                return approval("payment", order=order)
             await pay_out(order)
     """,
     "that guard's helper": """
@@ -638,3 +639,14 @@ def test_the_model_may_read_only_this_customers_records_or_public_ones(problems,
     found = problems(lookups, f"conversation(wording=WORDING, may_read=[{entry}])")
 
     assert [told in problem for problem in found] == ([True] if told else [])
+
+
+async def test_the_engine_runs_what_the_proof_accepts_and_only_the_large_order_waits(write_flow):
+    flow = write_flow(SOUND["that guard's parts"] + '    return finish("done")')
+    paid = []
+    chat = simulate(flow, {"pay_out": lambda order: paid.append(order.id)})
+
+    said = await chat.say(set={"lines": [{"id": 100}, {"id": 900}, {"id": 200}]})
+    assert (said.step.kind, paid) == ("approval", [100])
+    await chat.approve()
+    assert paid == [100, 900, 200]

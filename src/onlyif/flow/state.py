@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, field_validator
 
 from onlyif.errors import DefinitionError
+from onlyif.flow.schemas import RECURSION, inlined
 from onlyif.flow.trip import Reference, parts_of, refuse_secrets
 
 
@@ -119,33 +120,30 @@ def starred(path: str) -> str:
     return re.sub(r"\.\d+\b", ".*", path)
 
 
-def _plain(schema: Any, definitions: dict[str, Any], inside: tuple[str, ...] = ()) -> Any:
-    """A JSON schema without references, nulls or labels: what a reader needs to know of a type."""
+def _plain(schema: Any) -> Any:
     if isinstance(schema, list):
-        return [_plain(part, definitions, inside) for part in schema]
+        return list(map(_plain, schema))
     if not isinstance(schema, dict):
         return schema
-    if isinstance(schema.get("$ref"), str):
-        name = schema["$ref"].rpartition("/")[2]
-        return {} if name in inside else _plain(definitions[name], definitions, (*inside, name))
     options = [option for option in schema.get("anyOf", []) if option != {"type": "null"}]
     if len(options) == 1:
-        return _plain(options[0], definitions, inside)
+        return _plain(options[0])
     return {
-        key: _plain(value, definitions, inside)
+        key: _plain(value)
         for key, value in schema.items()
-        if key not in ("title", "default") or isinstance(value, dict)
+        if key not in ("title", "default", RECURSION) or isinstance(value, dict)
     }
 
 
 def plain_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    plain: dict[str, Any] = _plain({k: v for k, v in schema.items() if k != "$defs"}, schema.get("$defs", {}))
+    """A JSON schema without references, nulls or labels: what a reader needs to know of a type."""
+    plain: dict[str, Any] = _plain(inlined(schema))
     return plain
 
 
 @cache
 def fields_of(state: type[State]) -> dict[str, FieldSpec]:
-    schema = state.model_json_schema(by_alias=False)
+    schema = inlined(state.model_json_schema(by_alias=False))
     specs = {}
     for name, field in state.model_fields.items():
         where = f"{state.__name__}.{name}"
@@ -166,7 +164,7 @@ def fields_of(state: type[State]) -> dict[str, FieldSpec]:
             raise DefinitionError(
                 f"{where} rests on {min(unknown)!r}, which is not a field. Correct the name."
             )
-        shape = _plain(schema["properties"][name], schema.get("$defs", {}))
+        shape = _plain(schema["properties"][name])
         specs[name] = FieldSpec(
             name=name,
             about=field.description or "",

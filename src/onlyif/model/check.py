@@ -9,6 +9,7 @@ from pydantic import BaseModel, PydanticUserError
 
 from onlyif.errors import DefinitionError
 from onlyif.flow.prompt import AnyPrompt
+from onlyif.flow.schemas import RECURSION, inlined
 from onlyif.model.template import CACHE_BREAKS, JINJA, offers
 
 OPTIONAL_FIELDS = 24
@@ -100,22 +101,21 @@ def _type_of(node: nodes.Node, scope: dict[str, Any], assigned: set[str]) -> Any
 
 def _schema_faults(output: type[BaseModel]) -> Iterator[str]:
     try:
-        root = output.model_json_schema()
+        root = inlined(output.model_json_schema())
     except PydanticUserError as error:
         yield f"{output.__name__} has no JSON schema ({error.message}). Use plain types and models."
         return
-    seen: set[str] = set()
+    seen: list[dict[str, Any]] = []
     optional, unions = [], []
 
-    def walk(schema: dict[str, Any], where: str, inside: tuple[str, ...]) -> Iterator[str]:
-        if reference := schema.get("$ref"):
-            name = reference.rpartition("/")[2]
-            if name in inside:
-                yield f"{where} holds a {name} inside a {name}. Use a flat list, with ids for the links."
-            elif name not in seen:
-                seen.add(name)
-                yield from walk(root["$defs"][name], where, (*inside, name))
+    def walk(schema: dict[str, Any], where: str) -> Iterator[str]:
+        if name := schema.get(RECURSION):
+            yield f"{where} holds a {name} inside a {name}. Use a flat list, with ids for the links."
             return
+        # A model that is used twice counts once.
+        if "properties" in schema and schema in seen:
+            return
+        seen.append(schema)
         if not schema.keys() & {"type", "anyOf", "oneOf", "allOf", "enum", "const"}:
             yield f"{where} can be anything. Give it a type."
         if "prefixItems" in schema:
@@ -127,12 +127,12 @@ def _schema_faults(output: type[BaseModel]) -> Iterator[str]:
                 optional.append(name)
             if field.keys() & {"anyOf", "oneOf"}:
                 unions.append(name)
-            yield from walk(field, f"{where}.{name}", inside)
+            yield from walk(field, f"{where}.{name}")
         parts = [part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, ())]
         for part in [*parts, schema["items"]] if "items" in schema else parts:
-            yield from walk(part, where, inside)
+            yield from walk(part, where)
 
-    yield from walk(root, output.__name__, ())
+    yield from walk(root, output.__name__)
     if len(optional) > OPTIONAL_FIELDS:
         yield f"it has {len(optional)} fields with defaults; the limit is {OPTIONAL_FIELDS}. Require some."
     if len(unions) > UNION_FIELDS:

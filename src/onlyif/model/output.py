@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from onlyif import limits
 from onlyif.errors import faults_of
 from onlyif.flow.calls import Result, jsonable
+from onlyif.flow.schemas import inlined
 
 # An invalid reply travels in the repair's call beside the input, so it gets only part of a call's room.
 INVALID_BYTES = limits.CALL_BYTES // 5
@@ -44,8 +45,7 @@ def read_reply(text: str, output: type[BaseModel]) -> Result:
         limits.within("The reply", size, limits.CALL_BYTES, "bytes", "Write less.")
         # Servers that do not enforce the schema let a model fence its JSON.
         bare = text.strip().removeprefix("```json").strip("`")
-        schema = schema_of(output)
-        data = _tidy(json.loads(bare, strict=False), [schema], schema.get("$defs", {}))
+        data = _tidy(json.loads(bare, strict=False), [inlined(schema_of(output))])
         value = jsonable(output.model_validate_json(json.dumps(data), by_name=True))
         size = len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
         limits.within("The reply", size, limits.CALL_BYTES, "bytes", "Write less.")
@@ -64,24 +64,22 @@ def read_reply(text: str, output: type[BaseModel]) -> Result:
     )
 
 
-def _options(schemas: list[Any], definitions: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _options(schemas: list[Any]) -> Iterator[dict[str, Any]]:
     for schema in filter(None, schemas):
-        if "$ref" in schema:
-            schema = definitions[schema["$ref"].rpartition("/")[2]]
         yield schema
-        yield from _options(schema.get("anyOf") or schema.get("oneOf") or [], definitions)
+        yield from _options(schema.get("anyOf") or schema.get("oneOf") or [])
 
 
-def _tidy(value: Any, schemas: list[Any], definitions: dict[str, Any]) -> Any:
+def _tidy(value: Any, schemas: list[Any]) -> Any:
     """The value with storable text, and each enum member in the case that its type spells it."""
-    options = list(_options(schemas, definitions))
+    options = list(_options(schemas))
     if isinstance(value, dict):
         return {
-            storable(key): _tidy(item, [o.get("properties", {}).get(key) for o in options], definitions)
+            storable(key): _tidy(item, [o.get("properties", {}).get(key) for o in options])
             for key, item in value.items()
         }
     if isinstance(value, list):
-        return [_tidy(item, [option.get("items") for option in options], definitions) for item in value]
+        return [_tidy(item, [option.get("items") for option in options]) for item in value]
     if isinstance(value, str):
         members = [m for o in options for m in o.get("enum", [o.get("const")]) if isinstance(m, str)]
         alike = {member for member in members if member.casefold() == value.casefold()}
