@@ -138,14 +138,15 @@ async def test_an_erased_conversations_token_is_dead_even_in_a_read_that_was_wai
     assert "secret" in read.text and read.json()["chat"] != before
 
 
-async def test_a_customer_starts_a_job_within_the_quota(serve):
+async def test_a_customer_starts_a_job_within_the_quota_and_gets_its_file(serve):
     site = await serve(customer_jobs=1)
     first, second = [await site.customer("poster", id, caller="ann") for id in "ab"]
     body = (await first.post("/api/chat/files?name=body.txt", content="Half price")).json()["id"]
 
     made = await first.post("/api/chat/messages", json={"picks": {"title": "Sale"}, "files": [body]})
 
-    assert made.json()["text"] == "It is made."
+    [download] = made.json()["downloads"]
+    assert (await site.stranger.get(download["url"])).text == "<h1>Sale</h1>Half price"
     assert (await second.post("/api/chat/messages", json={"picks": {"title": "Again"}})).status_code == 429
     assert (await site.operator.get("/api/conversations/b/ledger")).status_code == 404
 

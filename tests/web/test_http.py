@@ -154,6 +154,19 @@ async def test_a_waiting_customer_hears_a_reminder_and_then_an_operator(site):
     assert await heard(customer, after=3, wait=0.05) == []
 
 
+async def test_a_yes_confirms_only_the_question_that_it_names(site):
+    customer = await site.customer("paint", "c", member="ann")
+    await site.client.open("paint", "c", set={"member": "ann"})
+    [opener] = (await customer.get("/api/chat/messages")).json()["messages"]
+    await say(customer, picks={"colour": "r1"}, answers=opener["question_id"])
+
+    for earlier in (opener["question_id"], "none"):
+        asked = (await say(customer, "yes", answers=earlier)).json()
+        assert asked["question"]["kind"] == "confirm"
+
+    assert (await say(customer, "yes", answers=asked["question_id"])).json()["text"] == "Sold."
+
+
 async def test_a_long_conversation_gives_its_last_turns_and_says_so(serve, monkeypatch):
     monkeypatch.setattr(chat, "TURNS", 3)
     customer = await (await serve(turns_per_run=2)).customer("returns", "c")

@@ -167,9 +167,7 @@ async def test_a_visitor_on_a_phone_right_to_left_cannot_double_tap_into_a_yes(s
     [row] = rows
     turns = (await ledger.read(site.client, row.id)).turns
     assert row.id.startswith("visitor-")
-    assert [turn.messages[0].answers for turn in turns[1:]] == [
-        turn.reply.question or "none" for turn in turns[:2]
-    ]
+    assert [turn.messages[0].answers for turn in turns[1:]] == [turn.reply.question for turn in turns[:2]]
 
 
 @pytest.mark.slow
@@ -225,9 +223,6 @@ async def test_the_sample_page_signs_a_newcomer_in_or_lets_them_visit(site, brow
     await page.goto(f"{site.url}/sample#token={site.token}")
     for flow, text, reply in (("returns", "4521", "return window"), ("paint", "hello", "Which colour?")):
         await page.get_by_label("Flow").select_option(flow)
-        if flow == "returns":
-            await page.get_by_label("customer").fill("c1")
-            await page.get_by_label("customer").blur()
         chat = page.get_by_role("dialog", name=flow)
         await write(chat, text)
         await expect(chat.get_by_role("log")).to_contain_text(reply)
