@@ -10,7 +10,7 @@ from fastapi import APIRouter, BackgroundTasks, HTTPException, Query, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from onlyif import ledger, limits
-from onlyif.engine.records import Offer, Reply
+from onlyif.engine.records import Reply
 from onlyif.engine.values import root
 from onlyif.errors import InputError, NotFound, OnlyifError, TurnFailed
 from onlyif.flow.wording import BUILT_IN
@@ -54,10 +54,15 @@ class Sent(Body):
     wait: bool = Field(True, description="If false, answer as soon as the message is stored.")
 
 
+class Choice(BaseModel):
+    value: Any
+    label: str
+
+
 class Question(BaseModel):
     kind: Literal["ask", "confirm"]
     name: str
-    choices: list[Offer]
+    choices: list[Choice]
 
 
 class Download(BaseModel):
@@ -179,7 +184,7 @@ def _answer(site: Site, customer: Customer, reply: Reply) -> Answer:
     step, answer = reply.step, Answer(text=reply.text, question_id=reply.question, downloads=made)
     if step.kind == "ask" or step.kind == "confirm":
         choices = [
-            Offer(value=value, label=label) for value, label in zip(step.choices, reply.labels, strict=True)
+            Choice(value=value, label=label) for value, label in zip(step.choices, reply.labels, strict=True)
         ]
         answer.question = Question(kind=step.kind, name=step.name, choices=choices)
     return answer

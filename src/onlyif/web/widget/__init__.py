@@ -51,9 +51,12 @@ async def samples(site: Here) -> list[dict[str, Any]]:
     found = []
     for flow in flows:
         if flow.kind == "conversation" and flow.name not in offered:
-            schemas = {name: f.fields[name].schema for name, f in fields_in(flow, trusted=True).items()}
-            examples = {name: s["examples"][0] for name, s in schemas.items() if s.get("examples")}
-            blanks = {name: "" for name, s in schemas.items() if s.get("type") in ("string", "integer")}
+            examples, blanks = {}, {}
+            for name, owner in fields_in(flow, trusted=True).items():
+                if given := owner.state.model_fields[name].examples:
+                    examples[name] = given[0]
+                elif owner.fields[name].schema.get("type") in ("string", "integer"):
+                    blanks[name] = ""
             about = {"name": flow.name, "about": flow.about, "anonymous": not closed_to_strangers(flow)}
             found.append(about | {"trusted": examples or blanks})
     return found
