@@ -36,7 +36,7 @@ def paying(paid):
 
 async def forget(client, id):
     """As Temporal does when a run's retention has passed."""
-    assert await erasing._delete_runs(client.temporal, id) == 1
+    assert await erasing._delete_runs(client.temporal, id)
 
 
 async def test_a_job_past_retention_keeps_its_ledger_and_its_id_gives_the_first_outcome(run_app):

@@ -72,12 +72,14 @@ async def _chat(client: "Client", flow: str, id: str, values: dict[str, str]) ->
                 await screen.show_waits()
                 _prompt()
 
-    following, lines = asyncio.create_task(show_delivered()), _typed_lines()
+    following, lines = asyncio.create_task(show_delivered()), _typed_lines(screen)
     try:
         _prompt()
-        while (line := await lines.get()) not in (None, "/quit"):
+        while (typed := await lines.get()) and typed[0] != "/quit":
+            line, question = typed
             if line:
-                await screen.send(line)
+                # A script's lines are all there at once, and each answers the reply before it.
+                await screen.send(line, question if sys.stdin.isatty() else screen.question)
             _prompt()
     finally:
         following.cancel()
@@ -94,7 +96,7 @@ class _Screen:
     # The id of the question that was shown last.
     question: str | None = None
 
-    async def send(self, line: str) -> None:
+    async def send(self, line: str, question: str | None) -> None:
         command, _, rest = line.partition(" ")
         try:
             # A file dragged into a terminal arrives quoted, or with its spaces escaped.
@@ -102,7 +104,7 @@ class _Screen:
             given = fields([rest]) if command == "/set" else {}
             text = "" if files or given else line
             reply = await self.client.say(
-                self.flow, self.id, text, attach=files, set=self.values | given, answers=self.question
+                self.flow, self.id, text, attach=files, set=self.values | given, answers=question
             )
         except DefinitionError:
             raise
@@ -134,18 +136,19 @@ def _prompt() -> None:
         print(PROMPT, end="", flush=True)
 
 
-def _typed_lines() -> "asyncio.Queue[str | None]":
-    """Standard input, line by line, then None. It is read in a thread, so that the worker keeps running."""
+def _typed_lines(screen: _Screen) -> "asyncio.Queue[tuple[str, str | None] | None]":
+    """Each line of standard input, with the question on the screen when it was entered; then None."""
     import asyncio
     import threading
 
-    loop, lines = asyncio.get_running_loop(), asyncio.Queue[str | None]()
+    loop, lines = asyncio.get_running_loop(), asyncio.Queue[tuple[str, str | None] | None]()
 
     def read() -> None:
         # Unbuffered: Python cannot exit while a thread is inside a buffered read.
         with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
             for line in stream:
-                loop.call_soon_threadsafe(lines.put_nowait, line.decode("utf-8-sig", "replace").strip())
+                text = line.decode("utf-8-sig", "replace").strip()
+                loop.call_soon_threadsafe(lines.put_nowait, (text, screen.question))
         loop.call_soon_threadsafe(lines.put_nowait, None)
 
     threading.Thread(target=read, daemon=True).start()

@@ -2,11 +2,13 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import Awaitable
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
+from uuid import UUID
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
@@ -34,7 +36,7 @@ async def erase(temporal: Client, store: Store, settings: Settings, id: str) -> 
     await store.mark_erased(id)
     try:
         async with asyncio.timeout(ERASE_SECONDS):
-            deleted = await _delete_runs(temporal, id)
+            runs = await _delete_runs(temporal, id)
     except TimeoutError:
         await store.erase(id)
         raise Unavailable(
@@ -42,21 +44,27 @@ async def erase(temporal: Client, store: Store, settings: Settings, id: str) -> 
         ) from None
     finally:
         await store.mark_erased(id)
-    had_content = deleted is not None and await store.names(id)
-    if had_content or deleted:
-        await store.erase(id)
+    if runs is None:
+        return None
+    had_content = await store.names(id)
+    await store.erase(id)
     embedded = server.running(settings)
     if embedded and embedded.address == temporal.service_client.config.target_host:
-        await asyncio.to_thread(_empty_log, settings.home / "temporal.db")
-    return deleted if had_content or deleted else None
+        await asyncio.to_thread(_empty_log, settings.home / "temporal.db", [run_id for _, run_id in runs])
+    return sum(workflow == id for workflow, _ in runs) if runs or had_content else None
 
 
-def _empty_log(database: Path) -> None:
+def _empty_log(database: Path, run_ids: list[str]) -> None:
     """SQLite's write-ahead log keeps old copies of pages, with the words that were deleted from them."""
+    # The server deletes a run's events a moment after it has stopped answering for the run.
+    left = "SELECT 1 FROM history_node WHERE tree_id = ?"
     with closing(sqlite3.connect(database, timeout=0.1)) as connection:
-        for _ in range(100):
-            if not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                return
+        for _ in range(200):
+            with suppress(sqlite3.OperationalError):
+                gone = not any(connection.execute(left, [UUID(run).bytes]).fetchall() for run in run_ids)
+                if gone and not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
+                    return
+            time.sleep(0.05)
     raise Unavailable(f"The embedded server was too busy to empty {database}-wal. Run `erase` again.")
 
 
@@ -82,6 +90,8 @@ async def sweep(temporal: Client, store: Store, settings: Settings, now: datetim
     jobs = await store.ended_before(settings.task_queue, before)
     for id in ids | jobs:
         if await _is_idle(temporal, id, before):
+            # First, since a sweep that is interrupted finds its way back only through Temporal's runs.
+            await store.erase(id)
             await erase(temporal, store, settings, id)
 
 
@@ -91,6 +101,8 @@ async def _is_idle(temporal: Client, id: str, before: datetime) -> bool:
     if not (latest := await _if_there(handle.describe(rpc_timeout=DEADLINE))):
         return True
     status: dict[str, Any] = await latest.memo_value(names.MEMO, {})
+    if not status:
+        return False
     at_work = latest.raw_description.pending_activities or latest.raw_description.HasField(
         "pending_workflow_task"
     )
@@ -102,7 +114,8 @@ async def _is_idle(temporal: Client, id: str, before: datetime) -> bool:
     return not history or history.events[-1].event_time.ToDatetime(UTC) < before
 
 
-async def _delete_runs(temporal: Client, id: str) -> int | None:
+async def _delete_runs(temporal: Client, id: str) -> set[tuple[str, str]] | None:
+    """Gives the workflow and run id of each, or None if the id is another workflow's."""
     # A claim is a child workflow, whose history names its parent.
     claims = f"{matching('ParentWorkflowId', id)} AND WorkflowType = '{names.CLAIM}'"
     query = f"{matching('WorkflowId', id)} OR ({claims})"
@@ -135,7 +148,7 @@ async def _delete_runs(temporal: Client, id: str) -> int | None:
                 )
             asked |= runs
             if not (latest or runs or await _any_left(temporal, asked)):
-                return sum(workflow == id for workflow, _ in asked)
+                return asked
         await asyncio.sleep(0.2)
 
 
