@@ -160,6 +160,7 @@ class Run:
         if "reply" in decision:
             turn.reply, turn.ended = Reply.model_validate(decision["reply"]), at
             turn.delivered, self.current = decision.get("delivered", False), None
+            turn.status = self.status
             self.turns.append(turn)
 
     def _tried_locally(self, tried: Json) -> None:

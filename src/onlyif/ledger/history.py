@@ -61,6 +61,9 @@ async def read(client: Client, id: str, after: int = 0) -> Ledger:
         )
     after = after if after >= 0 else max(run.conversation.get("turns", 0) + after, 0)
     earlier, missing = await _before(client, id, run, after)
+    if status.status == "running" and earlier and not (run.turns or run.current):
+        # In format 1, a new run began with its first run's memo.
+        status = earlier[-1].status or status
     ended = [turn for turn in (*earlier, *run.turns) if turn.number > after]
     return Ledger(
         id=id,

@@ -1,10 +1,14 @@
 """Brings what was stored earlier up to date, so that lists are quick and jobs outlast retention."""
 
+from contextlib import suppress
+from typing import Any
+
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from onlyif.errors import Unavailable
-from onlyif.ledger.history import DEADLINE, asking
+from onlyif.errors import NotFound, Unavailable
+from onlyif.flow.calls import dump
+from onlyif.ledger.history import DEADLINE, asking, read
 from onlyif.runtime import names, search
 from onlyif.runtime.archive import keep_run, kept_value
 from onlyif.runtime.client import Client
@@ -28,7 +32,7 @@ async def migrate(client: Client) -> tuple[int, int]:
             handle = temporal.get_workflow_handle(id)
             try:
                 if status == WorkflowExecutionStatus.RUNNING:
-                    await handle.signal(names.MIGRATE, rpc_timeout=DEADLINE)
+                    await handle.signal(names.MIGRATE, await _last_turn(client, id), rpc_timeout=DEADLINE)
                     asked += 1
                 elif not await kept_value(temporal, client.store, id, names.ENDED):
                     outcome = await temporal.get_workflow_handle(id, run_id=run_id).result()
@@ -38,3 +42,12 @@ async def migrate(client: Client) -> tuple[int, int]:
                 if error.status != RPCStatusCode.NOT_FOUND:
                     raise
     return asked, copied
+
+
+async def _last_turn(client: Client, id: str) -> dict[str, Any]:
+    """A run that has taken no turn yet may not know when the last one ended, or with what status."""
+    with suppress(NotFound):
+        for turn in (await read(client, id, -1)).turns:
+            if turn.ended and turn.status:
+                return {"active": turn.ended.isoformat(), "status": dump(turn.status)}
+    return {}

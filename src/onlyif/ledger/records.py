@@ -91,6 +91,8 @@ class Turn(BaseModel):
     no_model: bool = False
     # The carried conversation as the turn found it.
     before: dict[str, Any] = Field(exclude=True, repr=False)
+    # Where the conversation stood after it.
+    status: Status | None = Field(default=None, exclude=True, repr=False)
 
     @property
     def seen_by_customer(self) -> bool:

@@ -16,6 +16,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from onlyif.analysis import require_sound
 from onlyif.engine.app import App
+from onlyif.engine.respond.knowledge import index_of
 from onlyif.engine.turn import Deployment
 from onlyif.errors import DefinitionError
 from onlyif.flow import context
@@ -74,7 +75,7 @@ class OnlyifPlugin(SimplePlugin):
             check_prompt(prompt)
         for flow in app.flows.values():
             # Read now, so that a missing file stops the worker and not a conversation.
-            _ = flow.knowledge
+            _ = flow.rewordings, index_of(flow)
         # Only on a team's own client; `connect` installs its own.
         self._guard: KeyGuard | None = None
         self._rates = {f"{settings.task_queue}:{model}": rate for model, rate in settings.model_rates.items()}

@@ -8,7 +8,7 @@ import asyncio
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
 from temporalio import exceptions, workflow
@@ -114,8 +114,12 @@ class FlowWorkflow:
             raise exceptions.ApplicationError("The run is ending.", type=names.RENEWING)
 
     @workflow.signal(name=names.MIGRATE)
-    def migrate(self) -> None:
+    def migrate(self, last_turn: Any) -> None:
         self.must_migrate = True
+        if last_turn and not self.turns:
+            self.active = datetime.fromisoformat(last_turn["active"])
+            if self._status() == {"status": "running"}:
+                workflow.upsert_memo({names.MEMO: last_turn["status"]})
 
     def _status(self) -> Json:
         status: Json = workflow.memo_value(names.MEMO, {"status": "running"})
