@@ -1,20 +1,18 @@
-"""What an operator, or the team's back end, can do: everything."""
+"""What an operator, or the team's back end, can do with a conversation or job: everything."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from fastapi import Query, Request, Response
-from pydantic import Field
+from pydantic import BaseModel, Field
 
-from onlyif import analysis, ledger
-from onlyif.engine.records import Branch, Reply
+from onlyif import ledger
+from onlyif.engine.records import Channel, Reply
 from onlyif.flow.state import artifacts_in
-from onlyif.studio.experiment import Experiment, experiment, prompt_named
-from onlyif.web import chat, files
-from onlyif.web.access import Here, Id, Site, router_for
+from onlyif.web import application, chat, files
+from onlyif.web.access import By, Here, Id, Site, router_for
 from onlyif.web.chat import Body
 from onlyif.web.files import UploadIds
-from onlyif.web.tokens import CUSTOMER_SECONDS, customer_of
 from onlyif.web.turns import Wait, wait_for_turn
 
 LISTED = 1000
@@ -22,13 +20,7 @@ LISTED = 1000
 ONE = "/conversations/{id:path}"
 
 router = router_for("operators", "/api")
-
-
-class TokenOrder(Body):
-    flow: str
-    id: str
-    trusted: dict[str, Any] = {}
-    seconds: float = CUSTOMER_SECONDS
+router.include_router(application.router)
 
 
 class Values(Body):
@@ -47,6 +39,34 @@ class Starting(Values):
     wait: bool = Field(False, description="Answer only when the job has ended or paused.")
 
 
+class Opening(Values):
+    flow: str
+    entry: str | None = Field(
+        None, description="A flow that offers `flow`, for a new conversation to belong to."
+    )
+    channel: Channel | None = None
+    message_id: str | None = None
+
+
+class Happening(Body):
+    name: str
+    key: str | int
+    data: Any = None
+    message_id: str | None = None
+
+
+class Deciding(Body):
+    approval: str | None = Field(None, description="Its `key` in `waits`, so that no other is decided.")
+    reason: str = ""
+
+
+class Settling(Body):
+    done: bool
+    result: Any = Field(None, description="What the effect returned, if it was done.")
+    key: str | None = Field(None, description="Its key in `unsettled`. Needed if there are several.")
+    reason: str = ""
+
+
 class Replying(Body):
     text: str
     message_id: str | None = None
@@ -56,96 +76,26 @@ class Lifting(Body):
     limit: float | None = Field(None, description="Dollars in all. By default, the usual limit again.")
 
 
-class Trying(Body):
-    template: str | None = Field(None, description="A template's text.")
-    model: str | None = None
-    ids: list[str] = Field([], description="Only calls from these conversations.")
-    failed: bool = Field(False, description="Only calls that did not end as ok.")
-    limit: int = 20
-
-
-class Drawing(Body):
-    path: list[Branch] = Field([], max_length=2000, description="A turn's path, to mark.")
-
-
-@router.post("/tokens")
-async def mint(site: Here, order: TokenOrder) -> dict[str, str]:
-    """A customer's token for one conversation."""
-    customer = customer_of(order.flow, order.id, order.trusted, order.seconds)
-    site.flow_for(customer)
-    expires = datetime.fromtimestamp(customer.expires, UTC).isoformat(timespec="seconds")
-    return {"token": site.tokens.seal(customer), "expires": expires}
-
-
-@router.get("/application")
-async def application(site: Here) -> dict[str, Any]:
-    """The flows with their fields, and where the Temporal UI is."""
-    shown = ("name", "about", "schema", "trusted", "attachment")
-    flows = [
-        {
-            "name": flow.name,
-            "kind": flow.kind,
-            "about": flow.about,
-            "offers": [other.name for other in flow.offers],
-            "fields": [{key: getattr(spec, key) for key in shown} for spec in flow.fields.values()],
-        }
-        for flow in site.app.flows.values()
-    ]
-    client = site.client
-    encrypted = bool(client.settings.encryption_keys)
-    return {
-        "flows": flows,
-        "has_model": client.has_model,
-        "temporal_ui": client.ui_url,
-        "encrypted": encrypted,
-    }
-
-
-@router.post("/flows/{name}/diagram", response_class=Response)
-async def diagram(site: Here, name: str, drawing: Drawing | None = None) -> Response:
-    """The flow as SVG. With a path, it is the flow that served that turn: this one, or one that it offers."""
-    flow, path = site.app.flow(name), drawing.path if drawing else []
-    served = [flow.family[function.lower()] for function, _, _ in path if function.lower() in flow.family]
-    return Response(analysis.svg([flow, *served][-1], path), media_type="image/svg+xml")
+class Search(BaseModel):
+    flow: str | None = None
+    status: str | None = None
+    question: str | None = None
+    id_start: str | None = None
+    queue: bool = Field(False, description="Only those that need an operator, longest wait first.")
+    after: str | None = Field(None, description="From the `Link` header of the page before.")
+    limit: int = Field(50, ge=1, le=LISTED)
 
 
 @router.get("/conversations")
 async def conversations(
-    site: Here,
-    flow: str | None = None,
-    status: str | None = None,
-    question: str | None = None,
-    limit: Annotated[int, Query(ge=1, le=LISTED)] = 50,
+    site: Here, search: Annotated[Search, Query()], response: Response
 ) -> list[ledger.Row]:
-    """Conversations and jobs, newest first."""
-    return await ledger.listing(site.client, flow=flow, status=status, question=question, limit=limit)
-
-
-@router.get("/costs")
-async def costs(
-    site: Here,
-    by: Annotated[list[str], Query()] = ["flow", "prompt", "version"],  # noqa: B006
-    flow: str | None = None,
-    limit: Annotated[int | None, Query(ge=1, description="Only this many of the newest.")] = None,
-) -> ledger.Costs:
-    """Model calls, failures, tokens and cost, by flow, prompt, version or model."""
-    return await ledger.costs(site.client, by=by, flow=flow, limit=limit)
-
-
-@router.get("/prompts")
-async def prompts(site: Here) -> list[dict[str, str]]:
-    """Each prompt, with the template that this process loaded."""
-    usual = site.client.settings.model
-    return [
-        {"name": name, "version": prompt.version, "model": prompt.model or usual, "template": prompt.source}
-        for name, prompt in sorted(site.app.prompts.items())
-    ]
-
-
-@router.post("/prompts/{name}/experiment")
-async def run_experiment(site: Here, name: str, trying: Trying) -> Experiment:
-    """Make recorded calls again under another template or model. It costs money, and changes nothing."""
-    return await experiment(site.client, prompt_named(site.app, name), **trying.model_dump())
+    """Conversations and jobs, latest activity first. The `Link` header has the next page, if any."""
+    page = await ledger.page(site.client, **dict(search))
+    if page.next:
+        query = urlencode(search.model_dump(exclude_defaults=True) | {"after": page.next})
+        response.headers["Link"] = f'<?{query}>; rel="next"'
+    return page.rows
 
 
 class File(files.Upload):
@@ -204,22 +154,55 @@ async def start(site: Here, id: Id, job: Starting) -> Reply:
     return await site.client.start(site.app.flow(job.flow).name, id, attach=attach, **given)
 
 
+@router.post(f"{ONE}/open")
+async def speak_first(site: Here, id: Id, opening: Opening) -> Reply:
+    """Deliver a flow's first question, in a new or an existing conversation."""
+    flow, entry = (site.app.flow(name).name for name in (opening.flow, opening.entry or opening.flow))
+    return await site.client.open(
+        flow, id, entry=entry, set=opening.set, channel=opening.channel, message_id=opening.message_id
+    )
+
+
+@router.post(f"{ONE}/event")
+async def event(site: Here, id: Id, sent: Happening) -> Reply:
+    """Tell it of something that happened. An early event is kept, and a repeat acts once."""
+    return await site.client.event(id, sent.name, str(sent.key), sent.data, message_id=sent.message_id)
+
+
+@router.post(f"{ONE}/approve")
+async def approve(site: Here, id: Id, by: By, deciding: Deciding | None = None) -> Reply:
+    """Approve what it waits for."""
+    return await site.client.approve(id, by=by, **dict(deciding or {}))
+
+
+@router.post(f"{ONE}/deny")
+async def deny(site: Here, id: Id, by: By, deciding: Deciding | None = None) -> Reply:
+    """Refuse the approval that it waits for."""
+    return await site.client.deny(id, by=by, **dict(deciding or {}))
+
+
+@router.post(f"{ONE}/settle")
+async def settle(site: Here, id: Id, by: By, settling: Settling) -> Reply:
+    """Say what became of an effect whose outcome is unknown."""
+    return await site.client.settle(id, by=by, **dict(settling))
+
+
 @router.post(f"{ONE}/reply")
-async def reply(site: Here, id: Id, sent: Replying) -> Reply:
+async def reply(site: Here, id: Id, by: By, sent: Replying) -> Reply:
     """Write to the customer."""
-    return await site.client.reply(id, sent.text, message_id=sent.message_id)
+    return await site.client.reply(id, sent.text, by=by, message_id=sent.message_id)
 
 
 @router.post(f"{ONE}/hand-back")
-async def hand_back(site: Here, id: Id, values: Values | None = None) -> Reply:
+async def hand_back(site: Here, id: Id, by: By, values: Values | None = None) -> Reply:
     """Give the conversation back to its flow."""
-    return await site.client.hand_back(id, set=values.set if values else None)
+    return await site.client.hand_back(id, set=values.set if values else None, by=by)
 
 
 @router.post(f"{ONE}/lift")
-async def lift(site: Here, id: Id, lifting: Lifting | None = None) -> Reply:
+async def lift(site: Here, id: Id, by: By, lifting: Lifting | None = None) -> Reply:
     """Raise the spending limit, and go on."""
-    return await site.client.lift(id, lifting.limit if lifting else None)
+    return await site.client.lift(id, lifting.limit if lifting else None, by=by)
 
 
 @router.get(f"{ONE}/export")

@@ -1,13 +1,18 @@
 // Writing to a conversation: as its customer, or as an operator.
 
-import { newId, one, post, upload } from "./api.js";
-import { button, complain, field, fill, form, h } from "./dom.js";
-import { inputsFor } from "./flows.js";
+import { newId, one, post, stored, upload } from "./api.js";
+import { button, complain, fill, form, h, reconcile, route } from "./dom.js";
+
+// A chat that was started in this browser: its origin, and the trusted fields that it was given.
+export const trialOf = (id) => stored(`trial ${id}`);
 
 // `showing(sending, text, id)` shows a message as on its way while it runs `sending`.
-export function composer(id, values, application, showing) {
+export function composer(id, values, showing) {
   let flow = values.flow;
-  let status;
+  let set = JSON.parse(values.set ?? "{}");
+  // The id of the question on the page. A message names it, so that it cannot answer a later one.
+  let answers = null;
+  let known = false;
   let files = [];
   // A message that failed keeps its id, so that sending it again cannot act twice.
   let failed = {};
@@ -26,18 +31,16 @@ export function composer(id, values, application, showing) {
   });
   const attaching = button("Attach", () => picker.click());
   const chips = h("div.row.chips");
-  const choices = h("div.row.choices", { role: "group", ariaLabel: "Choices" });
-  const duty = h("div.duty");
+  const choices = h("fieldset.row.choices", { ariaLabel: "Choices" });
   const role = h(
     "select",
-    { ariaLabel: "Write as", onchange: switched },
+    { ariaLabel: "Write as", onchange: () => writeAs(role.value) },
     h("option", { value: "say" }, "As customer"),
     h("option", { value: "reply" }, "As operator"),
   );
-  // Only a conversation that was started here is a trial. In any other, the customer is a real person.
-  role.value = values.flow ? "say" : "reply";
 
-  function switched() {
+  function writeAs(verb) {
+    role.value = verb;
     attaching.hidden = chips.hidden = choices.hidden = role.value !== "say";
   }
 
@@ -60,16 +63,11 @@ export function composer(id, values, application, showing) {
     const key = JSON.stringify([role.value, body, attached.map((file) => [file.name, file.lastModified])]);
     const messageId = failed.key === key ? failed.messageId : newId("console");
     failed = {};
-    const [verb, message] = [role.value, { ...body, message_id: messageId }];
+    const [verb, message, question] = [role.value, { ...body, message_id: messageId }, answers];
     const sending = async () => {
-      const more = verb === "say" && {
-        flow,
-        set: JSON.parse(values.set ?? "{}"),
-        files: await upload(id, attached),
-      };
+      const more = verb === "say" && { flow, set, answers: question, files: await upload(id, attached) };
       await post(`${one(id)}/${verb}`, { ...message, ...more });
     };
-    text.focus();
     await showing(sending, shown, messageId).catch((error) => {
       failed = { key, messageId };
       throw error;
@@ -80,6 +78,7 @@ export function composer(id, values, application, showing) {
     const [written, attached] = [text.value, role.value === "say" ? files : []];
     if (!written.trim() && !attached.length) return;
     text.value = "";
+    text.focus();
     attach([]);
     // Not awaited, so that the next message can be sent while this one waits for its reply.
     send(written, { text: written }, attached).catch((error) => {
@@ -89,63 +88,60 @@ export function composer(id, values, application, showing) {
     });
   }
 
-  function dutyOf({ status, conversation }) {
-    const act = (verb, body) => {
-      text.focus();
-      return showing(() => post(`${one(id)}/${verb}`, body));
-    };
-    if (status === "handed_over") {
-      const fields = application.flows.find(({ name }) => name === conversation.request?.flow)?.fields ?? [];
-      const inputs = inputsFor(fields.filter((spec) => !spec.attachment));
-      const more = h("details.grow", h("summary", "Set fields first"), h("div.stack", inputs.nodes));
-      return form("row", () => act("hand-back", { set: inputs.values() }), more, h("button", "Hand back"));
+  async function pick(label, body, event) {
+    // The keyboard needs a new place. After a tap, this would only bring up a phone's keys.
+    if (event.detail === 0) text.focus();
+    choices.disabled = true;
+    await send(label, body).finally(() => (choices.disabled = false));
+  }
+
+  function offersOf({ step, labels }) {
+    if (step.kind === "confirm") return ["Yes", "No"].map((label) => [label, { text: label }]);
+    return step.choices.map((value, place) => [labels[place], { picks: { [step.name]: value } }]);
+  }
+
+  // Only a chat that was started here is a trial. In any other, the customer is a real person.
+  function recognise({ origin }, isJob) {
+    if (values.flow) {
+      trialOf(id).set(JSON.stringify({ origin, set }));
+      // From now on the address names a conversation that exists, or one that is gone.
+      history.replaceState(history.state, "", route("conversation", { id }));
     }
-    const limit = h("input", { type: "number", min: 0, step: "any", placeholder: "The usual amount again" });
-    const lift = () => act("lift", { limit: limit.value ? limit.valueAsNumber : null });
-    return (
-      status === "spending_limit" &&
-      form("row", lift, field("New limit, in dollars", limit), h("button", "Lift"))
+    const trial = JSON.parse(trialOf(id).get());
+    if (trial?.origin === origin) set = trial.set;
+    role.hidden = isJob;
+    writeAs(isJob || trial?.origin === origin ? "say" : "reply");
+  }
+
+  function show(ledger, replies, isJob) {
+    if (!known) recognise(ledger, isJob);
+    [known, flow] = [true, ledger.flow];
+    node.hidden = !ledger.open;
+    answers = replies.at(-1)?.question ?? null;
+    // A later turn can leave the question open without asking it again.
+    const asks = ({ question, step }) => question === answers && ["ask", "confirm"].includes(step.kind);
+    const asked = ledger.open && ledger.question && answers && replies.findLast(asks);
+    reconcile(
+      choices,
+      (asked ? offersOf(asked) : []).map(([label, body]) => [
+        [answers, label, body],
+        () => button(label, (event) => pick(label, body, event)),
+      ]),
     );
   }
 
-  const writing = form(
-    "stack",
+  const node = form(
+    "composer.stack",
     submit,
     chips,
     text,
     h("div.row", role, attaching, picker, h("button.primary.last", "Send")),
   );
-  const node = h("div.composer.stack", duty, writing);
   text.onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
-    writing.requestSubmit();
+    node.requestSubmit();
   };
-  switched();
-
-  function show(ledger) {
-    if (!ledger) return;
-    flow = ledger.flow;
-    node.hidden = !ledger.open;
-    const { question, offers } = ledger.conversation.request ?? {};
-    if (status !== (status = ledger.status)) fill(duty, dutyOf(ledger));
-    if (question && application.flows.find(({ name }) => name === flow)?.kind === "job") {
-      role.value = "say";
-      switched();
-    }
-    const offered =
-      question?.kind === "confirm"
-        ? ["Yes", "No"].map((label) => [label, { text: label }])
-        : (offers?.[question?.name] ?? []).map(({ label, value }) => [
-            label,
-            { picks: { [question.name]: value } },
-          ]);
-    fill(
-      choices,
-      !ledger.conversation.handed_over &&
-        offered.map(([label, body]) => button(label, () => send(label, body))),
-    );
-  }
-
+  writeAs("say");
   return { node, choices, show };
 }

@@ -1,122 +1,108 @@
 // One conversation or job: its messages, kept up to date, beside what each turn did.
 
-import { get, one, pause, remove } from "./api.js";
-import { composer } from "./composer.js";
-import { badge, button, complain, dollars, empty, fill, h, json, outside, save, when, words } from "./dom.js";
+import { erasures, get, keepUp, ledgerOf, one, remove } from "./api.js";
+import { forget } from "./comparison.js";
+import { composer, trialOf } from "./composer.js";
+import { badge, button, complain, empty, fill, h, json, outside, save } from "./dom.js";
+import { duties } from "./duties.js";
 import { inspector } from "./inspector.js";
+import { byOperator, turnOf } from "./transcript.js";
 
 const FIRST_TURNS = 50;
 const WAIT_SECONDS = 25;
-const EVENTS = { remind: "Reminder", hand_back: "Handed back", lift: "Spending limit lifted" };
+// One that has ended can still be erased.
+const ENDED_SECONDS = 10;
 
-export async function conversation({ values, application, signal }) {
+const gone = (id) => [
+  h("h1", id),
+  h(
+    "div.card",
+    empty("There is no conversation or job with this id. If there was one, it is gone: it has been erased."),
+  ),
+];
+
+// A log that stays at its end as it grows or shrinks, unless the operator has scrolled up.
+// `mustShow()` may give a message that it should not scroll past.
+function logOf(children, mustShow) {
+  const inner = h("div.stack", children);
+  const node = h("div.log", { tabIndex: 0 }, inner);
+  let [following, top] = [true, 0];
+  const toEnd = () => {
+    following = true;
+    node.scrollTo(0, mustShow() ? mustShow().offsetTop - 8 : node.scrollHeight);
+    top = node.scrollTop;
+  };
+  node.onscroll = () => {
+    const atEnd = node.scrollHeight - node.scrollTop - node.clientHeight < 40;
+    [following, top] = [atEnd || (following && node.scrollTop >= top), node.scrollTop];
+  };
+  const observer = new ResizeObserver(() => following && toEnd());
+  for (const part of [node, inner]) observer.observe(part);
+  const showOnly = (part) => {
+    following = false;
+    part.scrollIntoView({ block: "nearest" });
+  };
+  return { node, toEnd, showOnly };
+}
+
+export async function conversation({ values, application, signal, again }) {
   const { id } = values;
   // By number. A turn in progress has no reply yet.
   const turns = new Map();
   const files = new Map();
   // By message id: what this page has sent, until the ledger shows it.
   const unanswered = new Map();
-  let ledger, selected, chosen;
-  let after = -FIRST_TURNS;
+  let ledger, selected;
+  let chosen = Number(values.turn) || null;
+  let after = chosen ? 0 : -FIRST_TURNS;
 
-  const heading = h("div.row.grow");
+  const flowName = () => ledger?.flow ?? values.flow;
+  const kind = () => application.flows.find(({ name }) => name === flowName())?.kind;
+  const heading = h("div.row");
   const actions = h("div.row.actions");
   const earlier = h("div");
   const ended = h("div.stack", { role: "log", ariaLabel: "Messages" });
   const running = h("div.turn");
   const pending = h("div.turn");
-  const log = h("div.log.stack", { tabIndex: 0 }, earlier, ended, running, pending);
-  const panel = inspector(files);
-  const toEnd = () => log.scrollTo(0, log.scrollHeight);
+  const panel = inspector(files, chosen ? "Calls" : "Path");
+  const writing = composer(id, values, showing);
+  const duty = duties(id, application, showing);
+  const log = logOf(
+    [earlier, ended, running, pending, writing.choices],
+    // After a hand-over, the customer's words matter more than the fixed reply below them.
+    () =>
+      ledger?.status === "handed_over" && !pending.firstChild && ended.lastChild?.querySelector(".customer"),
+  );
 
-  function attachment({ ref, name, media_type }) {
-    const { url } = files.get(ref + name);
-    const shown = /^image\/(jpeg|png|gif|webp|avif)$/.test(media_type);
-    return h(
-      "a",
-      { href: `.${url}`, target: "_blank" },
-      shown && h("img", { src: `.${url}`, alt: "", onload: () => chosen || toEnd() }),
-      name,
-    );
-  }
-
-  function bubbleOf(message, before) {
-    if (message.kind === "operator") return null;
-    if (EVENTS[message.kind]) return h("small.event", EVENTS[message.kind]);
-    const label = (value) =>
-      before?.labels[before.step.choices.findIndex((choice) => json(choice) === json(value))];
-    const given = Object.entries({ ...message.fields, ...message.picks }).map(
-      ([name, value]) => label(value) ?? `${words(name)}: ${json(value)}`,
-    );
-    const text = [message.text, ...given].filter(Boolean).join("\n");
-    return h(
-      "div.bubble.customer",
-      { title: when(message.at) },
-      text && h("span", { dir: "auto" }, text),
-      message.attachments.map(attachment),
-    );
-  }
-
-  function nodesOf({ number, messages, reply, calls, ended: at }) {
-    const byOperator = messages.at(-1).kind === "operator";
-    const paid = calls.filter((call) => call.kind === "prompt");
-    const cost = paid.some((call) => call.cost_usd == null)
-      ? null
-      : paid.reduce((sum, call) => sum + call.cost_usd, 0);
-    const doing = calls
-      .filter((call) => call.seconds == null)
-      .map((call) => `${call.name} ${words(call.outcome)}`);
-    const step = reply
-      ? [
-          [...new Set([reply.step.kind, reply.step.name])].join(" "),
-          ...reply.effects,
-          paid.length > 0 && dollars(cost),
-        ]
-      : [`${[...new Set(doing)].join(", ") || "working"}…`];
-    const pick = () => {
-      chosen = turns.has(number + 1) ? number : null;
+  function nodesOf(turn) {
+    const inspect = () => {
+      chosen = turns.has(turn.number + 1) ? turn.number : null;
       select();
       panel.node.scrollIntoView({ block: "nearest" });
     };
-    return [
-      messages.map((message) => bubbleOf(message, turns.get(number - 1)?.reply)),
-      reply &&
-        h(
-          `div.bubble.${byOperator ? "operator" : "bot"}`,
-          { title: when(at) },
-          byOperator && h("small", "Operator"),
-          h("span", { dir: "auto" }, reply.text),
-        ),
-      reply?.problem && h("small.notice.warn", reply.problem),
-      !byOperator &&
-        h(
-          "button.step",
-          { value: number, onclick: pick },
-          [`Turn ${number}`, ...step].filter(Boolean).join(" · "),
-        ),
-    ];
+    return turnOf(turn, {
+      before: turns.get(turn.number - 1)?.reply,
+      files,
+      isJob: kind() === "job",
+      inspect,
+    });
   }
 
   // The inspector follows the latest turn, unless an earlier one was chosen.
   function select() {
-    const latest = [...turns.values()].findLast((turn) => turn.messages.at(-1).kind !== "operator");
-    const turn = turns.get(chosen) ?? latest;
-    for (const step of log.querySelectorAll(".step"))
+    const turn = turns.get(chosen) ?? [...turns.values()].findLast((other) => !byOperator(other));
+    for (const step of log.node.querySelectorAll(".step"))
       step.ariaPressed = String(Number(step.value) === turn.number);
-    if (selected !== (selected = JSON.stringify(turn ?? null))) panel.show(ledger?.flow ?? values.flow, turn);
+    if (selected !== (selected = JSON.stringify(turn ?? null))) panel.show(flowName(), turn);
   }
 
   async function load({ wait = 0, all = false } = {}) {
-    const found = await get(`${one(id)}/ledger`, { after: all ? 0 : after, wait }).catch((error) => {
-      // A conversation that was opened from its flow exists only after its first message.
-      if (error.status !== 404 || !values.flow || ledger) throw error;
-      after = 0;
-    });
-    if (found && ledger && found.origin !== ledger.origin) return location.reload();
+    const found = await ledgerOf(id, { after: all ? 0 : after, wait });
+    // It was erased, and its id may have been used again.
+    if (ledger && found?.origin !== ledger.origin) return again();
+    if (!found) return (after = 0);
     // An answer can be overtaken by a later one.
-    if (!found || found.conversation.turns < after) return;
-    const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 80;
-    const isNews = found.conversation.turns !== after || found.status !== ledger?.status || !found.open;
+    if (found.conversation.turns < after) return;
     if (!ledger || all) {
       turns.clear();
       fill(ended);
@@ -127,6 +113,7 @@ export async function conversation({ values, application, signal }) {
         more && button("Show all earlier turns", () => load({ all: true })),
       );
     }
+    [ledger, after] = [found, found.conversation.turns];
     for (const file of found.files) files.set(file.id + file.name, file);
     for (const [number, turn] of turns) if (!turn.reply) turns.delete(number);
     let current;
@@ -137,77 +124,76 @@ export async function conversation({ values, application, signal }) {
       for (const message of turn.messages) unanswered.get(message.id)?.remove();
     }
     fill(running, current && nodesOf(current));
-    [ledger, after] = [found, found.conversation.turns];
-    if (isNews) draw();
-    select();
-    if (atEnd) toEnd();
+    draw();
   }
 
-  const writing = composer(id, values, application, async (sending, text, messageId) => {
-    const node = h("div.turn", text && h("div.bubble.customer.sending", text), h("small.event", "Sending…"));
+  // Shows a message as on its way while `sending` runs.
+  async function showing(sending, text, messageId) {
+    const node = h(
+      "div.turn",
+      text && h("div.bubble.customer.sending", text),
+      h("small.happening", "Sending…"),
+    );
     unanswered.set(messageId, pending.appendChild(node));
     chosen = null;
-    toEnd();
+    log.toEnd();
     try {
       await sending();
       await load().catch(complain);
     } finally {
       unanswered.delete(messageId);
       node.remove();
-      toEnd();
     }
-  });
+  }
 
   async function erase({ target }) {
     if (!confirm(`Erase ${id}, with its history and files? This cannot be undone.`)) return;
     target.textContent = "Erasing…";
     await remove(one(id)).finally(() => (target.textContent = "Erase"));
-    if (!signal.aborted) location.hash = "#/conversations";
+    erasures.postMessage(id);
+    forget(id);
+    trialOf(id).clear();
+    if (!signal.aborted) again();
+  }
+
+  // The file is named by the export's pseudonym, since an id can say who the customer is.
+  async function exportLedger() {
+    const record = await get(`${one(id)}/export`);
+    save(`${flowName()}-${record.id}-turn-${after}.json`, json(record));
   }
 
   function draw() {
-    fill(heading, h("h1", id), h("span.dim", ledger?.flow ?? values.flow), badge(ledger?.status ?? "new"));
-    if (ledger && !actions.firstChild) {
-      const exported = async () => save("ledger.json", json(await get(`${one(id)}/export`)));
+    fill(heading, h("h1", id), h("span.dim", flowName()), badge(ledger?.status ?? "new"));
+    select();
+    if (!ledger) return;
+    if (!actions.firstChild)
       fill(
         actions,
         ledger.temporal_ui && outside(ledger.temporal_ui, "Temporal UI"),
-        button("Export", exported),
+        button("Export", exportLedger),
         button("Erase", erase),
       );
-    }
-    writing.show(ledger);
+    const replies = [...turns.values()].map((turn) => turn.reply).filter(Boolean);
+    writing.show(ledger, replies, kind() === "job");
+    duty.show(ledger);
   }
 
-  async function watch() {
-    let failed = false;
-    while (!signal.aborted && ledger?.open !== false) {
-      const busy = running.firstChild || ledger?.status === "running" || (!ledger && isJob);
-      try {
-        await load({ wait: busy || failed ? 1 : WAIT_SECONDS });
-        if (failed) complain();
-        failed = false;
-      } catch (error) {
-        complain(error);
-        failed = true;
-        if ([400, 401, 404].includes(error.status)) return;
-        await pause(3);
-      }
-    }
-  }
-
-  const isJob = application.flows.find(({ name }) => name === values.flow)?.kind === "job";
   await load();
   if (!ledger) {
-    fill(ended, empty(isJob ? "The job is starting." : "Write the customer's first message."));
+    // A chat that was opened from its flow exists only after its first message.
+    if (kind() !== "conversation") return gone(id);
+    fill(ended, empty("Write the customer's first message."));
     draw();
-    select();
   }
-  log.append(writing.choices);
-  watch();
-  requestAnimationFrame(toEnd);
-  return [
-    h("div.row", heading, actions),
-    h("div.split", h("section.card", { ariaLabel: "Chat" }, log, writing.node), panel.node),
-  ];
+  erasures.addEventListener("message", ({ data }) => data === id && again(), { signal });
+  const busy = () => running.firstChild || ledger?.status === "running";
+  keepUp(
+    signal,
+    () => load({ wait: ledger?.open === false ? 0 : busy() ? 1 : WAIT_SECONDS }),
+    () => (ledger?.open === false ? ENDED_SECONDS : 0),
+  );
+  const linked = ended.querySelector(`.step[value="${chosen}"]`);
+  if (linked) requestAnimationFrame(() => log.showOnly(linked));
+  const chat = h("section.card", { ariaLabel: "Chat" }, log.node, duty.node, writing.node);
+  return h("div.split.talk", heading, chat, actions, panel.node);
 }

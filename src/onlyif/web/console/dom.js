@@ -1,5 +1,7 @@
 // Building the page. Strings only ever become text nodes, and the server's policy forbids any other way.
 
+const SETTLING_MS = 600;
+
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = document.createElement(tag);
@@ -13,11 +15,48 @@ export function fill(node, ...children) {
   return node;
 }
 
-export function complain(error) {
-  const alert = document.getElementById("alert");
-  if (error?.name === "AbortError") return;
-  fill(alert, error && [h("span", error.message), h("button", { onclick: () => complain() }, "Dismiss")]);
+// Makes the holder's children these `[key, make]` pairs. A child whose key is the same stays as it is,
+// with its focus and what was typed in it.
+export function reconcile(holder, entries) {
+  const before = [...holder.children];
+  const nodes = entries.map(([parts, make]) => {
+    const key = JSON.stringify(parts);
+    return before.find((node) => node.key === key) ?? Object.assign(make(), { key });
+  });
+  if (nodes.length === before.length && nodes.every((node, place) => node === before[place])) return;
+  for (const node of before) if (!nodes.includes(node)) node.remove();
+  for (const [place, node] of nodes.entries())
+    if (holder.children[place] !== node) holder.insertBefore(node, holder.children[place] ?? null);
+  if (!holder.isConnected) return;
+  // A tap that comes this soon was aimed at what was here before, as the second of a double tap is.
+  holder.classList.add("settling");
+  clearTimeout(holder.settling);
+  holder.settling = setTimeout(() => holder.classList.remove("settling"), SETTLING_MS);
 }
+
+// The server words its errors for the command line too. Sentences that name a command are no use here.
+const COMMAND =
+  /`(onlyif|python|list|show|say|chat|costs|erase|lift|hand-back|approve|deny|settle|open|event|start|check|doctor)\b[^`]*`|[ `]--[a-z]/;
+export const plain = (text) =>
+  text
+    .split(/(?<=\.)(?= )/)
+    .filter((sentence, place) => place === 0 || !COMMAND.test(sentence))
+    .join("")
+    .replace("`hand-back`", "a hand-back");
+
+let complaint;
+
+export function complain(error) {
+  if (error?.name === "AbortError") return;
+  complaint = error;
+  fill(
+    document.getElementById("alert"),
+    error && [h("span", plain(error.message)), h("button", { onclick: () => complain() }, "Dismiss")],
+  );
+  error?.mended?.then(() => withdraw(error));
+}
+
+export const withdraw = (error) => error === complaint && complain();
 
 // An event handler that cannot be set off twice at once, and that shows what went wrong.
 export const guarded = (work) =>
@@ -36,6 +75,7 @@ export const form = (look, work, ...children) => h(`form.${look}`, { onsubmit: g
 export const field = (label, control, hint) => h("label.field", label, control, hint && h("small", hint));
 export const outside = (href, label) => h("a.button", { href, target: "_blank", rel: "noreferrer" }, label);
 export const empty = (text) => h("p.empty", text);
+export const trouble = (error) => h("p.notice.bad", { role: "alert" }, plain(error.message));
 export const route = (page, values) => `#/${page}?${new URLSearchParams(values)}`;
 // History sorts keys and a model does not, and outputs are easier to compare in one order.
 const sorted = (_, value) =>
@@ -54,10 +94,30 @@ export const when = (at) => new Date(at).toLocaleString([], { dateStyle: "medium
 export const dollars = (amount) =>
   amount == null ? "unknown cost" : `$${amount.toLocaleString("en", { maximumSignificantDigits: 3 })}`;
 
+// "5 minutes ago", or "in 3 days".
+export function fromNow(at) {
+  const minutes = (new Date(at) - Date.now()) / 60_000;
+  const units = { day: minutes / 1440, hour: minutes / 60, minute: minutes };
+  const found = Object.entries(units).find(([unit, amount]) => Math.abs(amount) >= (unit === "day" ? 2 : 1));
+  if (!found) return minutes > 0 ? "within a minute" : "just now";
+  return new Intl.RelativeTimeFormat("en").format(Math.round(found[1]), found[0]);
+}
+
+// Names with their values, or nothing if there are none.
+export const facts = (values) =>
+  Object.keys(values).length > 0 &&
+  h(
+    "dl",
+    Object.entries(values).map(([name, value]) => [
+      h("dt", words(name)),
+      h("dd", { dir: "auto" }, json(value)),
+    ]),
+  );
+
 const TONES = {
   good: ["ok", "finished"],
-  warn: ["handed_over", "spending_limit", "retry_scheduled", "invalid", "truncated", "refused"],
-  bad: ["failed", "abandoned", "terminated", "timed_out"],
+  warn: ["handed_over", "spending_limit", "approval", "retry_scheduled", "invalid", "truncated", "refused"],
+  bad: ["failed", "undelivered", "abandoned", "terminated", "timed_out"],
 };
 
 export const badge = (name) =>
@@ -87,6 +147,20 @@ export const table = (heads, rows) =>
       ),
     ),
   );
+
+export function suggesting(input, options) {
+  if (!options.length) return input;
+  const id = `list-${Math.random()}`;
+  input.setAttribute("list", id);
+  return [
+    input,
+    h(
+      "datalist",
+      { id },
+      options.map((option) => h("option", option)),
+    ),
+  ];
+}
 
 export function save(name, text) {
   const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));

@@ -1,22 +1,9 @@
 // The application's flows, and starting a conversation or job.
 
-import { newId, one, post, upload } from "./api.js";
-import { badge, empty, field, fill, form, h, route, words } from "./dom.js";
-
-export function diagram(name, path = []) {
-  const holder = h("div.scroll");
-  post(`flows/${encodeURIComponent(name)}/diagram`, { path }).then(
-    (svg) => {
-      const alt = `Diagram of ${name}${path.length ? ", with the path that this turn took" : ""}`;
-      const image = h("img.diagram", { alt, src: `data:image/svg+xml,${encodeURIComponent(svg)}` });
-      const zoom = h("button.zoom", { title: "Full size", ariaPressed: "false" }, image);
-      zoom.onclick = () => (zoom.ariaPressed = String(zoom.ariaPressed === "false"));
-      fill(holder, zoom);
-    },
-    (error) => fill(holder, h("p.notice.bad", error.message)),
-  );
-  return holder;
-}
+import { ledgerOf, newId, one, post, upload } from "./api.js";
+import { diagram } from "./diagram.js";
+import { badge, empty, field, fill, form, h, outside, route } from "./dom.js";
+import { inputsFor } from "./fields.js";
 
 export function flows({ application }) {
   const card = ({ name, kind, about, offers }) => {
@@ -49,38 +36,11 @@ export function flows({ application }) {
     ({ name }) => !application.flows.some((other) => other.offers.includes(name)),
   );
   return [
-    h("h1", "Flows"),
+    h("div.row", h("h1.grow", "Flows"), outside("sample", "Try the widget")),
     !application.has_model &&
-      h(
-        "p.notice",
-        "No model is configured, so messages are read by pattern and replies use fixed wording. Set ANTHROPIC_API_KEY to use Claude.",
-      ),
+      h("p.notice", "No model is configured, so messages are read by pattern and replies use fixed wording."),
     h("div.cards", entries.map(card)),
   ];
-}
-
-// Inputs for some of a flow's fields. The engine reads text as the field's type, as it does for --set.
-export function inputsFor(specs) {
-  const control = ({ attachment, schema }) => {
-    const options = schema.enum ?? (schema.type === "boolean" && ["yes", "no"]);
-    if (options)
-      return h(
-        "select",
-        ["", ...options].map((option) => h("option", option)),
-      );
-    return h("input", attachment ? { type: "file", multiple: schema.type === "array" } : {});
-  };
-  const inputs = specs.map((spec) => [spec, control(spec)]);
-  return {
-    nodes: inputs.map(([spec, input]) => field(words(spec.name), input, spec.about)),
-    values: () =>
-      Object.fromEntries(
-        inputs
-          .filter(([spec, input]) => !spec.attachment && input.value.trim())
-          .map(([spec, input]) => [spec.name, input.value]),
-      ),
-    files: () => inputs.flatMap(([, input]) => [...(input.files ?? [])]),
-  };
 }
 
 export function flow({ values: { name }, application }) {
@@ -88,21 +48,40 @@ export function flow({ values: { name }, application }) {
   if (!found) return empty("There is no such flow.");
   const isJob = found.kind === "job";
   const idInput = h("input", { value: newId(name), required: true });
+  const notice = h("div.stack", { role: "alert" });
   const inputs = inputsFor(found.fields.filter((spec) => isJob && !spec.trusted));
+  // What a job remembers is its output.
   const trusted = inputsFor(
-    found.fields.filter((spec) => spec.trusted && !["object", "array"].includes(spec.schema.type)),
+    found.fields.filter(
+      (spec) =>
+        spec.trusted && !(isJob && spec.remembered) && !["object", "array"].includes(spec.schema.type),
+    ),
   );
   const more =
     trusted.nodes.length > 0 &&
     h("details", { open: !isJob }, h("summary", "Trusted fields"), h("div.stack", trusted.nodes));
-  const start = async () => {
+
+  function taken(id) {
+    const link = h("a", { href: route("conversation", { id }) }, id);
+    fill(notice, h("p.notice.warn", "Nothing was started: the id ", link, " is already used. Give another."));
+    idInput.focus();
+  }
+
+  async function start({ submitter }) {
     const [id, set] = [idInput.value.trim(), { ...inputs.values(), ...trusted.values() }];
-    if (isJob) await post(`${one(id)}/start`, { flow: name, set, files: await upload(id, inputs.files()) });
-    location.hash = route(
-      "conversation",
-      isJob ? { id, flow: name } : { id, flow: name, set: JSON.stringify(set) },
-    );
-  };
+    fill(notice);
+    if (submitter?.value === "open") {
+      await post(`${one(id)}/open`, { flow: name, set });
+    } else if (await ledgerOf(id, { after: -1 })) {
+      return taken(id);
+    } else if (isJob) {
+      await post(`${one(id)}/start`, { flow: name, set, files: await upload(id, inputs.files()) });
+    } else {
+      return (location.hash = route("conversation", { id, flow: name, set: JSON.stringify(set) }));
+    }
+    location.hash = route("conversation", { id });
+  }
+
   return [
     h("div.row", h("h1", name), badge(found.kind)),
     h(
@@ -114,7 +93,12 @@ export function flow({ values: { name }, application }) {
         inputs.nodes,
         more,
         field("id", idInput),
-        h("div", h("button.primary", isJob ? "Start" : "Chat")),
+        notice,
+        h(
+          "div.row",
+          h("button.primary", isJob ? "Start" : "Chat"),
+          !isJob && h("button", { value: "open" }, "Let it speak first"),
+        ),
       ),
       h("div.card", h("div.panel", { tabIndex: 0 }, diagram(name))),
     ),

@@ -1,7 +1,7 @@
 // What one turn did: its path through the flow, its calls, the state that it left, and the files it made.
 
+import { diagram, why } from "./diagram.js";
 import { badge, block, count, dollars, empty, fill, h, json, outside, route } from "./dom.js";
-import { diagram } from "./flows.js";
 
 function callOf(call) {
   const isPrompt = call.kind === "prompt";
@@ -15,6 +15,7 @@ function callOf(call) {
   ];
   return h(
     "details",
+    { open: Boolean(call.cause || call.faults.length) },
     h("summary", h("strong", call.name), badge(call.outcome), h("small", facts.filter(Boolean).join(" · "))),
     h(
       "div.stack",
@@ -46,9 +47,8 @@ function fileOf({ name, size, media_type, url }) {
   ];
 }
 
-export function inspector(files) {
+export function inspector(files, tab = "Path") {
   let flow, turn;
-  let tab = "Path";
   // A state names its files by ref, at any depth.
   const made = (state = JSON.stringify(turn?.reply?.state ?? {})) =>
     [...files.values()]
@@ -56,6 +56,7 @@ export function inspector(files) {
       .sort((a, b) => b.media_type.includes("html") - a.media_type.includes("html"));
   const views = {
     Path: () => [
+      turn?.reply && turn.path.length > 0 && why(turn),
       diagram(flow, turn?.path),
       turn?.path.length > 0 &&
         h(
@@ -103,7 +104,7 @@ export function inspector(files) {
   function show(shownFlow, shownTurn) {
     [flow, turn] = [shownFlow, shownTurn];
     const [, calls, , downloads] = tabs;
-    const hadFiles = !downloads.hidden && panel.firstChild;
+    const hadFiles = panel.firstChild ? !downloads.hidden : tab !== "Path";
     fill(label, turn && `Turn ${turn.number}`);
     fill(calls, "Calls", turn?.calls.length > 0 && ` (${turn.calls.length})`);
     downloads.hidden = !made().length;

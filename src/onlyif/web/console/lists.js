@@ -1,89 +1,147 @@
-// Conversations and jobs, and the queue of those that wait for a person.
+// Conversations and jobs, and the queue of those that wait for an operator.
 
-import { get, pause } from "./api.js";
-import { badge, complain, empty, fill, form, h, route, table, when } from "./dom.js";
+import { erasures, get, keepUp, one, post } from "./api.js";
+import {
+  badge,
+  empty,
+  fill,
+  form,
+  fromNow,
+  h,
+  plain,
+  reconcile,
+  route,
+  suggesting,
+  table,
+  when,
+  words,
+} from "./dom.js";
+import { approvalOf, waitsFor } from "./duties.js";
 
-const SHOWN = 200;
 const QUEUE_SECONDS = 5;
-const STATUSES = [
-  "waiting",
-  "finished",
-  "handed_over",
-  "spending_limit",
-  "running",
-  "retry_scheduled",
-  "failed",
-];
+const STATUSES = `waiting finished handed_over spending_limit undelivered approval wait running retry_scheduled`;
 
-function rowsOf(rows, none) {
-  const cells = (row) => [
-    [h("a", { href: route("conversation", { id: row.id }) }, row.id), h("br"), h("small", row.flow)],
-    [badge(row.status), row.question && h("small", ` for ${row.question}`)],
-    h("small", when(row.at)),
-  ];
+const linkTo = ({ id }) => h("a", { href: route("conversation", { id }) }, id);
+
+function pager(page, { after, ...filters }, rows) {
   return [
-    rows.length
-      ? table(["Conversation", "Status", "Started or ended"], rows.map(cells))
-      : h("div.card", empty(none)),
-    rows.length >= SHOWN && h("p.dim", `These are the newest ${rows.length}. There may be more.`),
+    after && h("a.button", { href: route(page, filters) }, "First page"),
+    rows.after && h("a.button", { href: route(page, { ...filters, after: rows.after }) }, "Next page"),
   ];
 }
 
-export async function conversations({ values: { flow = "", status = "", question = "" }, application }) {
-  const options = application.flows.map(({ name }) => h("option", { selected: name === flow }, name));
-  const text = (name, value, placeholder) =>
-    h("input.grow", { name, value, placeholder, ariaLabel: placeholder });
-  const statusInput = text("status", status, "Status");
-  statusInput.setAttribute("list", "statuses");
+export async function conversations({ values, application: { flows }, signal, again }) {
+  const text = (name, label) =>
+    h("input.grow", {
+      name,
+      value: values[name] ?? "",
+      placeholder: label,
+      ariaLabel: label,
+      autocapitalize: "off",
+    });
+  const options = flows.map(({ name }) => h("option", { selected: name === values.flow }, name));
+  const statuses = new Set([...STATUSES.split(" "), ...flows.flatMap((flow) => flow.outcomes)]);
   const search = ({ target }) => {
-    const { id, ...filters } = Object.fromEntries(new FormData(target));
-    location.hash = id.trim() ? route("conversation", { id: id.trim() }) : route("conversations", filters);
+    const filters = [...new FormData(target)].map(([name, value]) => [name, value.trim()]);
+    const address = route(
+      "conversations",
+      filters.filter(([, value]) => value),
+    );
+    return address === location.hash ? again() : (location.hash = address);
   };
+  const cells = (row) => [
+    [linkTo(row), h("br"), h("small", row.flow)],
+    [
+      badge(row.status),
+      row.question && h("small", ` asks for ${words(row.question)}`),
+      row.waits.map((wait) => h("p", h("small", waitsFor(wait)))),
+    ],
+    h("small", when(row.at)),
+  ];
+  const rows = await get("conversations", values);
+  erasures.addEventListener("message", again, { signal });
   return [
     h("h1", "Conversations"),
     form(
       "row",
       search,
+      text("id_start", "Id, or its start"),
       h("select.grow", { name: "flow", ariaLabel: "Flow" }, h("option", { value: "" }, "All flows"), options),
-      statusInput,
-      h(
-        "datalist",
-        { id: "statuses" },
-        STATUSES.map((value) => h("option", { value })),
+      suggesting(
+        text("status", "Status"),
+        [...statuses].map((value) => ({ value })),
       ),
-      text("question", question, "Open question"),
-      text("id", "", "Exact id"),
+      text("question", "Open question"),
       h("button", "Find"),
     ),
-    rowsOf(
-      await get("conversations", { flow, status, question, limit: SHOWN }),
-      "No conversation or job matches.",
-    ),
+    rows.length
+      ? table(["Conversation", "Status", "Last activity"], rows.map(cells))
+      : h("div.card", empty("No conversation or job matches.")),
+    h("div.row", pager("conversations", values, rows)),
   ];
 }
 
-export async function queue({ signal }) {
-  const holder = h("div.stack");
-  let shown;
-  const load = async () => {
-    const lists = await Promise.all(
-      ["handed_over", "spending_limit"].map((status) => get("conversations", { status, limit: SHOWN })),
+function waitingOf(row, act) {
+  const { id, flow, status, since, reason, last_message, replied_by, waits, unsettled } = row;
+  const approvals = waits.filter(({ kind }) => kind === "approval");
+  return h(
+    "article.waiting.card.stack",
+    { ariaLabel: id },
+    h(
+      "div.row",
+      h("h2", linkTo(row)),
+      h("small", flow),
+      h("span.grow", badge(status)),
+      since && h("small", h("time", { dateTime: since, title: when(since) })),
+    ),
+    reason && status !== "approval" && h("p.why", plain(reason)),
+    Object.values(unsettled).map((name) =>
+      h("p.notice.warn", `Nobody knows whether ${words(name)} happened.`),
+    ),
+    last_message && h("q.dim", { dir: "auto" }, last_message),
+    (replied_by || status !== "approval") &&
+      h("small", replied_by ? `${replied_by} has replied` : "Nobody has replied"),
+    approvals.map((wait) => approvalOf(wait, act)),
+  );
+}
+
+export async function queue({ values, signal }) {
+  const [holder, pages] = [h("div.stack"), h("div.row")];
+  // The list can lag a moment behind what was decided here.
+  const decided = new Set();
+
+  function draw(rows) {
+    const entry = ({ at, ...row }) => {
+      row.waits = row.waits.filter((wait) => !decided.has(JSON.stringify([row.id, wait])));
+      const act = (verb, body) =>
+        post(`${one(row.id)}/${verb}`, body)
+          .then(() =>
+            decided.add(JSON.stringify([row.id, row.waits.find(({ key }) => key === body.approval)])),
+          )
+          .finally(load);
+      return (row.status !== "approval" || row.waits.length > 0) && [row, () => waitingOf(row, act)];
+    };
+    const entries = rows.map(entry).filter(Boolean);
+    reconcile(
+      holder,
+      entries.length ? entries : [["none", () => h("div.card", empty("Nobody is waiting."))]],
     );
-    const rows = lists
-      .flat()
-      .filter((row) => row.open)
-      .sort((a, b) => a.at.localeCompare(b.at));
-    // Drawing the same rows again would take the keyboard's place in them.
-    if (shown !== (shown = JSON.stringify(rows))) fill(holder, rowsOf(rows, "Nobody is waiting."));
-  };
-  const watch = async () => {
-    while ((await pause(QUEUE_SECONDS), !signal.aborted)) if (!document.hidden) await load().catch(complain);
-  };
+    for (const time of holder.querySelectorAll("time")) fill(time, fromNow(time.dateTime));
+    const links = pager("queue", values, rows).filter(Boolean);
+    reconcile(
+      pages,
+      links.map((link) => [link.href, () => link]),
+    );
+  }
+
+  const load = async () => draw(await get("conversations", { ...values, queue: true }));
   await load();
-  watch();
-  return [
+  keepUp(signal, load, () => QUEUE_SECONDS);
+  return h(
+    "div.stack.narrow.queue",
     h("h1", "Queue"),
-    h("p.dim", "Handed over to a person, or stopped at a spending limit. Oldest first."),
+    h("p.dim", "Hand-overs, approvals, spending limits and failed deliveries. Longest wait first."),
     holder,
-  ];
+    pages,
+  );
 }

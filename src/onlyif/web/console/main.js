@@ -1,10 +1,11 @@
 // Signing in, and showing the page that the address names.
 
-import { get, post, turnPage } from "./api.js";
+import { get, post, session, signIn, signOut, turnPage } from "./api.js";
 import { conversation } from "./conversation.js";
-import { button, complain, empty, field, fill, form, h, outside } from "./dom.js";
+import { button, complain, empty, field, fill, form, h, outside, trouble } from "./dom.js";
 import { flow, flows } from "./flows.js";
 import { conversations, queue } from "./lists.js";
+import { arrive, leave } from "./place.js";
 import { prompt, prompts } from "./prompts.js";
 
 const PAGES = new Map(
@@ -14,32 +15,28 @@ const SECTIONS = { flow: "", conversation: "conversations", prompt: "prompts" };
 const main = document.querySelector("main");
 const nav = document.querySelector("nav");
 
-function signIn(refused) {
-  const input = h("input", {
-    type: "password",
-    required: true,
-    pattern: "\\s*[!-~]+\\s*",
-    autocomplete: "current-password",
-  });
-  const enter = () => {
-    sessionStorage.token = input.value.trim();
-    return show();
-  };
-  sessionStorage.clear();
+function askForToken(problem) {
+  const input = h("input", { type: "password", required: true, autocomplete: "current-password" });
   nav.hidden = true;
+  document.title = "Sign in · onlyif";
   fill(
     main,
     form(
       "card.stack.narrow",
-      enter,
+      () => enter(input.value),
       h("h1", "Sign in"),
-      refused && h("p.notice.bad", { role: "alert" }, "That is not the operators' token."),
-      field("Operators' token", input, "Open the link that serve printed, or paste ONLYIF_TOKEN here."),
+      problem && trouble(problem),
+      field("Operator's token", input, "Paste yours, or ask whoever runs this server for one."),
       h("div", h("button.primary", "Sign in")),
     ),
   );
   input.focus();
 }
+
+const enter = (token) =>
+  signIn(token.trim()).then(show, (error) =>
+    askForToken([401, 403].includes(error.status) ? new Error("That is not an operator's token.") : error),
+  );
 
 function temporal({ application }) {
   const address = h("div.stack", { role: "status" });
@@ -73,37 +70,38 @@ function temporal({ application }) {
 }
 
 async function show() {
-  const signal = turnPage();
-  if (location.hash.startsWith("#token=")) {
-    sessionStorage.token = decodeURIComponent(location.hash.slice("#token=".length));
-    history.replaceState(null, "", "#/");
-  } else if (location.hash === "#/sign-out") {
-    sessionStorage.clear();
-    history.replaceState(null, "", "#/");
-  }
+  const [signal, address] = [turnPage(), location.hash];
+  leave();
   complain();
-  if (!sessionStorage.token) return signIn();
-  const [, name = "", query] = location.hash.match(/^#\/([^?]*)\??(.*)/) ?? [];
-  try {
-    const given = {
-      values: Object.fromEntries(new URLSearchParams(query)),
-      application: await get("application"),
-      signal,
-    };
-    const content = (await PAGES.get(name)?.(given)) ?? empty("There is no such page.");
-    if (signal.aborted) return;
-    fill(main, content);
-  } catch (error) {
-    if (signal.aborted) return;
-    if ([401, 403].includes(error.status)) return signIn(true);
-    fill(main, h("p.notice.bad", { role: "alert" }, error.message));
+  if (address.startsWith("#token=") || address === "#/sign-out") {
+    history.replaceState(null, "", "#/");
+    if (address === "#/sign-out") return signOut().catch(() => {});
+    return enter(decodeURIComponent(address.slice("#token=".length)));
   }
+  if (!session.get()) return askForToken();
+  const [, name = "", query] = address.match(/^#\/([^?]*)\??(.*)/) ?? [];
+  let content;
+  try {
+    const [application, operator] = await Promise.all([get("application"), get("session")]);
+    fill(nav.lastElementChild, "Sign out", h("small", ` ${operator.name}`));
+    const values = Object.fromEntries(new URLSearchParams(query));
+    content =
+      (await PAGES.get(name)?.({ values, application, signal, again: show })) ??
+      empty("There is no such page.");
+  } catch (error) {
+    content = trouble(error);
+    error.mended?.then(() => signal.aborted || show());
+  }
+  if (signal.aborted) return;
+  fill(main, content);
   nav.hidden = false;
   for (const link of nav.children)
     link.ariaCurrent = link.hash === `#/${SECTIONS[name] ?? name}` ? "page" : null;
   document.title = `${main.querySelector("h1")?.textContent ?? "Error"} · onlyif`;
-  (main.querySelector(".first") ?? main).focus({ preventScroll: true });
+  arrive(name);
 }
 
 addEventListener("hashchange", show);
+// Another tab signed in or out.
+addEventListener("storage", ({ key }) => key === session.key && show());
 show();

@@ -1,31 +1,24 @@
-// What each prompt costs, and trying another template on its recorded calls.
+// What each prompt costs, its failed calls, and trying another template on its recorded calls.
 
-import { get, post } from "./api.js";
+import { erasures, get, post, stored } from "./api.js";
+import { HEADS, causeOf, cellsOf, comparisons, resultsOf } from "./comparison.js";
 import {
   badge,
-  block,
   button,
   count,
-  dollars,
   empty,
   field,
   fill,
   form,
   h,
-  json,
   route,
   save,
   table,
+  trouble,
+  when,
 } from "./dom.js";
 
 const COUNTED = 200;
-const failures = (total) => Object.values(total.failures).reduce((sum, number) => sum + number, 0);
-const HEADS = ["Cost", "Calls", "Not ok", "Tokens in", "Tokens out"];
-const cellsOf = (total) => [
-  dollars(total.cost_usd) +
-    (total.cost_usd != null && total.unknown_cost + total.unknown_usage ? " or more" : ""),
-  ...[total.calls, failures(total), total.input_tokens, total.output_tokens].map(count),
-];
 
 export async function prompts() {
   const [all, costs] = await Promise.all([get("prompts"), get("costs", { by: "prompt", limit: COUNTED })]);
@@ -45,113 +38,100 @@ export async function prompts() {
   ];
 }
 
-function trialOf({ id, recorded, new: tried, differences, same }) {
-  const side = (title, call) =>
-    h(
-      "div.stack",
-      h(
-        "div.row",
-        h("strong", title),
-        badge(call.outcome),
-        h(
-          "small",
-          `${count(call.input_tokens)} in, ${count(call.output_tokens)} out · ${dollars(call.cost_usd)} · ${call.seconds} s`,
-        ),
-      ),
-      h("pre", { tabIndex: 0 }, json(call.output)),
-      [call.cause, ...call.faults].map((fault) => fault && h("p.notice.warn", fault)),
-    );
-  const line = (tag, sign, path, value) =>
-    value != null && h(tag, `${sign} ${path}: ${JSON.stringify(value)}`);
-  return h(
-    "details.card",
-    { open: !same },
-    h(
-      "summary",
-      h("strong", id),
-      h("small", `turn ${recorded.turn}`),
-      h(`span.badge.${same ? "good" : "warn"}`, same ? "same" : "changed"),
-    ),
-    h(
-      "div.stack",
-      differences.length > 0 &&
-        h(
-          "pre",
-          differences.map((one) => [
-            line("del", "−", one.path, one.recorded),
-            line("ins", "+", one.path, one.new),
-          ]),
-        ),
-      h("div.halves", side("Recorded", recorded), side("New", tried)),
-      h("details", h("summary", "Input"), h("div.stack", block("As recorded", recorded.input))),
-      h("a", { href: route("conversation", { id }) }, "Open the conversation"),
-    ),
-  );
+function failuresOf(path, compare) {
+  const holder = h("div.stack", h("p.dim", "Looking for failed calls…"));
+  const row = ({ id, call }) => [
+    [
+      h("a", { href: route("conversation", { id, turn: call.turn }) }, `${id}, turn ${call.turn}`),
+      h("br"),
+      h("small", when(call.started)),
+    ],
+    [badge(call.outcome), " ", h("small", causeOf(call))],
+    button("Try this one", () => compare({ ids: [id], turn: call.turn, failed: true })),
+  ];
+  const draw = (calls) =>
+    calls.length ? table(["Call", "Why", ""], calls.map(row)) : h("p.dim", "None was found.");
+  get(`${path}/failures`)
+    .then(draw, trouble)
+    .then((content) => fill(holder, content));
+  return h("section.stack", { ariaLabel: "Failed calls" }, h("h2", "Newest failed calls"), holder);
 }
 
-export async function prompt({ values: { name } }) {
+export async function prompt({ values: { name }, signal }) {
   const found = (await get("prompts")).find((other) => other.name === name);
   if (!found) return empty("There is no such prompt.");
-  const key = `template ${name} ${found.version}`;
-  const template = h("textarea.code", {
-    rows: 18,
-    spellcheck: false,
-    value: sessionStorage[key] ?? found.template,
-  });
-  template.oninput = () => (sessionStorage[key] = template.value);
-  const model = h("input", { value: found.model });
+  const path = `prompts/${encodeURIComponent(name)}`;
+  const draft = stored(`template ${name}`);
+  const template = h("textarea.code", { rows: 18, spellcheck: false, value: draft.get() ?? found.template });
+  const edited = h("span.badge.warn", "edited");
+  const model = h("input", { value: comparisons.get(name)?.model ?? found.model });
+  const which = h("select", h("option", "The newest calls"), h("option", "The newest failed calls"));
   const limit = h("input", { type: "number", min: 1, max: 1000, value: 10, required: true });
   const results = h("div.stack", { role: "status" });
 
-  async function compare() {
-    fill(results, h("p.notice", "Calling the model…"));
-    try {
-      const done = await post(`prompts/${encodeURIComponent(name)}/experiment`, {
-        template: template.value,
-        model: model.value,
-        limit: limit.valueAsNumber,
-      });
-      fill(
-        results,
-        h(
-          "h2",
-          `${done.trials.filter((trial) => !trial.same).length} of ${done.trials.length} outputs changed`,
-        ),
-        done.skipped > 0 && h("p.notice.warn", `${done.skipped} calls were skipped at the spending limit.`),
-        table(
-          ["Template", ...HEADS],
-          [
-            ["Recorded", ...cellsOf(done.recorded)],
-            [`New (${done.version})`, ...cellsOf(done.new)],
-          ],
-        ),
-        done.trials.sort((a, b) => a.same - b.same).map(trialOf),
-      );
-    } catch (error) {
-      fill(results, h("p.notice.bad", error.message));
-    }
-    results.firstChild.scrollIntoView({ block: "center" });
+  function keep() {
+    edited.hidden = template.value === found.template;
+    if (edited.hidden) draft.clear();
+    else draft.set(template.value);
   }
 
-  const reset = () => ((template.value = found.template), sessionStorage.removeItem(key));
+  function reset() {
+    if (edited.hidden || !confirm("Discard your edit of the template?")) return;
+    template.value = found.template;
+    keep();
+  }
+
+  async function draw() {
+    const comparison = comparisons.get(name);
+    if (!comparison) return fill(results);
+    fill(results, h("p.notice", "Calling the model…"));
+    await comparison.running;
+    const { error, done } = comparison;
+    const discard = () => (comparisons.delete(name), draw());
+    fill(
+      results,
+      error && trouble(error),
+      done && [resultsOf(done), h("div", button("Discard these results", discard))],
+    );
+  }
+
+  // If it is refused, the last results stay.
+  async function compare(choice) {
+    const comparison = { model: model.value, done: comparisons.get(name)?.done };
+    const body = { template: template.value, model: model.value, limit: limit.valueAsNumber, ...choice };
+    comparison.running = post(`${path}/experiment`, body).then(
+      (done) => (comparison.done = done),
+      (error) => (comparison.error = error),
+    );
+    comparisons.set(name, comparison);
+    await draw();
+    results.firstChild?.scrollIntoView({ block: "center" });
+  }
+
+  template.oninput = keep;
+  keep();
+  draw();
+  erasures.addEventListener("message", draw, { signal });
+  const hint = [
+    "Comparing makes real model calls, and changes no file. To use your text, download it, save it as ",
+    h("code", found.file),
+    " and restart the workers.",
+  ];
   return [
-    h("div.row", h("h1", name), h("span.dim", `version ${found.version}`)),
+    h("div.row", h("h1", name), h("span.dim", `version ${found.version}`), edited),
     form(
       "card.stack",
-      compare,
-      field(
-        "Template",
-        template,
-        "Comparing makes real model calls. It runs no flow and no effect, and leaves the template's file as it is.",
-      ),
-      h("div.halves", field("Model", model), field("Newest recorded calls", limit)),
+      () => compare({ failed: which.selectedIndex === 1 }),
+      field("Template", template, hint),
+      h("div.thirds", field("Model", model), field("Calls to make again", which), field("How many", limit)),
       h(
         "div.row",
         h("button.primary", "Compare"),
-        button("Download", () => save(`${name}.md`, template.value)),
+        button("Download", () => save(found.file.split("/").at(-1), template.value)),
         button("Reset", reset),
       ),
     ),
     results,
+    failuresOf(path, compare),
   ];
 }

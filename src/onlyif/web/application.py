@@ -1,0 +1,122 @@
+"""What an operator can learn of the application: its flows, its prompts, and what they cost."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
+
+from onlyif import analysis, ledger
+from onlyif.engine.records import Branch
+from onlyif.flow.flows import Flow
+from onlyif.flow.prompt import AnyPrompt
+from onlyif.studio.experiment import Experiment, experiment, prompt_named, recorded_calls
+from onlyif.web.access import Guarded, Here
+from onlyif.web.chat import Body
+
+# How many of the latest conversations are searched for a prompt's failures.
+SEARCHED = 200
+
+# The operators' router includes this one, under its own prefix and checks.
+router = APIRouter(route_class=Guarded)
+
+
+class Trying(Body):
+    template: str | None = Field(None, description="A template's text.")
+    model: str | None = None
+    ids: list[str] = Field([], description="Only calls from these conversations.")
+    turn: int | None = Field(None, description="Only calls of this turn.")
+    failed: bool = Field(False, description="Only calls that did not end as ok.")
+    limit: int = 20
+
+
+class Drawing(Body):
+    path: list[Branch] = Field([], max_length=2000, description="A turn's path, to mark.")
+
+
+class Failure(BaseModel):
+    id: str
+    call: ledger.Entry
+
+
+@router.get("/application")
+async def application(site: Here) -> dict[str, Any]:
+    """The flows with their fields, and where the Temporal UI is."""
+    return {
+        "flows": [_described(flow) for flow in site.app.flows.values()],
+        "has_model": site.client.has_model,
+        "temporal_ui": site.client.ui_url,
+        "encrypted": bool(site.client.settings.encryption_keys),
+    }
+
+
+def _described(flow: Flow) -> dict[str, Any]:
+    nodes = [edge.end for edge in analysis.graph_of(flow).edges]
+    remembered = {name for node in nodes if node.kind == "remember" for name in node.name.split(", ")}
+    shown = ("name", "about", "schema", "trusted", "attachment")
+    return {
+        "name": flow.name,
+        "kind": flow.kind,
+        "about": flow.about,
+        "offers": [other.name for other in flow.offers],
+        "fields": [
+            {key: getattr(spec, key) for key in shown} | {"remembered": spec.name in remembered}
+            for spec in flow.fields.values()
+        ],
+        # A job that has ended has its outcome as its status.
+        "outcomes": sorted({node.name for node in nodes if flow.kind == "job" and node.kind == "finish"}),
+    }
+
+
+@router.post("/flows/{name}/diagram", response_class=Response)
+async def diagram(site: Here, name: str, drawing: Drawing | None = None) -> Response:
+    """The flow as SVG. With a path, it is the flow that served that turn: this one, or one that it offers."""
+    flow, path = site.app.flow(name), drawing.path if drawing else []
+    served = [flow.family[function.lower()] for function, _, _ in path if function.lower() in flow.family]
+    return Response(analysis.svg([flow, *served][-1], path), media_type="image/svg+xml")
+
+
+@router.get("/costs")
+async def costs(
+    site: Here,
+    by: Annotated[list[str], Query()] = ["flow", "prompt", "version"],  # noqa: B006
+    flow: str | None = None,
+    limit: Annotated[int | None, Query(ge=1, description="Only this many of the newest.")] = None,
+) -> ledger.Costs:
+    """Model calls, failures, tokens and cost, by flow, prompt, version or model."""
+    return await ledger.costs(site.client, by=by, flow=flow, limit=limit)
+
+
+@router.get("/prompts")
+async def prompts(site: Here) -> list[dict[str, str]]:
+    """Each prompt, with the template that this process loaded, and the file that would change it."""
+    return [
+        {
+            "name": name,
+            "version": prompt.version,
+            "model": prompt.model_under(site.client.settings),
+            "template": prompt.source,
+            "file": _file_of(prompt),
+        }
+        for name, prompt in sorted(site.app.prompts.items())
+    ]
+
+
+def _file_of(prompt: AnyPrompt) -> str:
+    if prompt.engine:
+        return f"prompts/{prompt.name}.md"
+    inside = prompt.path.is_relative_to(Path.cwd())
+    return (prompt.path.relative_to(Path.cwd()) if inside else prompt.path).as_posix()
+
+
+@router.get("/prompts/{name}/failures")
+async def failures(site: Here, name: str) -> list[Failure]:
+    """The prompt's newest calls that did not end as ok."""
+    calls = await recorded_calls(site.client, prompt_named(site.app, name), failed=True, among=SEARCHED)
+    return [Failure(id=id, call=call) for id, call in calls]
+
+
+@router.post("/prompts/{name}/experiment")
+async def run_experiment(site: Here, name: str, trying: Trying) -> Experiment:
+    """Make recorded calls again under another template or model. It costs money, and changes nothing."""
+    return await experiment(site.client, prompt_named(site.app, name), **trying.model_dump())

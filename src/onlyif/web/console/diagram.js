@@ -1,0 +1,88 @@
+// A flow's diagram, and why a turn went the way it did.
+
+import { post } from "./api.js";
+import { fill, h, plain, trouble, words } from "./dom.js";
+
+const OPERATORS = {
+  "is not None": "is known",
+  "is None": "is missing",
+  "not in": "is not among",
+  in: "is among",
+  "==": "is",
+  "!=": "is not",
+  ">=": "is at least",
+  "<=": "is at most",
+  ">": "is over",
+  "<": "is under",
+};
+// Quoted text is matched first, so that it stays as it is.
+const PARTS = new RegExp(
+  `'[^']*'|"[^"]*"|(?<= )(?:${Object.keys(OPERATORS).join("|")})(?![\\w=])|[a-z_][\\w.]*\\(?`,
+  "gi",
+);
+
+// `state.order_id is None` as "order id is missing".
+const inWords = (source) =>
+  source.replace(PARTS, (part) => {
+    if (/^['"]/.test(part)) return part;
+    if (Object.hasOwn(OPERATORS, part)) return OPERATORS[part];
+    return words(part.replace(/^state\./, ""))
+      .replaceAll(".", "’s ")
+      .replace("(", " (")
+      .trim();
+  });
+
+// The last condition that the flow evaluated is the one that decided its step, unless something went wrong.
+export function why({ path, reply: { step, problem } }) {
+  if (problem) return h("p.why", plain(problem));
+  const [, source, verdict] = path.at(-1);
+  const denied = /^not (?!.* (and|or) )/.test(source);
+  const condition = inWords(denied ? source.slice("not ".length) : source);
+  return h(
+    "p.why",
+    h("strong", `${step.kind}: ${words(step.name)}`),
+    `, because “${condition}” was ${verdict !== denied}.`,
+  );
+}
+
+// Where the marked path ends, or else where the flow starts, as fractions of the drawing's width and height.
+function focusOf(svg) {
+  const numbers = (text, pattern) => text.match(pattern).slice(1).map(Number);
+  const [width, height] = numbers(svg, /viewBox="\S+ \S+ (\S+) (\S+)"/);
+  const [left, top] = numbers(svg, /translate\((\S+) (\S+)\)/);
+  const nodes = svg.match(/class="node">.*?<\/g>/gs).filter((node) => node.includes("<text"));
+  const marked = nodes.filter((node) => node.includes("stroke-width"));
+  const points = (marked.length ? marked : nodes).map((node) =>
+    numbers(node, /<text[^>]* x="(\S+)" y="(\S+)"/),
+  );
+  const [x, y] = points.sort((a, b) => a[1] - b[1]).at(marked.length ? -1 : 0);
+  return [(x + left) / width, (y + top) / height];
+}
+
+export function diagram(name, path = []) {
+  const holder = h("div.drawing");
+  const draw = (svg) => {
+    const alt = `Diagram of ${name}${path.length ? ", with the path that this turn took" : ""}`;
+    const image = h("img.diagram", { alt, src: `data:image/svg+xml,${encodeURIComponent(svg)}` });
+    const zoom = h("button.zoom", { title: "Full size", ariaPressed: "false" }, image);
+    zoom.onclick = () => {
+      zoom.ariaPressed = String(zoom.ariaPressed === "false");
+      const [x, y] = focusOf(svg);
+      // A step's text starts at its left edge, and what led to it is above.
+      holder.scrollTo(
+        x * image.width - holder.clientWidth * 0.16,
+        y * image.height - holder.clientHeight * 0.7,
+      );
+      (holder.parentNode.querySelector(".why") ?? holder).scrollIntoView({ block: "nearest" });
+      holder.scrollIntoView({ block: "nearest" });
+    };
+    fill(holder, zoom);
+  };
+  const load = () =>
+    post(`flows/${encodeURIComponent(name)}/diagram`, { path }).then(draw, (error) => {
+      fill(holder, trouble(error));
+      error.mended?.then(load);
+    });
+  load();
+  return holder;
+}

@@ -1,0 +1,111 @@
+// What a conversation waits for, and the form with which an operator ends each wait.
+
+import { one, post } from "./api.js";
+import { button, facts, field, form, h, plain, reconcile, when, words } from "./dom.js";
+import { inputsFor } from "./fields.js";
+
+const reasonInput = () => h("input.grow", { ariaLabel: "Reason", placeholder: "Reason", dir: "auto" });
+const jsonInput = () => h("input", { placeholder: "JSON", spellcheck: false });
+const deadline = (until) => (until ? ` until ${when(until)}` : "");
+
+export const waitsFor = ({ kind, name, key, until }) =>
+  `Waits for ${kind === "approval" ? `approval of ${words(name)}` : `${words(name)} ${key}`.trim()}${deadline(until)}`;
+
+function parsed(input, what) {
+  try {
+    return input.value.trim() ? JSON.parse(input.value) : null;
+  } catch {
+    throw new Error(`${what} is not JSON. Write it like {"amount": 12}, or "text" in double quotes.`);
+  }
+}
+
+// Not a form, so that Enter in the reason decides nothing. It names the approval whose values it shows.
+export function approvalOf(wait, act) {
+  const reason = reasonInput();
+  const decide = (verb) => () => act(verb, { approval: wait.key, reason: reason.value });
+  return h(
+    "section.stack",
+    { ariaLabel: `Approval of ${words(wait.name)}` },
+    h(
+      "p",
+      h("strong", `Approve ${words(wait.name)}?`),
+      h("small", wait.until && ` Open${deadline(wait.until)}`),
+    ),
+    facts(wait.values),
+    h("div.row", reason, button("Deny", decide("deny")), button("Approve", decide("approve"), "primary")),
+  );
+}
+
+function eventOf(wait, act) {
+  const data = jsonInput();
+  const send = () => act("event", { name: wait.name, key: wait.key, data: parsed(data, "The data") });
+  return h(
+    "details",
+    h("summary", waitsFor(wait)),
+    form(
+      "stack",
+      send,
+      field("The event's data, if it has any", data),
+      h("div", h("button", "Send the event")),
+    ),
+  );
+}
+
+function effectOf(key, name, act) {
+  const [result, reason] = [jsonInput(), reasonInput()];
+  const settle = (done) => () =>
+    act("settle", { key, done, result: done ? parsed(result, "The result") : null, reason: reason.value });
+  return h(
+    "section.stack",
+    { ariaLabel: `Outcome of ${words(name)}` },
+    h("p", h("strong", `Did ${words(name)} happen?`)),
+    h("small", "Look for it in the back end. Its input is under Calls."),
+    field("What it returned, if it happened", result),
+    h("div.row", reason, button("Not done", settle(false)), button("Done", settle(true))),
+  );
+}
+
+function handBackOf(specs, offers, act) {
+  const inputs = inputsFor(specs, offers);
+  const more = h("details.grow", h("summary", "Set fields first"), h("div.thirds", inputs.nodes));
+  const handBack = () => act("hand-back", { set: inputs.values() });
+  return Object.assign(form("row", handBack, specs.length > 0 && more, h("button", "Hand back")), { inputs });
+}
+
+function liftOf(act) {
+  const limit = h("input", { type: "number", min: 0, step: "any", placeholder: "The usual amount again" });
+  const lift = () => act("lift", { limit: limit.value ? limit.valueAsNumber : null });
+  return form("row", lift, field("New limit, in dollars", limit), h("button", "Lift"));
+}
+
+export function duties(id, application, showing) {
+  const node = h("div.duties.stack");
+  const act = async (verb, body) => {
+    await showing(() => post(`${one(id)}/${verb}`, body));
+    if (document.activeElement === document.body) node.previousSibling.focus();
+  };
+
+  function show({ open, reason, waits, unsettled, conversation }) {
+    const { request, handed_over, limited, undelivered } = conversation;
+    const flow = application.flows.find(({ name }) => name === request?.flow);
+    const specs = flow?.fields.filter((spec) => !spec.attachment) ?? [];
+    const isUnsettled = Object.keys(unsettled).length > 0;
+    const notice = (text) => [text, () => h("small.notice.warn", plain(text))];
+    const entries = [
+      handed_over && reason && !isUnsettled && notice(`Handed over: ${reason}`),
+      undelivered && notice(`A message did not reach the customer: ${undelivered}`),
+      ...Object.entries(unsettled).map(([key, name]) => [key, () => effectOf(key, name, act)]),
+      ...waits.map((wait) => [wait, () => (wait.kind === "approval" ? approvalOf : eventOf)(wait, act)]),
+      limited && ["lift", () => liftOf(act)],
+      handed_over &&
+        !(isUnsettled && request.closed) && [
+          [flow?.name, request?.offers],
+          () => handBackOf(specs, request?.offers, act),
+        ],
+    ];
+    reconcile(node, open ? entries.filter(Boolean) : []);
+    node.lastChild?.inputs?.show({ ...conversation.kept, ...request?.state });
+  }
+
+  return { node, show };
+}

@@ -1,0 +1,227 @@
+"""Approvals, events, unknown outcomes and failed deliveries: over HTTP, and in the console."""
+
+import re
+from datetime import timedelta
+
+import pytest
+from playwright.async_api import expect
+from pydantic import BaseModel
+
+from onlyif import (
+    State,
+    Step,
+    approval,
+    approved,
+    ask,
+    conversation,
+    declined,
+    delivery,
+    effect,
+    event,
+    finish,
+    ledger,
+    now,
+    wait,
+)
+from tests.console.helpers import SCRIPT, press
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
+# What the back ends received.
+paid, wired, delivered = [], [], []
+
+
+class Refund(State):
+    order: str | None = None
+    amount: int | None = None
+
+
+class Scan(BaseModel):
+    depot: str
+
+
+@effect()
+async def pay(order: str, amount: int) -> None:
+    paid.append((order, amount))
+
+
+@delivery
+async def by_post(id: str, text: str) -> None:
+    delivered.append((id, text))
+
+
+WORDING = {
+    "order": "Which order?",
+    "amount": "How much?",
+    "refused": "It was refused.",
+    "paid": "It is paid.",
+    "sent": "Its reference is {reference}.",
+}
+
+
+@conversation(wording=WORDING, events={"scan": Scan}, deliver=by_post, anonymous=True)
+async def refund(state: Refund) -> Step:
+    if state.order is None:
+        return ask("order")
+    if state.amount is None:
+        return ask("amount")
+    if declined("refund"):
+        return finish("refused")
+    if not approved("refund", state.order, state.amount):
+        return approval("refund", order=state.order, amount=state.amount)
+    if event("scan", state.order) is None:
+        return wait("scan", state.order, until=now() + timedelta(days=14))
+    await pay(state.order, state.amount)
+    return finish("paid")
+
+
+@effect()
+async def wire(order: str) -> str:
+    wired.append(order)
+    if wired.count(order) == 1:
+        raise ConnectionError("The bank hung up.")
+    return "second-try"
+
+
+@conversation(wording=WORDING, deliver=by_post)
+async def transfer(state: Refund) -> Step:
+    if state.order is None:
+        return ask("order")
+    return finish("sent", reference=await wire(state.order))
+
+
+@pytest.fixture(scope="module")
+def flows():
+    return refund, transfer
+
+
+def told(id):
+    return [text for whom, text in delivered if whom == id]
+
+
+async def test_a_refund_is_approved_in_the_queue_and_paid_when_its_parcel_is_scanned(site, console):
+    await site.client.say("refund", "big", picks={"order": SCRIPT, "amount": 900})
+    await site.listed(1, queue=True, id_start="big")
+    page = await console("queue", id_start="big")
+    await expect(page.get_by_role("article").locator("dd")).to_contain_text([SCRIPT])
+    await expect(page.get_by_role("article")).to_contain_text("900")
+    await page.get_by_label("Reason").fill("A good customer")
+    await press(page, "button", "Approve")
+    await expect(page.get_by_text("Nobody is waiting.")).to_be_visible()
+
+    await page.goto(site.address("conversation", id="big"))
+    decision = page.locator(".happening", has_text="Approved by admin")
+    await expect(decision).to_contain_text("A good customer")
+    (waiting,) = (await ledger.read(site.client, "big")).waits
+    await expect(page.locator(".duties summary")).to_contain_text([f"Waits for scan {SCRIPT} until"])
+    await expect(page.locator(".duties summary")).to_contain_text([str(waiting.until.year)])
+
+    await page.locator(".duties summary").press("Enter")
+    await page.get_by_label("data").fill('{"place": "Leeds"}')
+    await press(page, "button", "Send the event")
+    await expect(page.locator("#alert")).to_contain_text("depot")
+    assert paid == []
+    await page.get_by_label("data").fill('{"depot": "Leeds"}')
+    await press(page, "button", "Send the event")
+    await expect(page.get_by_role("log")).to_contain_text("It is paid.")
+    await expect(page.locator(".happening", has_text="Event: scan")).to_contain_text("Leeds")
+    await expect(page.locator(".bubble.customer")).to_have_count(1)
+    assert paid == [(SCRIPT, 900)]
+    assert told("big")[-1] == "It is paid."
+
+
+async def test_values_that_changed_unseen_are_not_approved_and_the_new_ones_can_be_denied(site, console):
+    await site.client.say("refund", "sly", picks={"order": "o-2", "amount": 500})
+    page = await console("conversation", id="sly")
+    await expect(page.locator(".duties")).to_contain_text("500")
+
+    async def change_first(route):
+        await site.client.say("refund", "sly", picks={"amount": 9000})
+        await route.continue_()
+
+    await page.route("**/approve", change_first)
+    await press(page, "button", "Approve")
+    await expect(page.locator("#alert")).not_to_be_empty()
+    await expect(page.locator(".duties")).to_contain_text(re.compile("9,?000"))
+    await press(page, "button", "Deny")
+    await expect(page.get_by_role("log")).to_contain_text(re.compile("Denied by admin.*It was refused."))
+    assert "Approved" not in await page.get_by_role("log").inner_text()
+
+
+@pytest.mark.parametrize(
+    ("verdict", "reference", "tries"), [("Done", "W-1", 1), ("Not done", "second-try", 2)]
+)
+async def test_an_unknown_outcome_is_settled(site, console, verdict, reference, tries):
+    id = f"wire-{tries}"
+    await site.client.say("transfer", id, picks={"order": id})
+    page = await console("conversation", id=id)
+    await expect(page.get_by_text("Did wire happen?")).to_be_visible()
+    await expect(page.get_by_role("button", name="Hand back")).to_have_count(0)
+
+    await page.get_by_label("What it returned").fill('"W-1"')
+    await page.get_by_label("Reason").fill("I asked the bank")
+    await press(page, "button", re.compile(f"^{verdict}"))
+    settled = page.locator(".happening", has_text=f"Settled as {verdict.lower()} by admin")
+    await expect(settled).to_contain_text("I asked the bank")
+    await press(page, "button", "Hand back")
+    await expect(page.get_by_role("log")).to_contain_text(f"Its reference is {reference}.")
+    await expect(page.locator(".bubble.customer")).to_have_count(1)
+    assert wired.count(id) == tries
+
+
+async def test_the_business_speaks_first_and_a_failed_delivery_reaches_the_queue(site, console):
+    page = await console("flow", name="refund")
+    await page.get_by_label("id", exact=True).fill("first")
+    await press(page, "button", "Let it speak first")
+    await expect(page.get_by_role("log")).to_contain_text(re.compile("Opened refund.*Which order?"))
+    assert told("first") == ["Which order?"]
+
+    await site.client.undelivered("first", "The number is no longer in use.")
+    await expect(page.locator(".duties")).to_contain_text("The number is no longer in use.")
+    await expect(page.locator(".bubble.customer")).to_have_count(0)
+    await site.listed(1, queue=True, id_start="first")
+    await page.goto(site.address("queue"))
+    await expect(page.get_by_role("article", name="first")).to_contain_text(
+        re.compile("undelivered.*The number is no longer in use.")
+    )
+
+
+async def test_a_back_end_does_the_same_over_http_and_a_customer_cannot(site):
+    async def post(verb, status=200, **body):
+        response = await site.http.post(f"/api/conversations/a/b/{verb}", json=body)
+        assert response.status_code == status, response.text
+        return response.json()
+
+    await post("event", 404, name="scan", key=77, data={"depot": "York"})
+    await post("open", 404, flow="nothing")
+    assert (await post("open", flow=" Refund ", set={"order": "77"}))["text"] == "How much?"
+    await post("approve", 400)
+    await post("settle", 400, done=True)
+    for _ in range(2):
+        await post("event", name="scan", key=77, data={"depot": "York"})
+    await post("say", flow="refund", picks={"amount": 30})
+
+    made = await site.http.post("/api/tokens", json={"flow": "refund", "id": "a/b"})
+    token = {"Authorization": f"Bearer {made.json()['token']}"}
+    for verb in ("approve", "deny", "settle", "event", "open"):
+        refused = await site.http.post(f"/api/conversations/a/b/{verb}", json={}, headers=token)
+        assert refused.status_code == 403
+
+    await post("approve", 400, approval="another")
+    assert (await site.http.post("/api/conversations/a/b/approve")).json()["text"] == "It is paid."
+    assert paid.count(("77", 30)) == 1
+
+
+async def test_a_page_of_the_queue_is_one_listing_and_links_to_the_next(site, monkeypatch):
+    for number in range(3):
+        await site.client.say("refund", f"page-{number}", picks={"order": "o", "amount": 1})
+    await site.listed(3, queue=True, id_start="page-")
+    page, asked = ledger.page, []
+    monkeypatch.setattr(ledger, "page", lambda *args, **kw: asked.append(kw) or page(*args, **kw))
+
+    first = await site.http.get("/api/conversations", params={"queue": True, "id_start": "page-", "limit": 2})
+    second = await site.http.get(first.url.join(first.links["next"]["url"]))
+
+    assert [row["id"] for row in first.json() + second.json()] == ["page-0", "page-1", "page-2"]
+    assert first.json()[0]["waits"][0]["values"] == {"order": "o", "amount": "1"}
+    assert (len(asked), second.links) == (2, {})
