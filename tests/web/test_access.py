@@ -31,7 +31,7 @@ async def command(*words):
     return str(done.exception) if done.exception else done.output.strip()
 
 
-async def test_revoking_an_operator_ends_all_that_their_token_made(site, monkeypatch):
+async def test_an_operator_acts_by_name_and_revoking_ends_all_that_their_token_made(site, monkeypatch):
     assert "Set ONLYIF_TOKEN" in await command("Ann")
     monkeypatch.setenv("ONLYIF_TOKEN", site.token)
     ann, bob = site.holding(await command(" Ann  Lée ")), site.holding(await command("bob"))
@@ -45,6 +45,11 @@ async def test_revoking_an_operator_ends_all_that_their_token_made(site, monkeyp
     customer = site.holding(
         (await ann.post("/api/tokens", json={"flow": "paint", "id": "c"})).json()["token"]
     )
+    await customer.post("/api/chat/messages", json={"text": "hello"})
+    for operator in (browser, bob, site.operator):
+        await operator.post("/api/conversations/c/reply", json={"text": "Hello."})
+    turns = (await ledger.read(site.client, "c")).turns
+    assert [turn.messages[0].by for turn in turns] == [None, "Ann Lée", "bob", "admin"]
     codec = (await browser.post("/api/codec-link")).json()["path"]
 
     async def statuses():
