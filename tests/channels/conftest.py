@@ -31,7 +31,8 @@ from tests.channels.services import Host, SlackService, TelegramService, TwilioS
 from workflows.channels import customer_of
 from workflows.returns import returns
 
-PHOTO = (Path(__file__).parents[2] / "evals/photo.png").read_bytes()
+ROOT = Path(__file__).parents[2]
+PHOTO = (ROOT / "evals/photo.png").read_bytes()
 SERVICES = {
     "sms": TwilioService,
     "whatsapp": WhatsAppService,
@@ -113,11 +114,14 @@ class Line:
     async def id(self, sender=None):
         return await self.channel.conversation_id(self.client, sender or self.service.customer)
 
-    async def settled(self, sender=None):
-        """Wait until all that this sender wrote has been dealt with."""
+    async def inbox_emptied(self, sender=None):
         found = await Sender.find(self.client.store, self.channel.name, sender or self.service.customer)
         with suppress(RPCError):
             await self.client.temporal.get_workflow_handle(found.id).result()
+
+    async def settled(self, sender=None):
+        """Wait until all that this sender wrote has been dealt with."""
+        await self.inbox_emptied(sender)
         with suppress(NotFound):
             await self.client.wake(await self.id(sender))
 
@@ -149,7 +153,9 @@ async def line(run_app, stand_in, until):
 
     async def join(name, flow=returns, *, channel=None, trusted=customer_of, **settings):
         service = stand_in(name)
-        channel = channel or (Slack if name == "slack" else Twilio)(flow, trusted=trusted)
+        channel = channel or (Slack if name == "slack" else Twilio)(
+            flow, trusted=None if flow.anonymous else trusted
+        )
         client = await run_app(channel, **settings)
         transport = httpx2.ASGITransport(create_app(client, App(channel), "the-operators-own-token"))
         http = await stack.enter_async_context(httpx2.AsyncClient(transport=transport, base_url="http://app"))

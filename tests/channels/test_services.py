@@ -11,7 +11,7 @@ from starlette.datastructures import Headers
 from onlyif import DefinitionError, InputError, Settings, State, Step, Unavailable, finish, job, limits
 from onlyif.channels import File, NotSent, Recipient, Slack, Twilio, Webhook
 from onlyif.channels.senders import Sender
-from onlyif.channels.sending import split
+from onlyif.channels.sending import send_reply, split
 from onlyif.engine.records import Outgoing
 from onlyif.store import Store
 from tests.channels.conftest import PHOTO
@@ -144,6 +144,15 @@ async def test_an_id_is_the_same_in_every_process_and_cannot_be_made_without_the
     stores = [Store(Settings(home=tmp_path / home)) for home in ("ours", "ours", "theirs")]
     ids = [(await Sender.find(store, "twilio", "+15555550101")).conversation(returns, {}) for store in stores]
     assert ids[0] == ids[1] != ids[2]
+
+
+async def test_a_question_of_an_erased_conversation_cannot_be_answered_in_its_successor(stand_in, tmp_path):
+    service = stand_in("sms")
+    sender = await Sender.find(Store(Settings(home=tmp_path)), "twilio", service.customer)
+    await send_reply(twilio, sender, "chat", Outgoing(text="Pay?", question="q1"), "key")
+    assert (await sender.last_question()).question == "q1"
+    await sender.store.mark_erased("chat")
+    assert await sender.last_question() is None
 
 
 def test_a_channel_that_cannot_work_is_refused_when_declared():

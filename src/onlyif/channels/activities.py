@@ -45,7 +45,7 @@ class Activities:
     @activity.defn(name=inbox.RECEIVE)
     async def receive(self, name: str) -> None:
         info, client = activity.info(), copy.copy(self.client)
-        with beating(), _reported():
+        with beating(), _reported(may_give_up=False):
             if item := await inbox.waiting(client.store, info.workflow_id or "", name):
                 # A rule about dates judges when the message came, however long it has waited here.
                 client.clock = lambda: item.arrived
@@ -56,7 +56,7 @@ class Activities:
 
     @activity.defn(name="send_to_channel")
     async def send(self, args: Any) -> Any:
-        with beating(), _reported():
+        with beating(), _reported(may_give_up=True):
             route = records.Channel.model_validate(args["channel"])
             channel, message = (
                 channel_named(self.channels, route.name),
@@ -70,7 +70,7 @@ class Activities:
 
 
 @contextmanager
-def _reported() -> Iterator[None]:
+def _reported(*, may_give_up: bool) -> Iterator[None]:
     """An error's text may quote a customer. Logs and spans copy a failure's message, but not its details."""
     try:
         yield
@@ -83,6 +83,6 @@ def _reported() -> Iterator[None]:
             f"{name} raised {kind}",
             (str(error) if isinstance(error, OnlyifError) else describe(error))[:1000],
             type=kind,
-            non_retryable=isinstance(error, NotSent) and not error.retry,
+            non_retryable=may_give_up and isinstance(error, NotSent) and not error.retry,
             next_retry_delay=timedelta(seconds=min(pause, LONGEST_PAUSE)) if pause else None,
         ) from None

@@ -51,8 +51,11 @@ class Receiving:
             )
             return await self._tell_operators(cause)
         trusted = await self.channel.identify(incoming.sender)
-        if not trusted and closed_to_strangers(flow):
-            return await self._refuse("they have no trusted value")
+        id = self.sender.conversation(flow, trusted)
+        # A message over a limit on rate waits in the inbox.
+        self.rates.count("messages", id)
+        if not trusted:
+            return await self._from_stranger(id)
         try:
             check_trusted(flow, trusted)
         except InputError:
@@ -60,18 +63,18 @@ class Receiving:
                 f"`trusted` of the channel {self.channel.name} gave something other than valid values "
                 f"of {flow.name}'s Trusted fields. The message waits until that is mended."
             ) from None
-        id = self.sender.conversation(flow, trusted)
-        # A message over a limit on rate waits in the inbox.
-        self.rates.count("messages", id)
-        if trusted:
-            return await self._say(id, trusted, wait=False)
+        await self._say(id, trusted, wait=False)
+
+    async def _from_stranger(self, id: str) -> None:
         self.rates.count_stranger("messages", self.sender.id)
+        if closed_to_strangers(self.channel.flow):
+            return await self._refuse("they have no trusted value")
         try:
             await budget.check(self.client)
         except Busy:
             return await self._refuse("strangers have spent today's budget")
         # What a turn cost is known only when it has ended.
-        await self._say(id, trusted, wait=True)
+        await self._say(id, {}, wait=True)
         await budget.charge(self.client, id)
 
     async def _say(self, id: str, trusted: dict[str, Any], *, wait: bool) -> None:

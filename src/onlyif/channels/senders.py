@@ -89,7 +89,10 @@ class Sender:
         return Recipient(address=self.address, **(await self.recall("heard") or {}))
 
     async def last_question(self) -> Delivered | None:
-        """None if they were asked nothing, or may have missed it."""
+        """None if they were asked nothing, may have missed it, or it was erased."""
         noted = await self.recall("asked")
         asked = Delivered.model_validate(noted) if noted else None
-        return asked if asked and asked.missed == await self.recall("missed") else None
+        if not asked or asked.missed != await self.recall("missed"):
+            return None
+        # A conversation that starts again after `erase` uses the same ids for its questions.
+        return asked if asked.at > await self.store.erased_at(asked.conversation) else None
