@@ -1,5 +1,6 @@
 """What every channel must do, with its real SDK against a stand-in, and a real Temporal."""
 
+import asyncio
 import re
 import shutil
 
@@ -159,15 +160,24 @@ def test_the_open_command_reaches_a_customer_on_a_channel(onlyif_env, shop, stan
     assert refused.returncode and "would refuse" in refused.stderr and len(service.sent) == 1
 
 
-async def test_a_second_yes_cannot_answer_a_question_that_has_not_arrived(line):
-    chat = await line("sms", bill)
-    await chat.channel.open(chat.client, "+1 (555) 555-0101", set={"amount": 40})
+async def test_a_second_yes_cannot_answer_a_question_that_came_after_it(line):
+    passes = asyncio.Semaphore(1)
+
+    async def slow_directory(phone):
+        await passes.acquire()
+        return {"customer": "c1"}
+
+    chat = await line("sms", bill, trusted=slow_directory)
+    opened = await chat.channel.open(chat.client, "+1 (555) 555-0101", set={"amount": 40})
     assert "Pay 40?" in chat.service.texts[-1]
-    chat.service.usual = 503
-    await chat.post(chat.service.message("yes"))
-    await chat.until(lambda: chat.service.refused)
-    await chat.post(chat.service.message("yes"))
-    chat.service.usual = None
+    for _ in range(2):
+        await chat.post(chat.service.message("yes"))
+    # The second yes reaches the conversation only when the first one's turn is over.
+    passes.release()
+    await chat.until(lambda: "With a fee?" in chat.service.texts[-1])
+    await chat.client.wake(opened.id)
+    for _ in range(10):
+        passes.release()
     await chat.settled()
     assert PAID == [] and "With a fee?" in chat.service.texts[-1]
     assert "Paid." in (await chat.say("yes"))[0] and PAID == [40]
