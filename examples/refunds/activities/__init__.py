@@ -1,0 +1,1 @@
+"""The prompts, lookups, effects and back ends that the flows await."""

@@ -1,0 +1,1 @@
+"""Types and guards. Pure: no I/O and no clock but `onlyif.now`."""

@@ -1,0 +1,1 @@
+"""The routing of each flow, and its wording."""
