@@ -38,6 +38,8 @@ STATE_BYTES = 500_000
 DECISION_BYTES = 1_500_000
 CALLS_AT_ONCE = 20
 DECISIONS = 200
+# The last conditions that a turn evaluated. A loop adds one for each item.
+PATH_BRANCHES = 500
 # With one more round of calls, this stays under the 50 MB at which Temporal ends a workflow.
 TURN_BYTES = 25_000_000
 # Of a flow's own code, from one call to the next.

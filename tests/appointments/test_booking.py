@@ -250,3 +250,55 @@ async def test_do_not_cancel_starts_no_cancellation_and_no_means_no_insurance(ca
 async def test_asking_what_is_free_on_a_day_offers_that_day(call):
     offer = await talk(call(), ANA, "What do you have on Friday?")
     assert offer.step.name == "slot" and offer.text.count("Friday") == 4
+
+
+@pytest.mark.parametrize(
+    ("wish", "first", "last"),
+    [("Friday afternoon", "12 12:00", "12 15:00"), ("later than 2", "10 14:15", "10 17:15")],
+)
+async def test_a_part_of_the_day_narrows_the_offers(call, wish, first, last):
+    offers = times(await talk(call(), ANA, wish))
+    assert (offers[0], offers[-1]) == (first, last)
+
+
+@pytest.mark.parametrize("text", ["Actually, can we make it 3pm instead?", "No, Thursday at 10", "Hmm, 3pm"])
+async def test_a_correction_is_not_a_name(call, text):
+    assert (await talk(call(), ANA + "Friday at 10", text)).state["patient"] == "Ana Silva"
+
+
+@pytest.mark.parametrize("name", ["Maria I. Lopez", "Nguyen The Anh"])
+async def test_a_real_name_with_a_common_word_is_kept(call, name):
+    assert (await talk(call(), "hello", name)).state["patient"] == name
+    assert (await call(extract=extracted(patient=name)).say("it's for my aunt")).state["patient"] == name
+
+
+@pytest.mark.parametrize(
+    "text", ["Friday in two weeks at 10", "Friday at 3pm Eastern", "a week from Friday at 10"]
+)
+async def test_half_a_date_is_not_proposed(call, text):
+    assert (await talk(call(), ANA, text)).step.name == "slot"
+
+
+async def test_cancel_at_shall_i_cancel_gets_yes_or_no_and_her_own_slot_is_not_taken(call):
+    bot = call()
+    await talk(bot, ANA + "Friday at 10", "yes")
+    assert "taken" not in (await bot.say("move my appointment to Friday at 10")).text
+    unsure = await talk(bot, "never mind", "cancel my appointment", "cancel")
+    assert "a yes or a no" in unsure.text and unsure.step.name == "cancelling"
+
+
+async def test_a_parent_is_told_whose_slot_is_whose_and_when_it_is_again(call):
+    children = [
+        extracted(requests={"appointments": {"patient": n, "insurance": "Evergreen"}}) for n in ("Al", "Bo")
+    ]
+    both = children[0] | {"requests": [one["requests"][0] for one in children]}
+    readings = iter([both, extracted("question", reads={"my_appointments": {}})])
+    bot = call(
+        extract=lambda _: next(readings), answer={"known": True, "text": "{r1.1.patient}: {r1.1.starts}"}
+    )
+    assert "suits Al?" in (await bot.say("for my two children")).text
+    second = await talk(bot, "1", "yes")
+    assert "booked for Al" in second.text and "suits Bo?" in second.text
+    assert (
+        await talk(bot, "1", "yes", "when is Bo's again?")
+    ).text == "Bo: Wednesday, March 10, 2027, 8:15 AM PST"

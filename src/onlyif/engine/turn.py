@@ -45,6 +45,8 @@ class Ending:
     step: StepView | None = None
     message: Outgoing = field(default_factory=lambda: Outgoing(text=""))
     problem: str | None = None
+    # The text is for an operator, or it went to the customer by delivery.
+    private: bool = False
     delivered: bool = False
 
 
@@ -87,8 +89,12 @@ async def _understand_and_execute(
     requests: Requests, applied: Applied, consultation: Consultation, earlier: Executed
 ) -> Executed:
     turn, conversation = requests.turn, requests.conversation
-    if applied.run == "all" and kind_of(requests.flow).reads_text and not conversation.unread:
+    prompted, due = applied.run == "all", requests.due()
+    if prompted and kind_of(requests.flow).reads_text and not conversation.unread:
         applied.run = "due"
+    elif applied.run == "due" and due and conversation.unread:
+        # What the customer wrote during an outage may withdraw what has now fallen due.
+        applied.run = "all"
     while applied.run == "all" and conversation.unread:
         message = conversation.unread[0]
         try:
@@ -100,8 +106,14 @@ async def _understand_and_execute(
                 # Its words are lost to us, but a file or a form's value is not.
                 doubtful = bool(message.attachments or message.picks) and requests.focus.wanted
                 apply(requests, conversation.unread.pop(0), Reading([], doubtful=doubtful), applied)
-            failure = recover(requests, requests.focus, error, prompted=True)
-            return Executed(failure.said, earlier.paths, failure=failure)
+                if not prompted:
+                    continue
+            failures = [
+                recover(requests, one, error, prompted) for one in ([requests.focus] if prompted else due)
+            ]
+            return Executed(
+                [said for one in failures for said in one.said], earlier.paths, failure=failures[0]
+            )
         conversation.unread.pop(0)
         applied = apply(requests, message, reading, applied)
     if applied.run == "none":
@@ -148,6 +160,7 @@ async def _respond(
     ending.step = (
         steps[-1] if steps else standing[0].step if standing else StepView(kind="reply", name="noted")
     )
+    ending.private = applied.private
     if not said or applied.private or not turn.kind.has_customer:
         return ending
 

@@ -24,7 +24,7 @@ BUILT_IN = {
     "denied": "I'm sorry, that was not approved.",
     "approval": "That needs a colleague's approval. I'll write as soon as I have their answer.",
     "wait": "That is under way. I'll write as soon as there is news.",
-    "review": "Before I go ahead, please check your request: {request}{values}. Is that right?",
+    "check_reading": "Before I go ahead, please check your request: {request}{values}. Is that right?",
     "yes_or_no": "Sorry, was that a yes or a no?",
     "also_changed": "I have also changed the {field}.",
     "next_request": "Next: {request}.",

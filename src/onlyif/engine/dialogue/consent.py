@@ -14,9 +14,6 @@ from onlyif.flow.context import Confirmed
 from onlyif.flow.flows import Flow
 from onlyif.flow.steps import Step
 
-# The engine's own confirmation, for a flow that reaches an effect with none after a doubtful reading.
-REVIEW = "review"
-
 
 def _digest(value: Any) -> str:
     return digest(jsonable(value))
@@ -26,6 +23,7 @@ def _question(step: Step, line: Line) -> Consent:
     return Consent(
         kind="confirm" if step.kind == "confirm" else "approval",
         name=step.name,
+        by_engine=step.because is not None,
         shown=[(keyword, _digest(value)) for keyword, value in step.values.items()],
         placeholders=digest({name: value for name, value in line.values.items() if name not in step.values}),
     )
@@ -71,7 +69,7 @@ def answer(
         asked.expires = now + flow.approve_within if flow.approve_within else None
     elif yes and not _expired(asked, now):
         request.needs_review = False
-    if yes and asked.name == REVIEW:
+    if yes and asked.by_engine:
         _drop(request, asked)
 
 

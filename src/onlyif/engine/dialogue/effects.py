@@ -61,7 +61,10 @@ def record_lost(turn: Turn, conversation: Conversation, started: list[Call]) -> 
     Their request is closed and put in focus, for a person to finish.
     """
     for call in started:
-        number, key = call.record = call.record or (conversation.last_number, digest(call.key, length=32))
+        # Format 1 did not say whose a call was.
+        call = call.model_copy(update={"record": call.record or (conversation.last_number, digest(call.key))})
+        assert call.record
+        number, key = call.record
         request = next((one for one in conversation.requests if one.number == number), None)
         request = request or Request(number=number, flow=turn.entry.name)
         others = [

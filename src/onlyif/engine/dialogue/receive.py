@@ -1,5 +1,7 @@
 """What each kind of message does before any text is read."""
 
+from datetime import datetime
+
 from onlyif import limits
 from onlyif.engine.dialogue import consent, effects, events, timers
 from onlyif.engine.dialogue.applied import Applied
@@ -55,7 +57,12 @@ def receive(requests: Requests, message: Message) -> Applied:
             conversation.undelivered = message.text[: limits.REASON_CHARS] or "the channel gave no cause"
             return Applied(run="none")
         case "open":
-            _open(requests, message.flow or turn.entry.name, form)
+            if (due := _open(requests, message.flow or turn.entry.name, form)) > turn.now:
+                return _note(
+                    requests,
+                    "held",
+                    f"It is night for the customer, so this goes out on {due:%A at %H:%M %Z}.",
+                )
         case "event":
             events.receive(requests, message)
         case "approve" | "deny":
@@ -155,7 +162,8 @@ def _decide_approval(requests: Requests, message: Message) -> None:
     conversation.approval_changed, request.due = conversation.approval_changed and len(waiting) > 1, turn.now
 
 
-def _open(requests: Requests, name: str, form: dict[str, object]) -> None:
+def _open(requests: Requests, name: str, form: dict[str, object]) -> datetime:
+    """Gives the moment at which it speaks."""
     conversation, turn, focus = requests.conversation, requests.turn, requests.focus
     flow = turn.entry.family[name]
     if foreign := [path for path in form if root(path) not in flow.fields]:
@@ -163,11 +171,12 @@ def _open(requests: Requests, name: str, form: dict[str, object]) -> None:
     if requests.is_full:
         raise Rejected(f"{turn.id} has {limits.OPEN_REQUESTS} open requests, which is the limit.")
     request = requests.new(flow, form)
-    request.due = timers.in_daytime(turn, conversation, turn.now)
+    request.due = due = timers.in_daytime(turn, conversation, turn.now)
     conversation.others.append(request)
     if not (focus.wanted or focus.question or focus.closed):
         # The conversation is new, and whatever the customer writes first is about this.
         requests.bring_forward(request)
+    return due
 
 
 def _remind(requests: Requests) -> Applied:

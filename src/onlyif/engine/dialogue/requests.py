@@ -35,6 +35,10 @@ class Requests:
     def is_full(self) -> bool:
         return len(self.conversation.others) >= limits.OPEN_REQUESTS
 
+    def due(self) -> list[Request]:
+        now = self.turn.now
+        return [one for one in self.conversation.requests if one.due and one.due <= now and not one.closed]
+
     def merge(self, request: Request | None = None) -> Merge:
         request = request or self.focus
         return Merge(

@@ -63,8 +63,10 @@ class FlowRun:
             self.request.results |= self._worth_keeping(None)
             raise
         self.request.results, self.request.missing_events = self._worth_keeping(step), self._missing_events
-        if kind_of(self.flow).reads_text and step.kind == "reply" and not consent.any_spent(self.request):
+        if kind_of(self.flow).reads_text and step.kind in ("reply", "ask"):
+            # This message's work is done, and the next one's is new.
             self.request.results = {}
+            consent.forget(self.request, keep_spent=False)
             effects.keep_only(self.request, self.gate.reached)
         return step
 

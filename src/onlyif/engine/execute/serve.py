@@ -59,15 +59,10 @@ class _Server:
     served: set[int] = field(default_factory=set)
 
     async def serve(self) -> None:
-        requests, conversation, prompted = (
-            self.requests,
-            self.requests.conversation,
-            self.applied.run == "all",
-        )
+        requests, prompted = self.requests, self.applied.run == "all"
         was_busy = requests.focus.question is not None
-        for request in list(conversation.requests):
-            due = request.due and request.due <= requests.turn.now and not request.closed
-            if due and not (prompted and request is requests.focus) and not conversation.handed_over:
+        for request in requests.due():
+            if not (prompted and request is requests.focus) and not requests.conversation.handed_over:
                 await self._unprompted(request, prompted)
         if prompted or ((was_busy or self.done.said) and not requests.focus.question):
             await self._converse(prompted)

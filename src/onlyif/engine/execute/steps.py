@@ -64,7 +64,7 @@ def review(requests: Requests, request: Request) -> Step:
             f"{field_name(name)}: {labels[0] if labels else show(tag(getattr(state, name), flow), flow)}"
         )
     shown = f" ({'; '.join(values)})" if values else ""
-    return Step("confirm", consent.REVIEW, {"request": Words(flow.title), "values": shown})
+    return Step("confirm", "review", {"request": Words(flow.title), "values": shown}, because="check_reading")
 
 
 def wait(requests: Requests, request: Request, step: Step, state: State) -> list[Saying]:

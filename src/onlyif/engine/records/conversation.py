@@ -48,6 +48,8 @@ class Consent(BaseModel):
 
     kind: Literal["confirm", "approval"]
     name: str
+    # The engine asked it, after a doubtful reading. A yes to it opens no guard.
+    by_engine: bool = False
     # The keyword and digest of each value that it showed. Format 1 stored no keywords.
     shown: list[tuple[str, str]] = []
     # A digest of the state's values that its wording showed as well.

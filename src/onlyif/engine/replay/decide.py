@@ -94,7 +94,7 @@ def _conclude(turn: Turn, conversation: Conversation, ending: Ending, given: Tur
     requests = Requests(turn, conversation)
     with suppress(KeyError):
         requests.share(requests.focus)
-    path = [branch for _, branches in ending.paths for branch in branches]
+    path = [branch for _, branches in ending.paths for branch in branches][-limits.PATH_BRANCHES :]
     summary = f"turn {turn.number}: read the waiting message before any effect"
     decision = Decision(
         turn=turn.number, message=turn.message.id, summary=summary, path=path, notes=ending.notes
@@ -121,7 +121,8 @@ def _conclude(turn: Turn, conversation: Conversation, ending: Ending, given: Tur
         decision.timer = next_timer(turn, conversation)
         if not turn.kind.has_customer:
             decision.ends = all(one.closed for one in conversation.requests) and not conversation.handed_over
-            conversation.last = None if decision.ends else decision.reply
+            is_news = decision.reply.text and not ending.private
+            conversation.last = None if decision.ends else decision.reply if is_news else conversation.last
     new, old = dump(conversation), given.conversation
     decision.changes = {name: new.get(name) for name in new | old if new.get(name) != old.get(name)}
     size = size_of([new, decision.reply])

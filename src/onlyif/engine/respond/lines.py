@@ -39,6 +39,9 @@ def saying(step: Step, flow: Flow, entry: Flow, state: State | None = None, agai
     if step.text is not None:
         return Saying(line=Line(text=step.text, verbatim=True, files=files), step=view)
     wording, values = _wording(step, flow, entry), dict(step.values)
+    if state is None and step.wording_key in BUILT_IN and placeholders(wording) - set(values):
+        # The author has a step of their own by this name.
+        wording = BUILT_IN[step.wording_key]
     if again:
         wording = flow.wording.get(f"{step.wording_key}.again") or _without_greeting(wording)
     for name in placeholders(wording) - set(values):

@@ -26,7 +26,7 @@ CORRECTS = re.compile(
     r"\b(?:sorry|actually|meant?|instead|oops|wait|correction|typo|wrong|make|change)\b|^no\b"
 )
 # These announce a correction, if a value follows. Otherwise they are an objection.
-_LEAD_IN = re.compile(r"^\W*(?:(?:no|wait|correction|typo|wrong(?: \w+)?)\W*$|no(?= (?:it|i\b|wait)))", re.I)
+_LEAD_IN = re.compile(r"[\s.,:;!]*(?:no|(?:no )?wait|correction|typo|wrong(?: \w+)?)?[\s.,:;!]*", re.I)
 _BOUNDARY = re.compile(r"[;!?]+|[.,:](?= |$)(?! \d{4}\b)|\b(?:and|but|then|so)\b", re.I)
 
 
@@ -60,7 +60,7 @@ def read_clauses(situation: Situation, flow: Flow, text: str) -> Found:
         if other.trigger:
             masked = re.sub(rf"(?:{other.trigger.pattern})\w*", _blank, masked, flags=re.I)
     moments = _moment_fields(specs, asked)
-    number = situation.asked_field if own else None
+    number = situation.asked_field if own and asked not in situation.request.offers else None
     number = number if number and is_number(schema_at(flow, number)) else None
     harmless = _harmless(situation, flow)
 
@@ -72,10 +72,10 @@ def read_clauses(situation: Situation, flow: Flow, text: str) -> Found:
             found.verdicts.append(verdict)
             lead_in += [] if verdict or start == 0 else [clause]
             continue
-        if not here and not _LEAD_IN.sub("", rest).strip():
-            lead_in += [clause] if rest.strip() else []
+        if not here and _LEAD_IN.fullmatch(rest):
+            lead_in += [clause] if fold(rest) else []
             continue
-        rest = _LEAD_IN.sub("", rest)
+        rest = re.sub(r"^\W*no(?= (?:it|i\b))", "", rest, flags=re.I)
         vouched = [
             (name, value) for name, value in _vouched(specs, clause, situation) if name not in dict(here)
         ]

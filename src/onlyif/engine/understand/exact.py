@@ -42,7 +42,7 @@ def exact(situation: Situation, text: str) -> Reading | None:
             return Reading([Values({path: value})])
     elif verdict is not None and (request.question or request.closed or request.wanted):
         return Reading([Verdict(verdict)])
-    if not text or ("?" not in text and _COURTESY.fullmatch(words)):
+    if not text or _COURTESY.fullmatch(words):
         return Reading([Goodbye()] if "bye" in words else [])
     return None
 

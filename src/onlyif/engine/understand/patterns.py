@@ -28,7 +28,11 @@ from onlyif.engine.words import NEGATION, fold, yes_or_no
 from onlyif.flow.flows import Flow
 
 _ANOTHER = re.compile(r"\b(?:another|other|second|also|too|as well)\b")
-_QUESTION = re.compile(r"(?:where|when|why|who|what|how)\b|.*\?$", re.I)
+_HOW_IT_STANDS = re.compile(
+    r"(?:how(?:'s| is| are| does| long)|where(?:'s| is) (?:my|it)|when will|any (?:news|updates?)"
+    r"|is there (?:any )?news|(?:what(?:'s| is) the )?status)\b\D*$"
+)
+_QUESTION = re.compile(r"(?:where|when|why|who|what|how|status|any news)\b|.*\?$", re.I)
 
 
 def by_pattern(situation: Situation, text: str) -> Reading:
@@ -58,7 +62,10 @@ def by_pattern(situation: Situation, text: str) -> Reading:
         lead.changes = _whole_answer(situation, situation.asked_field, text, lead)
         leftover, said = [] if lead.changes else leftover, bool(lead.changes)
     source = situation.flow if situation.flow.knowledge else situation.entry
-    leftover = [one for one in leftover if not (one in questions and knowledge.by_heading(source, one))]
+    answerable = [
+        one for one in questions if knowledge.by_heading(source, one) or _HOW_IT_STANDS.match(fold(one))
+    ]
+    leftover = [one for one in leftover if one not in answerable]
 
     stored = situation.request.state if not situation.request.closed else {}
     withheld = [path for path in lead.changes if leftover and value_at(stored, path) not in (None, [])]
@@ -165,7 +172,8 @@ def _whole_answer(situation: Situation, path: str, text: str, found: Found) -> d
     if schema.get("type") == "boolean":
         return {path: found.verdicts[0]} if len(set(found.verdicts)) == 1 and not found.leftover else {}
     if path in situation.request.offers:
-        return {path: text}
+        # A small number that was not exact is no choice's, or could be two.
+        return {} if re.fullmatch(r"\d{1,3}\W*", text) else {path: text}
     if not spec.extractable or yes_or_no(text) is not None or (spec.reads and spec.reads.asked):
         return {}
     if "enum" in schema:

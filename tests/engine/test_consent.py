@@ -1,0 +1,324 @@
+"""A yes holds only while the flow would still ask that very question, and a no is final."""
+
+from datetime import timedelta
+
+import pytest
+from pydantic import BaseModel
+
+from onlyif import (
+    IdempotencyKey,
+    Prompt,
+    Refused,
+    State,
+    Step,
+    TurnFailed,
+    ask,
+    confirm,
+    confirmed,
+    conversation,
+    declined,
+    effect,
+    finish,
+    job,
+    lookup,
+    simulate,
+)
+from onlyif.flow.calls import Result
+from onlyif.testing import extracted
+from tests.engine.hire import DOWN, confirming
+
+WORDING = {
+    "item": "Which?",
+    "note": "A note?",
+    "why": "Why not?",
+    "buy": "Buy {item} for {price}?",
+    "extra": "Add a cover?",
+    "review": "Happy with {item}?",
+    "done": "Done.",
+    "sorry": "A pity.",
+}
+
+
+class Cart(State):
+    item: str | None = None
+    note: str | None = None
+    why: str | None = None
+
+
+@lookup
+async def quote(item: str) -> int: ...
+
+
+@effect(only_if=[confirmed("buy", "item")])
+async def reserve(item: str, key: IdempotencyKey) -> None: ...
+
+
+@effect(only_if=[confirmed("buy", "item")])
+async def charge(item: str, price: int, key: IdempotencyKey) -> Refused | None: ...
+
+
+@conversation(wording=WORDING, trigger="buy")
+async def at_once(state: Cart) -> Step:
+    price = await quote(state.item)
+    if not confirmed("buy", state.item):
+        return confirm("buy", item=state.item, price=price)
+    await charge(state.item, price)
+    return finish("done")
+
+
+@conversation(wording=WORDING)
+async def note_first(state: Cart) -> Step:
+    price = await quote(state.item)
+    if not confirmed("buy", state.item):
+        return confirm("buy", item=state.item, price=price)
+    if state.note is None:
+        return ask("note")
+    await charge(state.item, price)
+    return finish("done")
+
+
+@conversation(wording=WORDING)
+async def reserve_first(state: Cart) -> Step:
+    price = await quote(state.item)
+    if not confirmed("buy", state.item):
+        return confirm("buy", item=state.item, price=price)
+    await reserve(state.item)
+    if state.note is None:
+        return ask("note")
+    await charge(state.item, price)
+    return finish("done")
+
+
+async def offered(flow, **fakes):
+    chat = simulate(flow, {"quote": 99, "charge": None} | fakes, state={"item": "lamp"})
+    assert (await chat.say()).step.kind == "confirm"
+    return chat
+
+
+async def test_a_price_that_changes_before_the_yes_is_shown_before_it_is_charged():
+    chat = await offered(at_once)
+    chat.fakes["quote"] = 120
+    assert (await chat.say("yes")).text == "Buy lamp for 120?"
+    await chat.say("yes")
+    assert [call["price"] for call in chat.called("charge")] == [120]
+
+
+async def test_a_price_that_changes_between_the_yes_and_the_effect_is_shown_again():
+    chat = await offered(note_first)
+    await chat.say("yes")
+    chat.fakes["quote"] = 500
+    assert (await chat.say("gift")).text == "Buy lamp for 500?" and not chat.called("charge")
+
+
+async def test_a_price_that_changes_after_the_first_effect_goes_to_a_person():
+    chat = await offered(reserve_first, reserve=None)
+    await chat.say("yes")
+    chat.fakes["quote"] = 500
+    reply = await chat.say("gift")
+    assert reply.step.kind == "handoff" and "price is not what buy showed" in reply.problem
+    assert not chat.called("charge")
+
+
+@pytest.mark.parametrize(("days", "charged"), [(6, 1), (8, 0)])
+async def test_a_yes_expires_and_messages_already_sent_cannot_answer_the_new_question(days, charged):
+    chat = await offered(at_once)
+    chat.at += timedelta(days)
+    await chat.send(chat.message(text="yes"), chat.message(text="yes"))
+    assert len(chat.called("charge")) == charged
+    await chat.say("yes")
+    assert len(chat.called("charge")) == 1
+
+
+async def test_an_expired_yes_still_retries_its_key_but_starts_no_new_effect():
+    chat = await offered(reserve_first, reserve=DOWN)
+    await chat.say("yes", set={"note": "gift"})
+    chat.at += timedelta(30)
+    chat.fakes["reserve"] = None
+    reply = await chat.say("hello")
+    assert (reply.effects, reply.step.kind) == (["reserve"], "handoff") and not chat.called("charge")
+
+
+async def test_a_placeholder_from_the_state_is_part_of_the_question():
+    @conversation(wording={"buy": "Buy {item}, with the note {note}?", "done": "Done."})
+    async def noted(state: Cart) -> Step:
+        if not confirmed("buy", state.item):
+            return confirm("buy", item=state.item)
+        await reserve(state.item)
+        return finish("done")
+
+    chat = simulate(noted, {"reserve": None}, state={"item": "lamp"})
+    await chat.say()
+    assert (await chat.say("yes", set={"note": "rush"})).step.kind == "confirm"
+
+
+async def test_a_guard_binds_a_parameter_to_the_keyword_of_its_name():
+    @effect(only_if=[confirmed("buy", "price")])
+    async def pay(price: int, key: IdempotencyKey) -> None: ...
+
+    @conversation(wording=WORDING)
+    async def careless(state: Cart) -> Step:
+        if not confirmed("buy"):
+            return confirm("buy", item="lamp", usual=120, price=99)
+        await pay(120)
+        return finish("done")
+
+    chat = simulate(careless, {"pay": None})
+    await chat.say()
+    with pytest.raises(TurnFailed, match=r"confirmed\(buy\) is false"):
+        await chat.say("yes")
+
+
+async def test_a_shown_record_that_never_stays_the_same_ends_with_a_person_and_its_cause():
+    prices = iter(range(100))
+    chat = await offered(at_once, quote=lambda item: next(prices))
+    replies = [await chat.say("yes") for _ in range(5)]
+    assert [reply.step.kind for reply in replies] == ["confirm"] * 4 + ["handoff"]
+    assert "price changed" in replies[-1].problem and not chat.called("charge")
+
+
+async def test_a_prompt_that_led_to_the_question_is_not_asked_again():
+    class Title(BaseModel):
+        text: str
+
+    name_it = Prompt("name_it", Title, Title)
+
+    @conversation(wording=WORDING)
+    async def naming(state: Cart) -> Step:
+        item = (await name_it(Title(text=state.item))).text
+        if not confirmed("buy", item):
+            return confirm("buy", item=item, price=1)
+        await reserve(item)
+        return finish("done")
+
+    names = iter(["Lamp", "Light"])
+    chat = simulate(
+        naming, {"name_it": lambda _: {"text": next(names)}, "reserve": None}, state={"item": "x"}
+    )
+    await chat.say()
+    await chat.say("yes")
+    assert [call["item"] for call in chat.called("reserve")] == ["Lamp"]
+
+
+async def test_a_job_is_not_charged_a_price_that_it_looked_up_before_its_pause():
+    @job(wording=WORDING)
+    async def batch(state: Cart) -> Step:
+        return await at_once.fn(state)
+
+    chat = await offered(batch)
+    chat.fakes["quote"] = 120
+    assert (await chat.say("yes")).text == "Buy lamp for 120?"
+
+
+async def test_each_item_of_a_loop_gets_its_own_yes_or_no():
+    @conversation(wording=WORDING)
+    async def each(state: Cart) -> Step:
+        for item in ("lamp", "rug", "vase"):
+            if declined("buy", item):
+                continue
+            if not confirmed("buy", item):
+                return confirm("buy", item=item, price=1)
+            await reserve(item)
+        return finish("done")
+
+    chat = simulate(each, {"reserve": None})
+    for text in ("", "yes", "no", "yes"):
+        reply = await chat.say(text)
+    assert reply.step.name == "done" and [call["item"] for call in chat.called("reserve")] == ["lamp", "vase"]
+
+
+async def test_a_yes_that_names_an_earlier_question_confirms_nothing():
+    @conversation(wording=WORDING)
+    async def twice(state: Cart) -> Step:
+        if not confirmed("buy", "lamp"):
+            return confirm("buy", item="lamp", price=1)
+        return finish("done") if confirmed("extra") else confirm("extra")
+
+    chat = simulate(twice)
+    first = await chat.say()
+    second = await chat.say("yes", answers=first.question)
+    assert (await chat.say("yes", answers=first.question)).step.name == "extra"
+    assert (await chat.say("yes", answers=second.question)).step.name == "done"
+
+
+@pytest.mark.parametrize("then", ["thanks", "ok", "yes", "no"])
+async def test_after_a_no_the_customer_is_asked_once_what_to_change_and_then_it_is_dropped(then):
+    chat = await offered(at_once)
+    assert (await chat.say("no")).step.name == "what_to_change"
+    assert "dropped" in (await chat.say(then)).text
+    assert (await chat.say("yes")).step.name == "closing" and not chat.called("charge")
+
+
+@pytest.mark.parametrize("again", [{"text": "I want to buy after all"}, {"set": {"item": "rug"}}])
+async def test_a_no_ends_when_the_customer_asks_again_or_changes_a_value(again):
+    chat = await offered(at_once)
+    await chat.say("no")
+    assert (await chat.say(**again)).step.kind == "confirm"
+
+
+async def test_a_no_outlives_a_hand_over():
+    chat = await offered(at_once)
+    for text in ("no", "I want a person"):
+        await chat.say(text)
+    assert (await chat.hand_back()).step.kind != "confirm"
+
+
+async def test_a_flow_may_ask_for_the_reason_of_a_no_without_ending_it():
+    @conversation(wording=WORDING)
+    async def curious(state: Cart) -> Step:
+        if declined("buy"):
+            return finish("sorry") if state.why else ask("why")
+        return await at_once.fn(state)
+
+    chat = simulate(curious, otherwise=_priced, state={"item": "lamp"})
+    assert [(await chat.say(text)).step.name for text in ("", "no", "too dear")] == ["buy", "why", "sorry"]
+
+
+async def _priced(call):
+    return Result(value=99)
+
+
+async def test_a_no_to_an_extra_leaves_what_was_agreed_and_says_so():
+    @conversation(wording=WORDING)
+    async def upsell(state: Cart) -> Step:
+        if not confirmed("buy", "lamp"):
+            return confirm("buy", item="lamp", price=1)
+        await reserve("lamp")
+        return finish("done") if confirmed("extra") else confirm("extra")
+
+    chat = simulate(upsell, {"reserve": None})
+    for text in ("", "yes", "no", "no"):
+        reply = await chat.say(text)
+    assert "already done stands" in reply.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "No way",
+        "ok 👎",
+        "don't do it",
+        "I'm not sure",
+        "Não, obrigado",
+        "wait, hold on",
+        "yes... no, not yet",
+    ],
+)
+async def test_a_models_yes_is_not_taken_when_the_message_plainly_says_no(text):
+    chat = await confirming(extract=extracted(confirm="yes"))
+    assert (await chat.say(text)).step.kind == "confirm" and not chat.called("reserve")
+
+
+@pytest.mark.parametrize(
+    "text", ["No problem, book it", "why not", "Yes, I don't need anything else", "Sure thing 👍", "Pode ser"]
+)
+async def test_a_models_yes_is_taken_when_it_does_not(text):
+    assert (await (await confirming(extract=extracted(confirm="yes"))).say(text)).effects == ["reserve"]
+
+
+async def test_an_authors_confirmation_may_have_the_name_of_the_engines():
+    @conversation(wording=WORDING)
+    async def own(state: Cart) -> Step:
+        return finish("done") if confirmed("review", "lamp") else confirm("review", item="lamp")
+
+    chat = simulate(own)
+    assert [(await chat.say(text)).text for text in ("", "yes")] == ["Happy with lamp?", "Done."]
