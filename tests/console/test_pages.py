@@ -190,6 +190,16 @@ async def test_the_diagram_opens_on_the_marked_path_and_says_what_decided(site, 
     )
     await expect(page.locator(".why")).to_be_in_viewport()
 
+    why = """async ([source, verdict]) => (await import("./console/diagram.js"))
+        .why({ path: [["f", source, verdict]], reply: { step: { kind: "ask", name: "x" } } }).textContent"""
+    for source, verdict, said in [
+        ("state.order_id is None", True, "“order id is missing” was true"),
+        ("not await is_free(slot)", False, "“is free (slot)” was true"),
+        ("not paid and order.total >= 5", False, "“not paid and order’s total is at least 5” was false"),
+        ("state.plan != 'in a_b'", True, "“plan is not 'in a_b'” was true"),
+    ]:
+        assert await page.evaluate(why, [source, verdict]) == f"ask: x, because {said}."
+
     # Where the browser itself lays out that step's title, within the part of the drawing that shows.
     view = await page.locator(".drawing").evaluate(
         "v => [v.scrollLeft, v.scrollTop, v.clientWidth, v.clientHeight, v.querySelector('img').src]"

@@ -35,7 +35,8 @@ const inWords = (source) =>
 // The last condition that the flow evaluated is the one that decided its step, unless something went wrong.
 export function why({ path, reply: { step, problem } }) {
   if (problem) return h("p.why", plain(problem));
-  const [, source, verdict] = path.at(-1);
+  const [, written, verdict] = path.at(-1);
+  const source = written.replace(/\bawait /g, "");
   const denied = /^not (?!.* (and|or) )/.test(source);
   const condition = inWords(denied ? source.slice("not ".length) : source);
   return h(
@@ -52,9 +53,10 @@ function focusOf(svg) {
   const [left, top] = numbers(svg, /translate\((\S+) (\S+)\)/);
   const nodes = svg.match(/class="node">.*?<\/g>/gs).filter((node) => node.includes("<text"));
   const marked = nodes.filter((node) => node.includes("stroke-width"));
-  const points = (marked.length ? marked : nodes).map((node) =>
-    numbers(node, /<text[^>]* x="(\S+)" y="(\S+)"/),
-  );
+  // A node's longest line starts furthest left.
+  const corner = (node) =>
+    ["x", "y"].map((axis) => Math.min(...node.match(RegExp(`(?<= ${axis}=")[^"]+`, "g"))));
+  const points = (marked.length ? marked : nodes).map(corner);
   const [x, y] = points.sort((a, b) => a[1] - b[1]).at(marked.length ? -1 : 0);
   return [(x + left) / width, (y + top) / height];
 }
@@ -70,7 +72,7 @@ export function diagram(name, path = []) {
       const [x, y] = focusOf(svg);
       // A step's text starts at its left edge, and what led to it is above.
       holder.scrollTo(
-        x * image.width - holder.clientWidth * 0.16,
+        x * image.width - holder.clientWidth * 0.1,
         y * image.height - holder.clientHeight * 0.7,
       );
       (holder.parentNode.querySelector(".why") ?? holder).scrollIntoView({ block: "nearest" });
