@@ -273,10 +273,20 @@ async def test_a_real_name_with_a_common_word_is_kept(call, name):
 
 
 @pytest.mark.parametrize(
-    "text", ["Friday in two weeks at 10", "Friday at 3pm Eastern", "a week from Friday at 10"]
+    "text",
+    [
+        "Friday in two weeks at 10",
+        "Friday at 3pm Eastern",
+        "a week from Friday at 10",
+        "any day but Friday at 10",
+    ],
 )
 async def test_half_a_date_is_not_proposed(call, text):
     assert (await talk(call(), ANA, text)).step.name == "slot"
+
+
+async def test_a_bare_number_at_the_confirmation_is_not_an_hour(call):
+    assert (await talk(call(), ANA + "Friday at 10", "1")).state["time"] == "10:00:00"
 
 
 async def test_cancel_at_shall_i_cancel_gets_yes_or_no_and_her_own_slot_is_not_taken(call):

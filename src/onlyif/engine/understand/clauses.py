@@ -27,7 +27,10 @@ CORRECTS = re.compile(
 )
 # These announce a correction, if a value follows. Otherwise they are an objection.
 _LEAD_IN = re.compile(r"[\s.,:;!]*(?:no|(?:no )?wait|correction|typo|wrong(?: \w+)?)?[\s.,:;!]*", re.I)
-_BOUNDARY = re.compile(r"[;!?]+|[.,:](?= |$)(?! \d{4}\b)|\b(?:and|but|then|so)\b", re.I)
+# "But" ends a clause only after a comma or a yes: "any day but Friday" is one.
+_BOUNDARY = re.compile(
+    r"[;!?]+|[.,:](?= |$)(?! \d{4}\b)|\b(?:and|then|so)\b|(?:(?<=[,.] )|(?<=yes )|(?<=ok ))but\b", re.I
+)
 
 
 def clauses_in(text: str) -> Iterator[tuple[int, int]]:
@@ -85,7 +88,9 @@ def read_clauses(situation: Situation, flow: Flow, text: str) -> Found:
         if number and len(digits := re.findall(r"-?\d+(?:[., ]\d+)*", rest)) == 1:
             here += [(number, str(value)) for value in readings_of(digits[0], flow.locale)[:1]]
             rest = rest.replace(digits[0], " ") if here else rest
-        words = without_moments(rest, "date" in moments, "time" in moments)
+        # A number on its own is an hour only after a date, or in answer to "what time?".
+        bare = fold(rest).isdecimal() and not timed and asked != moments.get("time")
+        words = without_moments(rest, "date" in moments, "time" in moments and not bare)
         has_moment = fold(words) != fold(rest)
         if set(fold(words).split()) <= harmless:
             for name, value in here:
