@@ -34,7 +34,7 @@ DIALOGUES = {
     returns: ["sweater", "photo-only-claimed", "day-47"],
     appointments: ["all-at-once", "insurer-changes", "after-hours"],
 }
-CALL_SECONDS = 90
+CALL_SECONDS = 180
 TURN_SECONDS = 900
 
 
@@ -111,6 +111,7 @@ def main(model: Path, dialogues: int) -> int:
             model="openai:local",
             prices={"openai:local": {"input": 0, "output": 0}},
             engine_timeout=CALL_SECONDS,
+            timeout=TURN_SECONDS,
             shutdown_grace=0,
         )
         llama = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
