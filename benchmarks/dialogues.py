@@ -113,3 +113,19 @@ DIALOGUES = [
     ],
 ]
 MESSAGES = [line for dialogue in DIALOGUES for line in dialogue]
+
+# Earlier customers, who fill the caches. They share no text with what is measured, and all write English.
+WARM_UP = [
+    [
+        Line("Can I send something back please", "order_id", kind="request"),
+        Line("Try 9876", "order_id", "9876", "9876"),
+        Line("No, hang on, it is 4522", "defect_photo", "", "4522", kind="correction"),
+        Line("This is the picture", "label_created", "4522", photo=True),
+        Line("That will be all", "closing", kind="other", mood="pleased"),
+    ],
+    [
+        Line("Return for 4521 please, one side is silent", "outside_window", "4521", "4521", "silent"),
+        Line("Make that 4526 instead", "not_delivered", "4526", "4526", kind="correction"),
+        Line("Who pays the postage?", "answer", kind="question"),
+    ],
+]

@@ -10,7 +10,7 @@ from typing import Any
 
 from temporalio.client import Client
 
-from benchmarks.dialogues import DIALOGUES, MESSAGES, TURNS, Line, turns
+from benchmarks.dialogues import DIALOGUES, MESSAGES, WARM_UP, Line, turns
 from benchmarks.driver import Played
 from benchmarks.rig import Broken, Child, note, scripted_model
 from onlyif import Settings
@@ -20,6 +20,8 @@ OURS, PYDANTIC, LANGGRAPH, OFF = "onlyif", "pydantic_ai", "langgraph", "_caches_
 # Pydantic AI ships no response cache, so its one figure serves in both comparisons.
 BOTS = [OURS, PYDANTIC, LANGGRAPH, OURS + OFF, LANGGRAPH + OFF]
 CALL_SECONDS = 0.8
+# In the dialogues: the time to a reply's first token, and for each token.
+FIRST_TOKEN_SECONDS, TOKEN_SECONDS = 0.5, 0.01
 AT_ONCE = 40
 # Dialogues overlap to save time, but start far enough apart that they seldom compete for a core.
 APART = 0.17
@@ -43,14 +45,19 @@ class Arena:
     bots: dict[str, Child]
 
     def rounds(
-        self, count: int, dialogues: list[list[Line]], latency: float = 0, apart: float = 0
+        self,
+        count: int,
+        dialogues: list[list[Line]],
+        latency: float = 0,
+        apart: float = 0,
+        token_seconds: float = 0,
     ) -> dict[str, Tally]:
         """One bot plays at a time, and the order turns, so that a slow minute is shared among them."""
         tallies: dict[str, Tally] = defaultdict(Tally)
         needed = sum(not line.exact for lines in dialogues for line in lines)
         for round in range(count):
             for name in BOTS[round % len(BOTS) :] + BOTS[: round % len(BOTS)]:
-                self.model.call("begin", latency)
+                self.model.call("begin", latency, token_seconds)
                 tallies[name].plays.append(self.bots[name].call("play", dialogues, apart))
                 used = self.model.call("used")
                 if used["extractions"] < needed:
@@ -70,7 +77,7 @@ def arena() -> Iterator[Arena]:
         }
         note("Warming up")
         # Lazy imports, connections and phrase caches: all as in a process that has been up for a while.
-        (ready := Arena(model, bots)).rounds(1, [TURNS, *DIALOGUES])
+        (ready := Arena(model, bots)).rounds(1, WARM_UP)
         yield ready
 
 
@@ -130,9 +137,9 @@ def overhead(arena: Arena, quick: bool) -> Figures:
 
 
 def dialogues(arena: Arena, quick: bool) -> Figures:
-    count = 1 if quick else 2
-    tallies = arena.rounds(count, DIALOGUES, CALL_SECONDS, APART)
-    played = count * len(DIALOGUES)
+    # Once, since a second round would find its own lines in the caches.
+    tallies = arena.rounds(1, DIALOGUES, FIRST_TOKEN_SECONDS, APART, TOKEN_SECONDS)
+    played = len(DIALOGUES)
     seconds = {name: sum(tally.turns) / played for name, tally in tallies.items()}
     return {
         **_ratio("dialogue_ratio", seconds, [PYDANTIC, LANGGRAPH]),
@@ -148,4 +155,5 @@ def dialogues(arena: Arena, quick: bool) -> Figures:
     }
 
 
-PARTS = {part.__name__: part for part in (latency, throughput, overhead, dialogues)}
+# The dialogues come first, before any other part has put its lines in the caches.
+PARTS = {part.__name__: part for part in (dialogues, latency, throughput, overhead)}

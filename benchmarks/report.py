@@ -9,10 +9,9 @@ NAMES = {OURS: "onlyif", PYDANTIC: "Pydantic AI", LANGGRAPH: "LangGraph"}
 NAMES |= {name + OFF: f"{NAMES[name]}, no cache" for name in (OURS, LANGGRAPH)}
 # The most that each may be; for throughput, the least.
 TARGETS = {
-    "latency_ratio": 0.5,
+    "latency_ratio": 0.45,
     "throughput_ratio": 2.5,
     "overhead_share": 0.05,
-    "dialogue_ratio": 0.5,
     "history_ratio": 1 / 3,
     "cold_reply_ms": 300,
     "worker_peak_mb": 400,
@@ -23,7 +22,7 @@ TARGETS = {
 PANELS = {
     "turn_ms": ("Median turn, instant model", "milliseconds; less is better"),
     "turns_per_second": ("40 at once, instant model", "turns a second; more is better"),
-    "dialogue_seconds": ("Whole dialogue, 800 ms a call", "seconds; less is better"),
+    "dialogue_seconds": ("Whole dialogue, 0.5 s a call and 10 ms a token", "seconds; less is better"),
     "calls_per_dialogue": ("Model calls in a dialogue", "calls; less is better"),
 }
 

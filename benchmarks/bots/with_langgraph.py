@@ -14,7 +14,7 @@ from langgraph.types import CachePolicy
 
 from activities import shop
 from benchmarks.bots import Say
-from benchmarks.bots.shared import ANSWER, ANTHROPIC, EXTRACT, PHRASE, SETTINGS, Reading, Return, keep
+from benchmarks.bots.shared import ANSWER, ANTHROPIC, EXTRACT, PHRASE, SETTINGS, SHOP, Reading, Return, keep
 from onlyif import IdempotencyKey
 from rules.returns import ZONE
 
@@ -44,8 +44,8 @@ async def rule(state: State) -> State:
     request = Return(**state["request"])
     await request.decide(
         datetime.now(ZoneInfo(ZONE)).date(),
-        lambda id: shop.find_order.fn(id, None),
-        lambda order: shop.create_label.fn(order, None, IdempotencyKey(f"langgraph:{order.id}")),
+        lambda id: shop.find_order.body(id, None, SHOP),
+        lambda order: shop.create_label.body(order, None, IdempotencyKey(f"langgraph:{order.id}"), SHOP),
     )
     return {"request": request.model_dump()}
 

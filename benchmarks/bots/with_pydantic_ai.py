@@ -19,7 +19,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from activities import shop
 from benchmarks.bots import Say
-from benchmarks.bots.shared import ANSWER, ANTHROPIC, EXTRACT, PHRASE, SETTINGS, Reading, Return, keep
+from benchmarks.bots.shared import ANSWER, ANTHROPIC, EXTRACT, PHRASE, SETTINGS, SHOP, Reading, Return, keep
 from onlyif import IdempotencyKey
 from onlyif.runtime import server
 from rules.returns import ZONE, Label, Order
@@ -43,12 +43,12 @@ phrase = agent("phrase", PHRASE)
 
 @activity.defn
 async def find_order(order_id: str) -> Order | None:
-    return await shop.find_order.fn(order_id, None)
+    return await shop.find_order.body(order_id, None, SHOP)
 
 
 @activity.defn
 async def create_label(order: Order) -> Label:
-    return await shop.create_label.fn(order, None, IdempotencyKey(f"pydantic-ai:{order.id}"))
+    return await shop.create_label.body(order, None, IdempotencyKey(f"pydantic-ai:{order.id}"), SHOP)
 
 
 @workflow.defn

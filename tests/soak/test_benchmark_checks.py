@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.dialogues import DIALOGUES, TURNS, WrongReply
+from benchmarks.dialogues import DIALOGUES, TURNS, WARM_UP, WrongReply
 from benchmarks.driver import Driver
 from benchmarks.model import Model
 from onlyif.testing import photo_file
@@ -10,14 +10,15 @@ from onlyif.testing import photo_file
 
 async def test_the_returns_bot_gives_every_reply_that_the_dialogues_expect(bot, model):
     Model(model)
+    dialogues = [TURNS, *WARM_UP, *DIALOGUES]
 
     async def say(id, text, photo):
         reply = await bot.say("returns", id, text, attach=[photo_file()] if photo else [])
         return reply.step.name, reply.text
 
-    played = await Driver("c", say).play([TURNS, *DIALOGUES])
+    played = await Driver("c", say).play(dialogues)
 
-    assert [len(turns) for turns in played.turns.values()] == [len(lines) for lines in [TURNS, *DIALOGUES]]
+    assert [len(turns) for turns in played.turns.values()] == [len(lines) for lines in dialogues]
 
 
 @pytest.mark.parametrize(
