@@ -301,6 +301,8 @@ async def test_a_no_to_an_extra_leaves_what_was_agreed_and_says_so():
         "Não, obrigado",
         "wait, hold on",
         "yes... no, not yet",
+        "I do not want the lamp",
+        "It is not what I wanted",
     ],
 )
 async def test_a_models_yes_is_not_taken_when_the_message_plainly_says_no(text):
@@ -322,3 +324,37 @@ async def test_an_authors_confirmation_may_have_the_name_of_the_engines():
 
     chat = simulate(own)
     assert [(await chat.say(text)).text for text in ("", "yes")] == ["Happy with lamp?", "Done."]
+
+
+async def test_a_no_stays_a_no_when_an_outage_hides_its_reply():
+    chat = await offered(at_once)
+    chat.fakes["quote"] = DOWN
+    await chat.say("no")
+    chat.fakes["quote"] = 99
+    assert (await chat.say("ok")).step.name == "what_to_change" and not chat.called("charge")
+
+
+async def test_a_yes_that_is_not_plain_is_checked_by_a_prompt_that_sees_no_value():
+    chat = await offered(at_once, extract=extracted(confirm="yes"), check_yes={"yes": False})
+    assert "a yes or a no" in (await chat.say("What is it made of")).text and not chat.called("charge")
+    assert chat.called("check_yes")[0]["input"]["wording"] == WORDING["buy"]
+    assert (await chat.say("Yes, that one will do nicely")).effects == ["charge"]
+
+
+async def test_a_value_that_moves_onto_another_shown_one_after_the_yes_was_spent_goes_to_a_person():
+    @effect(only_if=[confirmed("buy", "price")])
+    async def pay(price: int, key: IdempotencyKey) -> None: ...
+
+    @conversation(wording=WORDING)
+    async def sale(state: Cart) -> Step:
+        price = await quote(state.item)
+        if not confirmed("buy", price):
+            return confirm("buy", item=state.item, usual=120, price=price)
+        await pay(price)
+        return finish("done")
+
+    chat = simulate(sale, {"quote": 99, "pay": DOWN}, state={"item": "lamp"})
+    for text in ("", "yes"):
+        await chat.say(text)
+    chat.fakes["quote"] = 120
+    assert (await chat.say("hello")).step.kind == "handoff" and len(chat.called("pay")) == 1

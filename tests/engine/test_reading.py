@@ -13,6 +13,7 @@ from onlyif import Chosen, IdempotencyKey, State, Step, ask, conversation, effec
 from onlyif.testing import extracted, photo
 from tests.engine.hire import confirming, hire
 from tests.engine.test_patterns import shop
+from workflows.returns import returns
 
 MONDAY = datetime.fromisoformat("2027-03-08T09:00-08:00")
 LETTERS = Annotated[str | None, Field(pattern=r"^[A-Za-z ]+$")]
@@ -198,3 +199,10 @@ async def test_a_sole_option_is_taken_only_if_the_author_says_so():
 
     assert (await simulate(sole).say()).text == "W1"
     assert (await simulate(hire, state={"name": "Kim", "shop": "North"}).say()).step.name == "item"
+
+
+async def test_a_value_that_the_model_may_have_taken_from_a_record_is_shown_before_any_effect():
+    fakes = {"orders_of": [], "extract": extracted(order_id="4523", reads={"orders_of": {}})}
+    for text, step in (("the one with the sweater", "review"), ("4523 is the one", "label_created")):
+        chat = simulate(returns, shop().fakes | fakes, state={"customer": "c1"})
+        assert (await chat.say(text)).step.name == step

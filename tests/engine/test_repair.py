@@ -223,6 +223,7 @@ async def test_an_effect_with_an_unknown_outcome_is_tried_with_its_key_or_goes_t
         "Hire {item} on {day} for {name}?",
         "{item}, {day}: 50% off?",
         "{item} {day} www.x.y?",
+        "Hire {item} on {day} and get ten dollars back?",
     ],
 )
 async def test_phrasing_that_loses_a_placeholder_or_adds_a_fact_is_not_sent(phrased):

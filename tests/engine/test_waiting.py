@@ -321,3 +321,11 @@ async def test_a_job_waits_too():
     await chat.send(chat.message(kind="start"))
     assert chat.decisions[-1].status.status == "approval" and (await chat.approve()).step.kind == "wait"
     assert (await chat.event("payment", 7)).step.name == "paid" and chat.decisions[-1].ends
+
+
+async def test_a_failed_delivery_needs_an_operator_until_it_is_dismissed():
+    chat = start(send=DOWN)
+    await chat.open("rate")
+    assert chat.decisions[-1].status.status == "undelivered"
+    await chat.hand_back()
+    assert chat.decisions[-1].status.status == "waiting" and len(chat.called("send")) == 1

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from onlyif.cli import analysis, chat, doctor, evaluate, init, keys, ledger, serve, studio, talk
+from onlyif.cli import analysis, chat, doctor, evaluate, init, keys, ledger, reword, serve, studio, talk
 from onlyif.errors import OnlyifError
 
 
@@ -16,7 +16,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for topic in (init, chat, talk, ledger, analysis, studio, evaluate, serve, keys, doctor):
+    for topic in (init, chat, talk, ledger, analysis, studio, evaluate, reword, serve, keys, doctor):
         cli.add_typer(topic.commands)
     return cli
 

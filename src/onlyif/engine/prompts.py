@@ -71,6 +71,15 @@ class Extraction(BaseModel):
     read_again: bool = False
 
 
+class CheckYesInput(BaseModel):
+    wording: str
+    message: str
+
+
+class Agreed(BaseModel):
+    yes: bool
+
+
 class PhraseInput(BaseModel):
     wording: str
     language: str
@@ -143,10 +152,11 @@ def _prompt(name: str, input: type[In], output: type[Out], **budgets: Any) -> Pr
 
 
 EXTRACT = _prompt("extract", ExtractInput, Extraction, timeout=30)
+CHECK_YES = _prompt("check_yes", CheckYesInput, Agreed, timeout=15)
 PICK = _prompt("pick", PickInput, Picked, timeout=20)
 ANSWER = _prompt("answer", AnswerInput, Answered, timeout=20)
 # Fixed wording stands behind these two, so they are not worth a long wait.
 PHRASE = _prompt("phrase", PhraseInput, Phrased, timeout=10, attempts=2, repairs=0)
 CHECK_PHRASE = _prompt("check_phrase", CheckPhraseInput, Traced, timeout=10, attempts=2, repairs=0)
 
-ALL: list[AnyPrompt] = [EXTRACT, PICK, ANSWER, PHRASE, CHECK_PHRASE]
+ALL: list[AnyPrompt] = [EXTRACT, CHECK_YES, PICK, ANSWER, PHRASE, CHECK_PHRASE]

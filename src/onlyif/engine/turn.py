@@ -149,6 +149,7 @@ async def _respond(
     may_call = not (executed.failure and executed.failure.call_failed)
     asks = turn.message.kind in ("say", "lift") and not executed.failure and not conversation.handed_over
     answered = await answer(consultation, said) if asks else None
+    conversation.has_shown_records |= bool(consultation.wanted)
     said = _arrange(requests, applied, executed, said, answered)
     if conversation.handed_over and executed.dropped:
         ending.problem = conversation.reason = ending.problem or executed.dropped[-1]

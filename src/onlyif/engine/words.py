@@ -50,8 +50,16 @@ def yes_or_no(text: str) -> bool | None:
     return None
 
 
+def plainly_agrees(text: str) -> bool:
+    """Whether a message opens with a yes and sets no condition."""
+    opens = re.match(r"(?:yes|yeah|yep|i confirm|go ahead)\b", words := fold(text))
+    return bool(opens) and "?" not in text and not re.search(r"\b(?:but|if|unless|provided|only)\b", words)
+
+
 def plainly_refuses(text: str) -> bool:
     """Whether a message says no, whatever a model made of it. A negation counts unless a yes leads."""
     words = " ".join(_AGREEABLE.sub("", fold(text)).split())
-    agrees = re.match(rf"{_YES}\b", words) or re.search(r"\b(?:yes|go ahead|proceed)\b", words)
+    agrees = re.match(rf"{_YES}\b(?! (?:not|never)\b|'t)", words) or re.search(
+        r"\b(?:yes|go ahead|proceed)\b", words
+    )
     return bool(_REFUSAL.search(words) or (NEGATION.search(words) and not agrees))

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from onlyif.engine.app import App
-from onlyif.engine.prompts import ANSWER, CHECK_PHRASE, EXTRACT, PHRASE, PICK
+from onlyif.engine.prompts import ANSWER, CHECK_PHRASE, CHECK_YES, EXTRACT, PHRASE, PICK
 from onlyif.engine.values import root
 from onlyif.errors import OnlyifError
 from onlyif.flow.calls import Call, Result, jsonable
@@ -15,7 +15,12 @@ from onlyif.flow.flows import Flow
 from onlyif.ledger import Turn
 
 # What the engine's own prompts were asked about. The rest of their input changes with any edit to a flow.
-_ABOUT = {EXTRACT.name: ["message"], ANSWER.name: ["message"], PICK.name: ["mention", "labels"]}
+_ABOUT = {
+    EXTRACT.name: ["message"],
+    CHECK_YES.name: ["message"],
+    ANSWER.name: ["message"],
+    PICK.name: ["mention", "labels"],
+}
 
 
 class Unrecorded(OnlyifError):
@@ -79,6 +84,8 @@ class Recording:
     async def __call__(self, call: Call) -> Result:
         if call.name == PHRASE.name:
             return Result(value={"text": call.args["input"]["wording"]})
+        if call.name == CHECK_YES.name and call.name not in self._calls:
+            return Result(value={"yes": True})  # The recorded turn took the reading's word for it.
         if call.kind in ("claim", "delivery", "cache"):
             return Result()
         same = [recorded for recorded in self._calls.get(call.name, ()) if self._answers(recorded, call)]

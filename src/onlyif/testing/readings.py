@@ -55,6 +55,8 @@ def unscripted(prompt: str, text: str) -> Any:
     if prompt == "phrase":
         # The last opening tag, since the instructions above it may name the tag too.
         return {"text": text.rpartition("<wording>")[2].partition("</wording>")[0].strip()}
+    if prompt == "check_yes":
+        return {"yes": True}
     # A test that rewords a line without saying how it is judged gets the author's wording.
     return {"number": 0, "adds": False} if prompt == "check_phrase" else None
 

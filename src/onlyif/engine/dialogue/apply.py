@@ -260,6 +260,7 @@ class _Application:
             hedged = merge.replaced or merge.problems or wants_person or self.intent == "correction"
             if self.verdict is False or (self.verdict and not hedged):
                 consent.answer(request, "confirm", self.verdict, merge.flow, requests.turn.now)
+                request.question = request.question if self.verdict else None
             elif hedged or self.doubtful or any(isinstance(act, Unclear) for act in self.reading.acts):
                 consent.take_back(request)
         elif self.verdict is False and not self.asked:

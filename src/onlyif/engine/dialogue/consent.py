@@ -60,9 +60,9 @@ def ask(request: Request, step: Step, line: Line, flow: Flow, now: datetime) -> 
 def answer(
     request: Request, kind: Literal["confirm", "approval"], yes: bool, flow: Flow, now: datetime
 ) -> None:
-    """Answer the latest question of this kind. A later answer replaces one that no effect has used."""
+    """Answer the latest question of this kind. A no replaces a yes that no effect has used, and stays."""
     asked = next((one for one in reversed(request.consents) if one.kind == kind), None)
-    if asked is None or asked.spent_on:
+    if asked is None or asked.spent_on or asked.yes is False:
         return
     asked.yes = yes
     if kind == "approval":

@@ -39,6 +39,9 @@ def receive(requests: Requests, message: Message) -> Applied:
             return Applied(
                 [saying(Step("reply", "operator", text=message.text), requests.flow, turn.entry)], "none"
             )
+        case "hand_back" if conversation.undelivered and not conversation.handed_over:
+            conversation.undelivered = None
+            return _note(requests, "dismissed", "The failed delivery is no longer in the queue.")
         case "hand_back":
             _hand_back(requests, message)
             conversation.unread += [held] if form else []

@@ -137,11 +137,15 @@ class Gate:
     def _admit(self, effect: AnyEffect, call: Call, key: str) -> Result | None:
         """Judge the guards, and complete the call. Gives its result, if this turn has already made it."""
         for guard in effect.guards:
-            if not self._holds(guard, effect, call):
-                raise DefinitionError(
-                    f"{effect.name} was reached although {guard.name} is false. A guard passes only by "
-                    "returning True. Run `check`."
-                )
+            if self._holds(guard, effect, call):
+                continue
+            if isinstance(guard.check, Confirmed) and consent.any_spent(self.request):
+                # A spent yes is not tried again, so the flow could not tell that its values have changed.
+                raise NeedsPerson(f"{effect.name} was not started, since its values are not those of the yes")
+            raise DefinitionError(
+                f"{effect.name} was reached although {guard.name} is false. A guard passes only by "
+                "returning True. Run `check`."
+            )
         call.guards, call.record = [guard.name for guard in effect.guards], (self.request.number, key)
         call.summary = f"guards held: {', '.join(call.guards)}" if call.guards else ""
         if effect.key_parameter:

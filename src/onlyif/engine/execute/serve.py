@@ -198,10 +198,15 @@ class _Server:
             finally:
                 self.done.paths.append((run.flow.name, run.path))
             request.before_correction = None
+            if step.kind == "approval" and request.needs_review and not request.waiting:
+                step = steps.review(requests, request)
             if step.kind == "ask":
+                described = step.name in request.mentions
                 choosing = await choose(requests, request, step, self.consultation)
                 self.done.said += choosing.said
                 if choosing.taken:
+                    # What the model has settled from records is shown before any effect.
+                    request.needs_review |= described and bool(self.consultation.wanted)
                     continue
             elif step.kind in ("confirm", "approval"):
                 if (instead := self._after_no(request, step, run)) is None:

@@ -183,6 +183,8 @@ class Conversation(BaseModel):
     # What the model is shown of the past: the last (message, reply) pairs, and the last requests' outcomes.
     recent: list[tuple[str, str]] = []
     outcomes: list[Line] = []
+    # The model has asked for records, whose text may since have come back to it in `recent`.
+    has_shown_records: bool = False
     language: str | None = None
     channel: Channel | None = None
     # Messages in a row that got the customer nowhere.

@@ -30,7 +30,8 @@ def _check_form(reworded: str, wording: str) -> None:
     if "?" in old and not re.search("[?？؟;\u037e՞]", new):
         raise Unfit("no longer a question")
     facts = re.compile(r"\d+|[{}@]|://|www\.")
-    if set(facts.findall(new)) != set(facts.findall(old)):
+    money = re.compile(r"[$€£¥₹%]|\b(?:dollar|euro|pound|cent|percent)s?\b", re.I)
+    if set(facts.findall(new)) != set(facts.findall(old)) or (money.search(new) and not money.search(old)):
         raise Unfit("facts changed")
 
 

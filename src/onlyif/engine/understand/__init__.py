@@ -7,6 +7,7 @@ from onlyif.engine.understand.acts import Reading, Situation, Values, Verdict, W
 from onlyif.engine.understand.by_model import by_model
 from onlyif.engine.understand.exact import CANCEL, exact
 from onlyif.engine.understand.patterns import by_pattern
+from onlyif.engine.understand.second_look import borne_out
 from onlyif.engine.words import fold, yes_or_no
 
 
@@ -34,6 +35,7 @@ async def understand(turn: Turn, conversation: Conversation, message: Message) -
         case "job":
             return Reading([Withdraw()] if CANCEL.fullmatch(fold(text)) else [])
         case "form" if turn.has_model:
-            return await by_model(turn, conversation, situation, text)
+            reading = await by_model(turn, conversation, situation, text)
+            return await borne_out(reading, situation, text, conversation.has_shown_records)
         case "form":
             return by_pattern(situation, text)

@@ -15,7 +15,7 @@ from onlyif.flow.state import FieldSpec
 
 _HARMLESS = frozenset(
     """i i'm i'd i'll me my
-    we let's you it it's its this that is am are be a an the to for of on at in with or
+    we let's you it it's its this that is was am are be a an the to for of on at in with or
     please thanks thank hi hello hey good morning ok okay yes sure fine great works want need like would could
     can do have anything any what how about around make change actually sorry oops instead mean meant now also
     too another just number id here come attached $ € £ dollars euros pounds""".split()  # noqa: SIM905

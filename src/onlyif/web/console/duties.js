@@ -94,6 +94,7 @@ export function duties(id, application, showing) {
     const entries = [
       handed_over && reason && !isUnsettled && notice(`Handed over: ${reason}`),
       undelivered && notice(`A message did not reach the customer: ${undelivered}`),
+      undelivered && !handed_over && ["dismiss", () => form("row", () => act("hand-back", {}), h("button", "Dismiss"))],
       ...Object.entries(unsettled).map(([key, name]) => [key, () => effectOf(key, name, act)]),
       ...waits.map((wait) => [wait, () => (wait.kind === "approval" ? approvalOf : eventOf)(wait, act)]),
       limited && ["lift", () => liftOf(act)],

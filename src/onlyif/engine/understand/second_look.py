@@ -1,0 +1,21 @@
+"""The prompt that reads a message also sees records, and an instruction hidden in one could sway it.
+
+So what it reports must be borne out by the message alone before it can lead to an effect.
+"""
+
+from dataclasses import replace
+
+from onlyif.engine.prompts import CHECK_YES, CheckYesInput
+from onlyif.engine.understand.acts import Ask, Reading, Situation, Unclear, Values, Verdict
+from onlyif.engine.words import fold, plainly_agrees
+
+
+async def borne_out(reading: Reading, situation: Situation, text: str, has_seen_records: bool) -> Reading:
+    acts, question = list(reading.acts), situation.question
+    if Verdict(True) in acts and situation.confirming and question and not plainly_agrees(text):
+        # The wording is the author's, with no value filled in.
+        checked = await CHECK_YES(CheckYesInput(wording=question.line.text, message=text))
+        acts = [Unclear("yes_or_no") if act == Verdict(True) and not checked.yes else act for act in acts]
+    values = [value for act in acts if isinstance(act, Values | Ask) for value in act.changes.values()]
+    inferred = any(f" {fold(value)} " not in f" {fold(text)} " for value in values)
+    return replace(reading, acts=acts, doubtful=inferred and (has_seen_records or bool(reading.lookups)))
