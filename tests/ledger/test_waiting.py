@@ -1,19 +1,24 @@
 """Approvals, events and deadlines on a real server, as the commands and the Temporal UI show them."""
 
+import asyncio
 import getpass
 import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from temporalio.api.sdk.v1 import WorkflowMetadata
+from temporalio.worker import Replayer
 
 from onlyif import (
+    App,
     InputError,
+    OnlyifPlugin,
     State,
     Step,
     approval,
     approved,
     ask,
+    connect,
     conversation,
     declined,
     delivery,
@@ -26,6 +31,16 @@ from onlyif import (
 )
 
 DUE = datetime(2031, 3, 17, 12, tzinfo=UTC)
+PARCEL = """
+from onlyif import State, Step, conversation, event, finish, wait
+
+
+@conversation(wording={"arrived": "It has arrived."})
+async def parcel(state: State) -> Step:
+    if event("scanned", "p1") is None:
+        return wait("scanned", "p1")
+    return finish("arrived")
+"""
 
 
 class Claim(State):
@@ -142,6 +157,8 @@ async def test_a_deadline_fires_by_itself_on_the_messages_clock_though_other_tur
     assert sent == ["Too late."]
     [fired] = (await ledger.read(client, "c")).turns[-1].messages
     assert (fired.kind, fired.at) == ("deadline", DUE)
+    replayer = Replayer(workflows=[], plugins=[OnlyifPlugin(App(refunds([], [])))])
+    await replayer.replay_workflow(await client.temporal.get_workflow_handle("c").fetch_history())
 
 
 async def test_the_business_speaks_first_and_the_answer_counts(run_app, clock, command):
@@ -152,3 +169,20 @@ async def test_the_business_speaks_first_and_the_answer_counts(run_app, clock, c
     answered = await command("say", "refund", "c", "40", "--answers", opened["question"], "--json")
     assert json.loads(answered.stdout)["state"]["amount"] == 40
     assert [turn.messages[0].kind for turn in (await ledger.read(client, "c")).turns] == ["open", "say"]
+
+
+async def test_chat_says_what_it_waits_for_and_shows_what_arrives_unasked(project, onlyif_env):
+    (project.folder / "workflows/returns.py").write_text(PARCEL)
+    chat = project.spawn("starter.py", "chat", "parcel", "c")
+
+    async def until_printed(stream, text):
+        assert await asyncio.to_thread(lambda: any(text in line for line in stream))
+
+    print("hello", file=chat.stdin, flush=True)
+    await until_printed(chat.stderr, "(waits for event scanned p1")
+    await (await connect(worker=False)).event("c", "scanned", "p1", {"by": "the depot"})
+    await until_printed(chat.stdout, "bot> It has arrived.")
+    chat.communicate("")
+
+    resumed = await asyncio.to_thread(project.run, "chat", "parcel", "c")
+    assert [line for line in resumed.stdout.splitlines() if line.startswith("you>")] == ["you> hello"]

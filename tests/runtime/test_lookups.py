@@ -6,11 +6,17 @@ from contextlib import suppress
 import pytest
 from temporalio.api.workflowservice.v1 import PollWorkflowExecutionUpdateRequest
 from temporalio.service import RPCError
+from temporalio.worker import Replayer
 
 from onlyif import (
+    App,
     DefinitionError,
+    OnlyifPlugin,
     State,
     Step,
+    confirm,
+    confirmed,
+    connect,
     conversation,
     effect,
     finish,
@@ -109,6 +115,36 @@ async def test_a_correction_sent_during_a_local_lookup_stops_the_effect(run_app,
     corrected.set()
     await asyncio.gather(first, second)
     assert shipped == [2] and "stock" not in await activities(client, "c")
+
+
+async def test_a_yes_sent_during_a_local_lookup_does_not_confirm_the_question_after_it(run_app, monkeypatch):
+    monkeypatch.setattr(limits, "LOCAL_SECONDS", 20)
+    looking, sent = asyncio.Event(), asyncio.Event()
+
+    @lookup
+    async def price() -> int:
+        looking.set()
+        await sent.wait()
+        await asyncio.sleep(0.03)
+        return 99
+
+    @conversation(wording={"pay": "Pay {amount}?", "done": "Paid."})
+    async def paying(state: Sized) -> Step:
+        amount = await price()
+        if not confirmed("pay", amount):
+            return confirm("pay", amount=amount)
+        return finish("done")
+
+    client = await run_app(paying)
+    first = asyncio.create_task(client.say("paying", "c"))
+    await looking.wait()
+    early = asyncio.create_task((await connect(worker=False)).say("paying", "c", "yes", message_id="early"))
+    await admitted(client, "c", "early")
+    sent.set()
+    assert [reply.step.name for reply in await asyncio.gather(first, early)] == ["pay", "pay"]
+    assert (await client.say("paying", "c", "yes")).step.name == "done"
+    replayer = Replayer(workflows=[], plugins=[OnlyifPlugin(App(paying))])
+    await replayer.replay_workflow(await client.temporal.get_workflow_handle("c").fetch_history())
 
 
 async def admitted(client, id, message_id):

@@ -203,7 +203,7 @@ async def test_a_callers_trace_reaches_each_attempt_and_replay_doubles_nothing(p
     prompts = [span.fields for span in collector.spans("prompt")]
     assert [span["gen_ai.usage.input_tokens"] for span in prompts] == [r.input_tokens for r in model.requests]
     assert {(s["gen_ai.provider.name"], s["gen_ai.request.model"]) for s in prompts} == {
-        ("anthropic", "claude-sonnet-5-6")
+        ("anthropic", client.settings.engine_model)
     }
 
     assert collector.totals("gen_ai.client.token.usage", "gen_ai.token.type") == {

@@ -139,7 +139,7 @@ class Client(Messages):
     ) -> Any:
         """Wait for `work`, but only for as long as something could finish it."""
         task, began = asyncio.ensure_future(work), time.monotonic()
-        healthy = began
+        healthy, quiet_looks = began, 0
         try:
             while not (await asyncio.wait([task], timeout=min(WATCH_SECONDS, patience)))[0]:
                 try:
@@ -150,9 +150,10 @@ class Client(Messages):
                         await server.ensure(self.settings)
                 now, cause = time.monotonic(), full_disk(self.settings) or cause
                 healthy = healthy if cause else now
-                if now - healthy > OUTAGE_SECONDS or (
-                    now - began > patience and not await self._is_calling(id)
-                ):
+                if now - began > patience:
+                    quiet_looks = 0 if await self._is_calling(id) else quiet_looks + 1
+                # One look may fall between two calls.
+                if now - healthy > OUTAGE_SECONDS or quiet_looks == 3:
                     cause = (
                         cause or f"{id} gave no reply in {now - began:.0f} seconds. Look at the worker's log"
                     )

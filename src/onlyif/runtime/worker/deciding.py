@@ -20,6 +20,8 @@ from onlyif.runtime.worker.stalls import Stalled, Watched
 YIELD_SECONDS = 0.5
 # A workflow task must end within ten seconds and 4 MB, so it starts no local activity past these.
 TASK_SECONDS, TASK_BYTES = 2, 1_500_000
+# Lookups this quick hide no more than any workflow task does.
+BRIEF_SECONDS = 0.025
 _SHORT_CALL = {"args": {}, "timeout": 30, "attempts": 5}
 
 
@@ -32,6 +34,13 @@ class _Task:
     local_bytes: int = 0
     # A message sent since the task began is not seen until it ends.
     has_looked_up: bool = False
+    lookup_seconds: float = 0
+
+    def must_end_before(self, decision: Decision) -> bool:
+        """An unseen message may be a correction; or a "yes" or a "2" that would pass for the next answer."""
+        if step := decision.reply and decision.reply.step:
+            return self.lookup_seconds > BRIEF_SECONDS and (step.kind == "confirm" or bool(step.choices))
+        return self.has_looked_up and any(call.kind == "effect" for call in decision.calls)
 
 
 async def recorded(make: Callable[[], Json], if_replaying: Json) -> Json:
@@ -69,9 +78,11 @@ class Decider:
             self._last_task = _Task(length)
         return self._last_task
 
-    def ran_locally(self, call: Json, size: int) -> None:
-        self._task.local_bytes += size
-        self._task.has_looked_up |= call["kind"] == "lookup"
+    def ran_locally(self, call: Json, tried: Json) -> None:
+        self._task.local_bytes += tried.get("size", 0)
+        if call["kind"] == "lookup":
+            self._task.has_looked_up = True
+            self._task.lookup_seconds += tried.get("seconds", 0)
 
     async def record(self, turn: TurnInput) -> Json:
         """The next decision. Replay runs no flow, since it has the decision."""
@@ -100,8 +111,8 @@ class Decider:
             decision = failed(setup.deployment, turn, str(stall))
         if decision is None:
             return None
-        if self._task.has_looked_up and any(call.kind == "effect" for call in decision.calls):
-            summary = "read any message sent during the lookups, before an effect"
+        if self._task.must_end_before(decision):
+            summary = "read any message sent during the lookups"
             pause = {
                 "kind": "pause",
                 "name": names.PAUSE,

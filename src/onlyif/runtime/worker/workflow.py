@@ -154,7 +154,7 @@ class FlowWorkflow:
             return await self._claim(f"{names.CLAIM}:{digest(call['args']['key'], length=32)}")
         if call.get("local"):
             tried = await try_locally(call)
-            self.decider.ran_locally(call, tried.get("size", 0))
+            self.decider.ran_locally(call, tried)
             if not (attempts := attempts_left(call, tried)):
                 return dict(tried["result"])
             call = call | {"attempts": attempts}
