@@ -1,4 +1,4 @@
-"""Every stated limit. docs/limits.md gives them to users."""
+"""Every stated limit. docs/reference.md gives them to users."""
 
 import unicodedata
 from datetime import timedelta
