@@ -1,18 +1,23 @@
 """The manual's examples run, and its reference is complete."""
 
 import ast
+import importlib
 import os
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
+import httpx2
 import pytest
 import typer
 
 import onlyif
-from onlyif import cli
+from onlyif import analysis, cli
 from onlyif.flow.wording import BUILT_IN
+from onlyif.model import providers
+from onlyif.testing import extracted
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,6 +25,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def blocks(page, language=r"\w+"):
     return re.findall(rf"^```({language})\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def run_example(page, number=0, folder=ROOT, **names):
+    """Gives the names that it defines. Its files, such as templates, are looked for in `folder`."""
+    _, code = blocks(ROOT / "docs" / page, "python")[number]
+    exec(compile(code, folder / "example.py", "exec"), names)
+    return names
 
 
 def write_named_file(code, folder):
@@ -52,18 +64,113 @@ def test_the_tutorial_works_as_written_and_so_do_the_tests_that_init_writes(only
 
 
 async def test_the_testing_pages_examples_pass(bot, model, clock):
-    names = {}
-    for _, code in blocks(ROOT / "docs/testing.md", "python"):
-        exec(code, names)
-    await names["test_an_old_order_with_a_photo_gets_no_label"]()
-    await names["test_a_photo_that_comes_a_month_later_is_too_late"](bot, model, clock)
+    await run_example("testing.md", 0)["test_an_old_order_with_a_photo_gets_no_label"]()
+    await run_example("testing.md", 1)["test_a_photo_that_comes_a_month_later_is_too_late"](bot, model, clock)
 
 
-async def test_the_references_client_example_runs(bot, capsys):
-    [(_, code)] = blocks(ROOT / "docs/reference.md", "python")
-    exec(code, names := {})
-    await names["main"]()
+async def test_the_examples_that_use_a_client_run(bot, capsys):
+    await run_example("reference.md")["main"]()
     assert capsys.readouterr().out.startswith("outside_window")
+    assert (await run_example("telemetry.md")["ask"](bot, "c", "4522")).step.name == "defect_photo"
+
+
+def imported(code, name, folder, monkeypatch):
+    """A flow's source must be in a file."""
+    (folder / f"{name}.py").write_text(code)
+    monkeypatch.syspath_prepend(folder)
+    return importlib.import_module(name)
+
+
+async def test_the_language_pages_flow_answers_from_the_customers_record(tmp_path, monkeypatch):
+    [(_, code)] = blocks(ROOT / "docs/language.md", "python")
+    page = imported(code, "language_page", tmp_path, monkeypatch)
+    fakes = {
+        "points_of": page.points_of.fn,
+        "extract": extracted("question", reads={"points_of": {}}),
+        "answer": {"known": True, "text": "You have {r1} points."},
+    }
+    chat = onlyif.simulate(page.desk, fakes, state={"customer": "c1"})
+    assert analysis.check(page.desk) == []
+    assert "You have 120 points." in (await chat.say("How many points have I got?")).text
+
+
+SHIPPING = """
+from onlyif import State, Step, conversation, effect, finish
+
+class Orders(State):
+    orders: list[int] = []
+
+def good(order: int) -> bool:
+    return order > 0
+
+async def vet(order):
+    return None if good(order) else finish("no")
+
+@effect(only_if=[good])
+async def ship(order: int) -> None: ...
+
+@conversation(wording={{"no": "No.", "done": "Done."}})
+async def flow(state: Orders) -> Step:
+    orders = state.orders
+    order = orders[0]
+{}
+    return finish("done")
+"""
+
+
+def test_each_of_the_proof_pages_ways_to_test_a_guard_is_accepted(tmp_path, monkeypatch):
+    [(_, code)] = blocks(ROOT / "docs/proof.md", "python")
+    for n, way in enumerate([*map(ast.unparse, ast.parse(code).body), ""]):
+        body = textwrap.indent(way if "ship" in way else f"{way}\nawait ship(order)", "    ")
+        flow = imported(SHIPPING.format(body), f"proof_page_{n}", tmp_path, monkeypatch).flow
+        assert (analysis.check(flow) == []) == bool(way), way
+
+
+def test_the_prompts_pages_examples_run(tmp_path, monkeypatch):
+    [(_, template)] = blocks(ROOT / "docs/prompts.md", "jinja")
+    (tmp_path / "prompts").mkdir()
+    (tmp_path / "prompts/assess.md").write_text(template)
+    assert run_example("prompts.md", 0, tmp_path)["assess"].source == template
+    monkeypatch.setattr(providers, "PROVIDERS", dict(providers.PROVIDERS))
+    run_example("prompts.md", 1)
+    assert isinstance(providers.PROVIDERS["responses"](onlyif.Settings()), providers.Provider)
+    assert run_example("prompts.md", 2)["server"].calls("assess") == []
+
+
+async def test_a_customer_of_the_http_pages_application_can_chat(onlyif_env, monkeypatch):
+    monkeypatch.setenv("ONLYIF_TOKEN", "a-token-for-this-test")
+    api, token = run_example("http.md", 0)["api"], run_example("http.md", 1, onlyif=onlyif)["token"]
+    async with (
+        api.router.lifespan_context(api),
+        httpx2.AsyncClient(transport=httpx2.ASGITransport(api)) as web,
+    ):
+        url, headers = "http://localhost/help/api/chat/messages", {"Authorization": f"Bearer {token}"}
+        assert (
+            "attach a photo" in (await web.post(url, json={"text": "4522"}, headers=headers)).json()["text"]
+        )
+
+
+def test_no_python_example_goes_unrun():
+    """tests/channels runs the one in channels.md, and tests/test_refunds.py those in waiting.md."""
+    counts = {page.stem: len(blocks(page, "python|py")) for page in PAGES if page.stem != "waiting"}
+    several = {"tutorial": 4, "prompts": 3, "testing": 2, "http": 2}
+    single = dict.fromkeys(["README", "reference", "telemetry", "language", "proof", "channels"], 1)
+    assert {page: count for page, count in counts.items() if count} == several | single
+
+
+def test_the_readmes_first_chat_gets_a_label(onlyif_env):
+    readme = (ROOT / "README.md").read_text()
+    lines = re.search(r"then type: (.*?)\n.*Type `(.*?)`, then `(.*?)`", readme, re.S).groups()
+    said = shell("onlyif chat returns <<END\n" + "\n".join(lines) + "\nEND", ROOT).stdout.splitlines()
+    assert "past our 30-day return window" in said[0] and "Your return label" in said[-1]
+
+
+async def test_the_sample_pages_transcript_is_what_the_bot_says(bot):
+    [(_, transcript)] = blocks(ROOT / "docs/samples.md", "console")
+    exchanges = re.findall(r'^\$ onlyif say (\w+) (\w+) "(.*)"\n(.*)', transcript, re.M)
+    assert len(exchanges) == 3
+    for *message, reply in exchanges:
+        assert re.fullmatch(re.escape(reply).replace(re.escape("..."), ".+"), (await bot.say(*message)).text)
 
 
 def test_the_readme_shows_the_real_returns_flow():
@@ -83,12 +190,20 @@ def test_the_reference_names_every_command_setting_public_name_and_built_in_line
     assert [name for name in onlyif.__all__ if not re.search(rf"\b{name}\b", manual)] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_python_examples_parse(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
-    for _, code in blocks(page, "python"):
-        ast.parse(code, page.name)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
 def test_the_retail_example_is_proved_and_its_tests_take_every_edge(onlyif_home):
