@@ -26,7 +26,7 @@ async def test_a_parcel_that_is_never_scanned_has_its_pickup_cancelled(chat, db)
 
 async def test_an_opener_at_night_waits_for_the_morning(chat):
     await chat.advance(hours=13)  # 23:00
-    assert (await chat.open("refunds", set={"order_id": "1001"})).text == ""
+    assert (await chat.open("refunds", set={"order_id": "1001"})).step.name == "held"
     [asked] = await chat.advance(hours=9)
     assert asked.text == "Shall I have order 1001 collected, and refund $80.00?"
     assert (await chat.say("yes")).step.name == "scan"
