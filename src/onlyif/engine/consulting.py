@@ -26,6 +26,14 @@ def moment(now: datetime) -> str:
     return f"{now:%A %Y-%m-%d at %H:%M} ({now.tzinfo})"
 
 
+def recent_turns(conversation: Conversation, shown: list[str]) -> list[tuple[str, str]]:
+    """The last few turns, without the lines that the prompt shows elsewhere."""
+    return [
+        (said, "\n".join(line for line in reply.split("\n") if line not in shown))
+        for said, reply in conversation.recent[-limits.SHOWN_TURNS :]
+    ]
+
+
 def indexed(value: Any) -> Any:
     """JSON with each list's places written out, so that a model can name an item without counting."""
     if isinstance(value, list):

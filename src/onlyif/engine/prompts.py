@@ -1,5 +1,6 @@
 """The prompts that the engine itself makes."""
 
+import json
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
@@ -37,6 +38,22 @@ class Records(BaseModel):
     locked: list[str] = []
     found: dict[str, Any] = {}
     last_round: bool = False
+
+    @property
+    def lines(self) -> list[str]:
+        """What was found, in few tokens."""
+        return [
+            f"Record {name}: {json.dumps(_brief(record), ensure_ascii=False, separators=(',', ':'))}"
+            for name, record in self.found.items()
+        ]
+
+
+def _brief(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {"amount", "currency"}:
+        return f"{value['amount']} {value['currency']}"
+    return {key: _brief(part) for key, part in value.items() if part is not None}
 
 
 class ExtractInput(BaseModel):
@@ -110,17 +127,25 @@ class PickInput(BaseModel):
     details: list[Any] = []
     language: str = "en"
     field: str = ""
+    about: str = ""
+    # By their numbers, the options' values that occur in the mention.
+    named: dict[int, str] = {}
     request: dict[str, Any] = {}
     # The fields that the customer has described, with their types and descriptions.
     described: list[dict[str, Any]] = []
     records: Records = Records()
 
 
+class Settled(Change):
+    # With `each`: the option that it holds for, or 0 for all of them.
+    number: int = 0
+
+
 class Picked(BaseModel):
     numbers: list[int]
     each: bool = False
     why: str = ""
-    values: list[Change] = []
+    values: list[Settled] = []
     lookups: list[LookupRequest] = []
 
 

@@ -1,10 +1,11 @@
 """Before a question is put: has the customer already described its answer?"""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onlyif import limits
 from onlyif.engine.consulting import Consultation, moment, wanted
+from onlyif.engine.dialogue.merge import Merge
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.prompts import PICK, Picked, PickInput
 from onlyif.engine.records import Offer, Request, Saying
@@ -48,7 +49,7 @@ async def choose(requests: Requests, request: Request, step: Step, consultation:
 
     if mention is None:
         values = [offers[0].value] if step.take_sole and len(offers) == 1 and not step.because else []
-    elif (exact := merge.match(path, mention.split(" and ") if many else mention, offers)) is not None:
+    elif (exact := _named(merge, path, mention, offers, many)) is not None:
         values = exact if many else [exact]
     elif turn.has_model and turn.kind.has_customer:
         picked = await _by_model(requests, request, path, offers, consultation)
@@ -61,35 +62,54 @@ async def choose(requests: Requests, request: Request, step: Step, consultation:
         one = described(mention, offers)
         values = everything(mention, offers) or ([] if one is None else [one])
 
-    settled = {
-        p: v for p, v in changes_in(picked.values, flow).items() if p in request.mentions and v is not None
-    }
+    def settled_with(value: Any) -> dict[str, Any]:
+        """These are only values: a chosen one must still be among the choices when those are offered."""
+        own = [n for n, offer in enumerate(offers, 1) if many or offer.value == value]
+        changes = changes_in([one for one in picked.values if one.number in (0, *own)], flow)
+        return {p: v for p, v in changes.items() if p in request.mentions and v is not None}
+
+    settled, *shares = map(settled_with, values[:1] if many and values else values or [None])
     request.mentions.pop(path, None)
-    said = _one_request_each(requests, request, path, values[1:]) if not many else []
+    further = [share | {path: value} for share, value in zip(shares, values[1:], strict=False)]
+    said = _one_request_each(requests, request, further)
     if values:
         settled.pop(path, None)
         merge.put(path, values if many else values[0], set(map(root, request.mentions)))
-    # These are only values: a chosen one must still be among the choices when those are offered.
-    merge.give(settled if many or len(values) <= 1 else {}, [])
+    merge.give(settled, [])
     request.mentions.pop(path, None)
-    if value_at(request.state, path) not in (None, before):
-        return Choosing(True, said)
-    return Choosing(False, [] if mention is None else [_miss(requests, request, mention, offers, picked.why)])
+    taken, why = value_at(request.state, path) not in (None, before), _why(requests, request, offers, picked)
+    if mention is not None and not (taken or why):
+        why = [requests.remark("ambiguous" if len(fitting(mention, offers)) > 1 else "not_offered")]
+    return Choosing(taken, [*said, *why])
+
+
+def _named(merge: Merge, path: str, mention: str, offers: list[Offer], many: bool) -> Any:
+    """What the mention gives by value or label. A list was written as JSON, or joined with "and"."""
+    found = merge.match(path, mention, offers)
+    return merge.match(path, mention.split(" and "), offers) if found is None and many else found
 
 
 async def _by_model(
     requests: Requests, request: Request, path: str, offers: list[Offer], consultation: Consultation
 ) -> Picked:
     turn, flow = requests.turn, requests.turn.flow_of(request)
+    view = view_of(request, flow)
+    # Options speak for themselves, so records that were wanted for a question would only cost tokens.
+    for_a_question = offers and requests.conversation.inquiries
+    consultation = replace(consultation, wanted=[] if for_a_question else list(consultation.wanted))
     given = PickInput(
         mention=request.mentions[path],
         field=path,
+        about=flow.fields[root(path)].about,
+        named={
+            n: str(one.value) for n, one in enumerate(offers, 1) if str(one.value) in request.mentions[path]
+        },
         now=moment(turn.now),
         language=language_of(turn, requests.conversation),
         labels=[offer.label for offer in offers],
         details=[offer.details for offer in offers],
         many=schema_at(flow, path).get("type") == "array",
-        request={"about": flow.about, "values": view_of(request, flow).get("values", {})},
+        request={"about": flow.about} | {k: v for k, v in view.items() if k in ("values", "which are")},
         described=[
             {
                 "field": other,
@@ -111,25 +131,24 @@ async def _by_model(
     return Picked(numbers=[])
 
 
-def _one_request_each(requests: Requests, request: Request, path: str, values: list[Any]) -> list[Saying]:
+def _one_request_each(requests: Requests, request: Request, further: list[dict[str, Any]]) -> list[Saying]:
     """For "both" and "all of them": a request like this one for each further choice."""
     flow, others = requests.turn.flow_of(request), requests.conversation.others
-    for place, value in enumerate(values):
+    for place, values in enumerate(further):
         if requests.is_full:
             return [requests.remark("queue_full")]
         descriptions = {other: {DESCRIBED: said} for other, said in request.mentions.items()}
-        own = writable(flow, request.state) | descriptions | {path: value}
+        own = writable(flow, request.state) | descriptions | values
         others.insert(place, copy := requests.new(flow, own))
         copy.needs_review = request.needs_review
     return []
 
 
-def _miss(requests: Requests, request: Request, mention: str, offers: list[Offer], why: str) -> Saying:
+def _why(requests: Requests, request: Request, offers: list[Offer], picked: Picked) -> list[Saying]:
+    """What the model could not settle, in its own words."""
     flow, language = requests.turn.flow_of(request), language_of(requests.turn, requests.conversation)
     try:
-        text = grounded(why.strip(), {}, " ".join(offer.label for offer in offers), flow, language)
+        text = grounded(picked.why.strip(), {}, " ".join(offer.label for offer in offers), flow, language)
     except Ungrounded:
         text = ""
-    if text:
-        return saying(Step("reply", "not_offered", text=text), flow, requests.turn.entry)
-    return requests.remark("ambiguous" if len(fitting(mention, offers)) > 1 else "not_offered")
+    return [saying(Step("reply", "not_offered", text=text), flow, requests.turn.entry)] if text else []

@@ -3,7 +3,7 @@
 from typing import Any
 
 from onlyif import limits
-from onlyif.engine.consulting import Consultation, indexed, moment, wanted
+from onlyif.engine.consulting import Consultation, indexed, moment, recent_turns, wanted
 from onlyif.engine.context import Turn
 from onlyif.engine.prompts import ANSWER, AnswerInput
 from onlyif.engine.records import Conversation, Inquiry, Line, Saying
@@ -56,6 +56,7 @@ async def _by_model(
     waits = [request.waiting_line for request in conversation.requests if request.waiting_line]
     steps = {"reply": lines, "done": conversation.outcomes, "waiting": waits}
     own = _steps_as_records(conversation, steps, flow)
+    told = [render(line, flow) for group in steps.values() for line in group]
     given = AnswerInput(
         message=inquiry.message,
         questions=inquiry.questions,
@@ -63,10 +64,9 @@ async def _by_model(
         knowledge=knowledge.relevant(source, " ".join([*inquiry.questions, inquiry.message])),
         facts={name: show(value, flow) for line in lines for name, value in line.values.items()},
         now=moment(turn.now),
-        recent=conversation.recent[-limits.SHOWN_TURNS :],
+        recent=recent_turns(conversation, told),
         reply="\n".join(render(line, flow) for line in lines),
     )
-    told = [render(line, flow) for group in steps.values() for line in group]
     sources = "\n".join([given.knowledge, *told, *given.facts.values()])
     round = 0
     while True:

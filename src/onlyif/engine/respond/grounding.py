@@ -24,8 +24,12 @@ _FACT = re.compile(
     rf"|\b{_SPELLED} {_UNIT}|\b(?:hundred|thousand|million)\b|(?:\w+://|www\.|[\w.+-]+@)[^\s,;)]*[\w/]",
     re.I,
 )
-# A code such as W2378156 or i7 names something, and is no quantity.
-_CODE = re.compile(r"(?<![\w$€£¥₹])(?!(?:usd|eur|gbp)\d)[^\W\d]+-?\d\w*", re.I)
+# A code or a size, such as W2378156, i7, 64GB or 13-inch, names something, and is no amount.
+_CODE = re.compile(
+    rf"(?<![\w$€£¥₹])(?!(?:usd|eur|gbp)\d)[^\W\d]+-?\d\w*"
+    rf"|(?<![\w$€£¥₹.,])(?<![$€£¥₹] )\d+(?:\.\d+)?-?(?!{_UNIT}|k\b)[^\W\d]+\b(?! ?{_UNIT})",
+    re.I,
+)
 
 
 class Ungrounded(Exception):
@@ -71,7 +75,7 @@ def _value(formula: str, records: dict[str, Any]) -> Any:
         else:
             currencies |= {value["currency"] for _, value in found if _is_money(value)}
             amounts = [_amount(value, path) for path, value in found]
-        used += [path for path, _ in found]
+        used += [sign + path for path, _ in found]
         total += sum(amounts) * (1 if sign == "+" else -1)
     if len(currencies) > 1 or len(set(used)) < len(used):
         raise Ungrounded(f"{{{formula}}} mixes currencies, or uses one value twice.")

@@ -1,11 +1,12 @@
 """Reading a message with the `extract` prompt."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from onlyif import limits
-from onlyif.engine.consulting import Consultation, moment, wanted
+from onlyif.engine.consulting import Consultation, moment, recent_turns, wanted
 from onlyif.engine.context import Turn
 from onlyif.engine.prompts import EXTRACT, Change, ExtractInput, Extraction
 from onlyif.engine.records import Conversation, Request
@@ -23,7 +24,7 @@ from onlyif.engine.understand.acts import (
     Verdict,
     Withdraw,
 )
-from onlyif.engine.values import DESCRIBED, root, writable
+from onlyif.engine.values import DESCRIBED, root, value_at, writable
 from onlyif.engine.words import plainly_refuses
 from onlyif.flow.flows import Flow
 
@@ -66,6 +67,7 @@ def view_of(request: Request, flow: Flow) -> dict[str, Any]:
         "number": request.number,
         "flow": request.flow,
         "values": writable(flow, request.state | (request.opening or {})),
+        "which are": _labels(request, flow),
         "described": request.mentions,
         "completed": request.closed is not None,
         "waiting for": request.waiting and request.waiting.name,
@@ -73,16 +75,28 @@ def view_of(request: Request, flow: Flow) -> dict[str, Any]:
     return {name: part for name, part in view.items() if part}
 
 
+def _labels(request: Request, flow: Flow) -> dict[str, str]:
+    """What the chosen values stand for, so that the other choices need not be shown again."""
+    labels: dict[str, str] = {}
+    for path, offers in request.offers.items():
+        held = value_at(writable(flow, request.state), path)
+        chosen = [
+            one for one in offers if one.value == held or (isinstance(held, list) and one.value in held)
+        ]
+        labels |= {str(one.value): one.label for one in chosen if one.label != one.value}
+    return labels
+
+
 def _input(turn: Turn, conversation: Conversation, situation: Situation, text: str) -> ExtractInput:
     request, question, flow = situation.request, situation.question, situation.flow
     # A message sent before a question was asked cannot be picking among its choices.
-    unseen = request.question.name if request.question and not question else None
     choices = {
         path: [offer.model_dump(exclude_none=True) for offer in offers]
         for path, offers in request.offers.items()
-        if path != unseen and root(path) in flow.fields
+        if question and path == question.name and root(path) in flow.fields
     }
-    recent, asked = conversation.recent[-limits.SHOWN_TURNS :], None
+    done = [render(line, flow) for line in conversation.outcomes]
+    recent, asked = recent_turns(conversation, done), None
     if question:
         words = render(question.line.model_copy(update={"choices": []}), flow)
         asked = {question.kind: question.name, "text": words}
@@ -94,12 +108,12 @@ def _input(turn: Turn, conversation: Conversation, situation: Situation, text: s
         request=view_of(request, flow) | ({"choices": choices} if choices else {}),
         question=asked,
         others=[view_of(other, turn.flow_of(other)) for other in conversation.others],
-        done=[render(line, flow) for line in conversation.outcomes],
+        done=done,
         recent=recent,
     )
 
 
-def changes_in(changes: list[Change], flow: Flow) -> dict[str, Any]:
+def changes_in(changes: Sequence[Change], flow: Flow) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for change in changes:
         # Models fill a field that the message does not mention with an empty string.
