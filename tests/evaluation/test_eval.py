@@ -1,10 +1,12 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
-from onlyif import InputError, NotFound
+from evals.returns import BackEnd
+from onlyif import DefinitionError, InputError, NotFound
 from onlyif.cli import build
 from onlyif.testing import Error, ToolUse, extracted
 
@@ -78,7 +80,7 @@ def test_the_clinic_judges_the_baseline_by_what_was_shown(run, data, model, ques
     booking = {"patient": "Ana", "insurance": "Evergreen", "private": False, "slot": f"2027-03-10T{slot}"}
     model.script("*", question, ToolUse("book_slot", booking), "Booked.")
     result = run("appointments", data("Ana, Evergreen", answer), "--baseline")
-    assert [line.partition("skipped ")[2] for line in result.stdout.splitlines()[9:]] == skips
+    assert re.findall("baseline, 1: skipped (.*)", result.stdout) == skips
     assert result.stdout.splitlines()[3].split()[-2:] == ["0", str(len(skips))]
 
 
@@ -107,3 +109,74 @@ def test_what_cannot_run_is_refused_before_anything_does(run, data):
         run("returns", data({"attach": ["../other.txt"]}))
     with pytest.raises(InputError, match=r"Line 1 .* turns\.0\.speaker"):
         run("returns", data({"speaker": "robot"}))
+
+
+def says(*texts):
+    return [{"message": text} for text in texts]
+
+
+def test_a_played_customer_hears_the_bot_and_is_judged_in_each_run(run, data, model):
+    model.script("customer", *says("hello", "4523", "", "4521", ""))
+    file = data(customer={"goal": "Return your sweater."}, effects=["create_label"], must_say=["rl-0,001"])
+    score = json.loads(run("returns", file, "--runs", 2, "--record", file.with_name("r"), "--json").stdout)
+    good, bad = (score := score["onlyif"])["outcomes"]
+    assert (score["completed"], score["always_completed"], good["warm_calls"]) == (1, 0, 0)
+    assert (good["unsaid"], bad["unsaid"]) == ([], ["rl-0,001"]) and score["customer_cost_usd"] > 0
+    assert json.dumps(good["transcript"][1][1]) in model.calls("customer")[1].text
+    assert not any("your sweater" in call.text for call in model.calls("phrase"))
+
+
+def test_a_played_customer_stops_at_a_person_and_is_cut_off_if_they_never_end(run, data, model):
+    model.script("customer", *says("a human, now", *["hi", "4521", "4525"] * 11))
+    model.script("extract", extracted("person"), *[extracted(order_id=n) for n in ("4521", "4525") * 11])
+    file = data(customer="Be difficult.", effects=[])
+    report = json.loads(run("returns", file, "--runs", 2, "--record", file.with_name("r"), "--json").stdout)
+    short, long = report["onlyif"]["outcomes"]
+    assert (short["turns"], short["completed"]) == (1, True)
+    assert (long["turns"], long["differences"]) == (30, ["the customer never finished"])
+
+
+def test_the_end_state_is_compared_with_that_of_the_writes(run, data, monkeypatch):
+    file = data("4523", writes=[{"name": "label", "arguments": {"order_id": "4524"}}])
+    with pytest.raises(DefinitionError, match="no write, end_state"):
+        run("returns", file)
+    monkeypatch.setattr(BackEnd, "write", lambda self, _, given: self.make_label(**given), raising=False)
+    monkeypatch.setattr(BackEnd, "end_state", lambda self: dict.fromkeys(self.labelled, 1), raising=False)
+    assert "1: 4524 is None, not 1" in run("returns", file).stdout
+    assert "1 of 1" in run("returns", data("4524", writes=json.loads(file.read_text())["writes"])).stdout
+
+
+def test_a_failed_call_stops_the_dialogue_even_where_the_engine_would_go_on(run, data, model):
+    model.script("extract", extracted("question"))
+    model.script("answer", Error(400))
+    [outcome] = json.loads(run("returns", data("is it free?", "4523"), "--json").stdout)["onlyif"]["outcomes"]
+    assert (outcome["turns"], outcome["effects"], len(outcome["errors"])) == (1, [], 1)
+
+
+def test_a_recorded_run_is_replayed_with_no_key_and_priced_with_a_cache(run, data, model, monkeypatch):
+    model.script("customer", *says("it is my sweater", "the order is 4523", "", "4523", ""))
+    model.script("extract", extracted("request"), extracted(order_id="4523"))
+    model.script("*", ToolUse("make_label", {"order_id": "4523"}), "Here you are.")
+    file = data(customer="Return your sweater.", today=None)
+    tape = file.with_name("tape.jsonl")
+    recorded = json.loads(run("returns", file, "--baseline", "--record", tape, "--json").stdout)
+    assert recorded["onlyif"]["completed"] == recorded["baseline"]["completed"] == 1
+    with pytest.raises(InputError, match="Name a new file"):
+        run("returns", file, "--record", tape)
+
+    for name in model.variables:
+        monkeypatch.delenv(name, raising=False)
+    assert json.loads(run("returns", file, "--baseline", "--replay", tape, "--json").stdout) == recorded
+
+    tape.write_text(re.sub(r',"cache_\w+_tokens":\d+', "", tape.read_text()))
+    monkeypatch.setenv("ONLYIF_PRICES", json.dumps({recorded["model"]: {"input": 3, "output": 15}}))
+    plain, cached = (
+        json.loads(run("returns", file, "--replay", tape, "--json", *more).stdout)["onlyif"]
+        for more in ([], ["--cache"])
+    )
+    read, written = (cached["usage"][f"cache_{way}_tokens"] for way in ("read", "write"))
+    assert read == pytest.approx(recorded["onlyif"]["usage"]["cache_read_tokens"], rel=0.05) and read > 0
+    assert plain["cost_usd"] - cached["cost_usd"] == pytest.approx((read * 0.9 - written * 0.25) * 3e-6)
+
+    changed = run("returns", data(customer="Return your hat."), "--replay", tape)
+    assert changed.exit_code == 1 and "The recording lacks this request" in changed.stdout

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,9 +35,9 @@ class Baseline:
         rules = read_text(locate(f"{flow.name}.md", Path(inspect.getfile(back_end)), "The baseline"))
         self.rules, self.data, self.model = f"{rules}\n{flow.knowledge}", data, model
 
-    async def play(self, messages: list[Said], played: Played) -> None:
+    async def play(self, messages: AsyncIterator[Said], played: Played) -> None:
         history: list[Message | Reply] = []
-        for said in messages:
+        async for said in messages:
             played.transcript.append(said)
             history.append(self._message(said))
             try:

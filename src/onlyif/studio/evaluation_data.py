@@ -20,6 +20,7 @@ from onlyif.store.attachments import media_type_of
 
 DATA_BYTES = 50_000_000
 TURNS = 500
+_SHAPE = "Write one JSON object a line, with `id`, and `turns` or `customer`."
 
 
 class Said(BaseModel):
@@ -38,6 +39,11 @@ class Said(BaseModel):
         return str(speaker).strip().lower()
 
 
+class Write(BaseModel):
+    name: str
+    arguments: dict[str, Any] = {}
+
+
 class Dialogue(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -47,15 +53,20 @@ class Dialogue(BaseModel):
     model_labels: dict[str, Any] = {}
     # The effects that should happen, in order. None when the data does not say.
     effects: list[str] | None = None
-    turns: list[Said]
+    # The back end should end as it would after these, and the bot should have said each of those.
+    writes: list[Write] | None = None
+    must_say: list[str] = []
+    turns: list[Said] = []
+    # Instructions for a model that plays the customer, once any `turns` have been played.
+    customer: str | dict[str, str | None] = ""
 
     @property
     def messages(self) -> list[Said]:
         return [turn for turn in self.turns if turn.speaker == "user"]
 
-    def moment(self, flow: Flow) -> datetime:
+    def moment(self, flow: Flow, default: datetime | None = None) -> datetime:
         """When its messages arrive. A date means the start of that day in the flow's zone."""
-        at = self.today or datetime.now(flow.zone)
+        at = self.today or default or datetime.now(flow.zone)
         at = at if isinstance(at, datetime) else datetime.combine(at, time())
         return at.astimezone(flow.zone) if at.tzinfo else at.replace(tzinfo=flow.zone)
 
@@ -75,7 +86,7 @@ class Data:
         return self.files[attachment.ref][1]
 
 
-def _bytes(path: Path, limit: int) -> bytes:
+def bytes_of(path: Path, limit: int) -> bytes:
     try:
         limits.within(str(path), path.stat().st_size, limit, "bytes", "Use a smaller file.")
         return path.read_bytes()
@@ -85,7 +96,7 @@ def _bytes(path: Path, limit: int) -> bytes:
 
 def load(path: Path) -> Data:
     """Every line is checked before any dialogue runs, so that a bad one costs no model call."""
-    raw, data = _bytes(path, DATA_BYTES), Data()
+    raw, data = bytes_of(path, DATA_BYTES), Data()
     try:
         text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError:
@@ -98,10 +109,9 @@ def load(path: Path) -> Data:
         try:
             dialogue = Dialogue.model_validate_json(line)
         except ValidationError as error:
-            raise InputError(
-                f"{where} is not a dialogue: {faults_of(error)[0]}. "
-                "Write one JSON object a line, with `id` and `turns`."
-            ) from None
+            raise InputError(f"{where} is not a dialogue: {faults_of(error)[0]}. {_SHAPE}") from None
+        if not (dialogue.turns or dialogue.customer):
+            raise InputError(f"{where} has nothing to play. {_SHAPE}")
         limits.within(where, len(dialogue.turns), TURNS, "turns", "Split the dialogue.")
         for said in dialogue.messages:
             if not said.model_fields_set & {"text", "set", "attach"}:
@@ -113,7 +123,7 @@ def load(path: Path) -> Data:
                 # The file may go to the model, so someone else's data must not name just any file here.
                 if not (file := (path.parent / name).resolve()).is_relative_to(path.parent.resolve()):
                     raise InputError(f"{where} attaches {name}, which is outside its folder. Copy it there.")
-                content = _bytes(file, limits.ATTACHMENT_BYTES)
+                content = bytes_of(file, limits.ATTACHMENT_BYTES)
                 about = Attachment(
                     ref=name, name=file.name, media_type=media_type_of(name, content), size=len(content)
                 )
@@ -137,10 +147,16 @@ class BackEnd(Protocol):
     def __init__(self, now: datetime, transcript: list[Said]) -> None: ...
     def tools(self) -> Sequence[Callable[..., Any]]: ...
 
+    # For data with `writes`: make one of them, and give every record by name.
+    def write(self, name: str, arguments: dict[str, Any]) -> object: ...
+    def end_state(self) -> dict[str, Any]: ...
 
-def back_end_of(flow: Flow) -> type[BackEnd]:
+
+def back_end_of(flow: Flow, data: Data | None = None) -> type[BackEnd]:
     """The class `BackEnd` of evals/FLOW.py. The flow's real lookups and effects are never called."""
     needed = sorted(name for name, action in App(flow).actions.items() if action.kind != "delivery")
+    if data and any(dialogue.writes is not None for dialogue in data.dialogues):
+        needed += ["write", "end_state"]
     file, advice = f"evals/{flow.name}.py", "docs/evaluation.md shows how to write it."
     try:
         kind: type[BackEnd] = importlib.import_module(f"evals.{flow.name}").BackEnd
@@ -163,6 +179,12 @@ class Played:
     transcript: list[Said]
     back_end: BackEnd
     calls: list[Result] = field(default_factory=list)
+    # How many of those reworded a line, which a warm cache spares.
+    phrasings: int = 0
+    customer_calls: list[Result] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    handed_over: bool = False
+    # The played customer was cut off.
+    endless: bool = False
     # The last value that the bot held for each field.
     held: dict[str, Any] = field(default_factory=dict)
