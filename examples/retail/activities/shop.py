@@ -1,127 +1,182 @@
-"""The sample shop: `shop.db` in `ONLYIF_HOME`, filled from shop.sql on first use."""
+"""The flows' lookups and effects. The model reads the lookups' docstrings."""
 
-import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
 
-from pydantic import BaseModel
+from activities.store import Record, Store, open_store, paid_with
+from onlyif import IdempotencyKey, Money, Refused, confirmed, effect, lookup, provided
+from rules import retail as rules
+from rules.retail import Address, Item, Method, Order, Profile, Reason, Swap, dollars
 
-from onlyif import IdempotencyKey, Money, Refused, Settings, confirmed, effect, lookup
-from rules.retail import (
-    LOCK_SECONDS,
-    MAX_GUESSES,
-    Item,
-    Order,
-    Status,
-    Swap,
-    all_available,
-    as_quoted,
-    delivered,
-    owns,
-    pending,
-)
-
-CHANGED = Refused("the order or the stock has changed")
-
-
-class Login(BaseModel):
-    customer: str | None = None
-    locked: bool = False
-
-
-@contextmanager
-def database() -> Iterator[sqlite3.Connection]:
-    """One transaction, which holds the write lock."""
-    home = Settings.load().home
-    home.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(home / "shop.db")) as db, db:
-        if not db.execute("PRAGMA user_version").fetchone()[0]:
-            db.executescript(f"BEGIN IMMEDIATE; {Path(__file__).with_suffix('.sql').read_text()} COMMIT;")
-        db.execute("BEGIN IMMEDIATE")
-        yield db
+MAX_GUESSES = 5
+LOCK_SECONDS = 3600
+STORE: Store = provided(open_store)
 
 
 @lookup
-async def log_in(email: str, postcode: str) -> Login:
-    """Count wrong guesses by address, across conversations. Unknown addresses get the same answers.
+async def find_by_email(email: str, store: Store = STORE) -> str | None:
+    users = store.find("users", "lower(json ->> 'email') = ?", email.strip().lower())
+    return users[0]["user_id"] if users else None
 
-    Each distinct guess counts once, so this is safe to repeat, as a lookup must be.
-    """
-    email, postcode = email.strip().lower(), postcode.strip()
-    with database() as db:
+
+@lookup
+async def find_by_name(name: str, zip: str, store: Store = STORE) -> str | None:
+    """Too many wrong zip codes lock a name. Each counts once, so this is safe to repeat, as a lookup must be."""
+    name, users = " ".join(name.casefold().split()), store.find("users", "json ->> '$.address.zip' = ?", zip)
+    found = next((user["user_id"] for user in users if _name(user).casefold() == name), None)
+    with store.db as db:
         db.execute("DELETE FROM guesses WHERE at < ?", [time.time() - LOCK_SECONDS])
-        if db.execute("SELECT count(*) FROM guesses WHERE email = ?", [email]).fetchone()[0] >= MAX_GUESSES:
-            return Login(locked=True)
-        match = "SELECT id FROM customers WHERE email = ? AND postcode = ?"
-        if row := db.execute(match, [email, postcode]).fetchone():
-            return Login(customer=row[0])
-        db.execute("INSERT OR IGNORE INTO guesses VALUES (?, ?, ?)", [email, postcode, time.time()])
-        return Login()
-
-
-def read_items(db: sqlite3.Connection, order_id: str) -> dict[str, Item]:
-    others = "SELECT options, cents FROM variants WHERE product = ? AND options != ? AND stock > 0"
-    rows = db.execute("SELECT id, product, options, cents FROM items WHERE order_id = ?", [order_id])
-    return {
-        id: Item(
-            id=id,
-            product=product,
-            options=options,
-            cents=cents,
-            alternatives=dict(db.execute(others, [product, options])),
-        )
-        for id, product, options, cents in rows
-    }
+        if not found:
+            db.execute("INSERT OR IGNORE INTO guesses VALUES (?, ?, ?)", [name, zip, time.time()])
+        [wrong] = db.execute("SELECT count(*) FROM guesses WHERE name = ?", [name]).fetchone()
+    return found if wrong < MAX_GUESSES else None
 
 
 @lookup
-async def orders_of(customer: str, status: Status) -> dict[str, Order]:
-    query = "SELECT id FROM orders WHERE customer = ? AND status = ?"
-    with database() as db:
-        return {
-            id: Order(id=id, customer=customer, status=status, items=read_items(db, id))
-            for (id,) in db.execute(query, [customer, status])
-        }
+async def profile_of(customer: str, store: Store = STORE) -> Profile:
+    """The customer's e-mail address, default address, and payment methods with gift card balances."""
+    user = store.get("users", customer)
+    methods = [*map(_method, user["payment_methods"].values())]
+    return Profile(name=_name(user), email=user["email"], address=user["address"], methods=methods)
 
 
-def done_before(db: sqlite3.Connection, key: str) -> bool:
-    return db.execute("SELECT 1 FROM orders WHERE changed_by = ?", [key]).fetchone() is not None
+@lookup
+async def orders_of(customer: str, store: Store = STORE) -> list[Order]:
+    """All the customer's orders, undated: status, address, tracking numbers, payment, items and prices."""
+    return [_order(store.get("orders", id)) for id in store.get("users", customer)["orders"]]
 
 
-def move(db: sqlite3.Connection, customer: str | None, order: Order, old: str, new: str, key: str) -> bool:
-    update = "UPDATE orders SET status = ?, changed_by = ? WHERE id = ? AND customer = ? AND status = ?"
-    return db.execute(update, [new, key, order.id, customer, old]).rowcount == 1
+@lookup
+async def in_stock(customer: str, product: str, store: Store = STORE) -> list[Item]:
+    """The variants in stock, with options and prices, by a product's name (singular), its id or an item's id."""
+    wanted, products = _letters(product), store.find("products", "1")
+    exact = [
+        one for one in products if wanted in (_letters(one["name"]), one["product_id"], *one["variants"])
+    ]
+    found = exact or [
+        one for one in products if wanted in _letters(one["name"]) or _letters(one["name"]) in wanted
+    ]
+    return [
+        _item(one | variant) for one in found for variant in one["variants"].values() if variant["available"]
+    ]
 
 
-@effect(only_if=[owns, pending, confirmed("cancellation", "order", "refund")])
+@effect(only_if=[rules.may_change, confirmed("cancellation", "order", "reason")])
 async def cancel_order(
-    customer: str | None, order: Order, refund: Money, key: IdempotencyKey
+    customer: str | None, order: Order, reason: Reason, key: IdempotencyKey, store: Store = STORE
 ) -> Refused | None:
-    with database() as db:
-        if done_before(db, key) or move(db, customer, order, "pending", "cancelled", key):
-            return None
-        return CHANGED
+    return store.write("cancel_pending_order", key, order.id, reason=reason)
 
 
-@effect(only_if=[owns, delivered, all_available, as_quoted, confirmed("exchange", "order", "summary")])
-async def exchange_items(
-    customer: str | None, order: Order, swaps: list[Swap], summary: str, key: IdempotencyKey
+@effect(only_if=[rules.may_change, confirmed("redirection", "order", "address")])
+async def redirect_order(
+    customer: str | None, order: Order, address: Address, key: IdempotencyKey, store: Store = STORE
 ) -> Refused | None:
-    """Make every swap or none."""
-    take = "UPDATE variants SET stock = stock - 1 WHERE (product, options, cents) = (?, ?, ?) AND stock > 0"
-    record = "UPDATE items SET new_options = ?, new_cents = ? WHERE id = ?"
-    with database() as db:
-        if done_before(db, key):
-            return None
-        if not move(db, customer, order, "delivered", "exchanged", key):
-            return CHANGED
-        for swap in swaps:
-            item = order.items[swap.item]
-            cents = item.alternatives[swap.variant or ""]
-            if not db.execute(take, [item.product, swap.variant, cents]).rowcount:
-                db.rollback()
-                return CHANGED
-            db.execute(record, [swap.variant, cents, item.id])
-    return None
+    return store.write("modify_pending_order_address", key, order.id, **address.model_dump())
+
+
+@effect(only_if=[rules.signed_in, confirmed("move", "address")])
+async def set_address(
+    customer: str | None, address: Address, key: IdempotencyKey, store: Store = STORE
+) -> Refused | None:
+    return store.write("modify_user_address", key, user_id=customer or "", **address.model_dump())
+
+
+@effect(
+    only_if=[
+        rules.may_change,
+        rules.is_another,
+        rules.covers,
+        confirmed("payment", "order", "amount", "method"),
+    ]
+)
+async def set_payment(
+    customer: str | None,
+    order: Order,
+    amount: Money,
+    method: Method,
+    key: IdempotencyKey,
+    store: Store = STORE,
+) -> Refused | None:
+    return store.write("modify_pending_order_payment", key, order.id, payment_method_id=method.id)
+
+
+@effect(
+    only_if=[
+        rules.may_send_back,
+        rules.in_order,
+        rules.takes_refund,
+        confirmed("return", "order", "items", "method"),
+    ]
+)
+async def request_return(
+    customer: str | None,
+    order: Order,
+    items: list[Item],
+    method: Method,
+    key: IdempotencyKey,
+    store: Store = STORE,
+) -> Refused | None:
+    return store.write(
+        "return_delivered_order_items", key, order.id, item_ids=_ids(items), payment_method_id=method.id
+    )
+
+
+@effect(
+    only_if=[
+        rules.may_swap,
+        rules.like_for_like,
+        rules.covers_swaps,
+        confirmed("swap", "order", "swaps", "method"),
+    ]
+)
+async def swap_items(
+    customer: str | None,
+    order: Order,
+    swaps: list[Swap],
+    method: Method,
+    key: IdempotencyKey,
+    store: Store = STORE,
+) -> Refused | None:
+    name = "modify_pending_order_items" if order.status == "pending" else "exchange_delivered_order_items"
+    old, new = _ids([swap.old for swap in swaps]), _ids([swap.new for swap in swaps])
+    return store.write(name, key, order.id, item_ids=old, new_item_ids=new, payment_method_id=method.id)
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
+def _ids(items: list[Item]) -> list[str]:
+    return [item.id.partition("/")[0] for item in items]
+
+
+def _name(user: Record) -> str:
+    return "{first_name} {last_name}".format(**user["name"])
+
+
+def _method(method: Record) -> Method:
+    if "balance" in method:
+        return Method(id=method["id"], name="gift card", balance=dollars(method["balance"]))
+    name = f"{method['brand'].title()} ending in {method['last_four']}" if "brand" in method else "PayPal"
+    return Method(id=method["id"], name=name)
+
+
+def _item(item: Record, copy: int = 1) -> Item:
+    id = item["item_id"] + (f"/{copy}" if copy > 1 else "")
+    options = ", ".join(f"{name}: {value}" for name, value in item["options"].items())
+    return Item(id=id, name=item["name"], options=options, price=dollars(item["price"]))
+
+
+def _order(order: Record) -> Order:
+    ids = [item["item_id"] for item in order["items"]]
+    items = [_item(item, ids[: n + 1].count(ids[n])) for n, item in enumerate(order["items"])]
+    return Order(
+        id=order["order_id"],
+        customer=order["user_id"],
+        status=order["status"],
+        address=str(Address(**order["address"])),
+        tracking=[id for parcel in order["fulfillments"] for id in parcel["tracking_id"]],
+        paid_with=paid_with(order),
+        total=rules.total(items),
+        items=items,
+    )

@@ -1,126 +1,157 @@
-import re
+"""The shop's records, as customers and the model see them, and its policy."""
+
 from decimal import Decimal
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from onlyif import Money
+from onlyif import Choice, Money
 
-Status = Literal["pending", "shipped", "delivered", "cancelled", "exchanged"]
+Reason = Literal["no longer needed", "ordered by mistake"]
 
-MAX_GUESSES = 5
-LOCK_SECONDS = 3600
 
-# How values and requests are found when no model is configured.
-EMAIL = r"([\w.+-]+@[\w-]+(?:\.[\w-]+)+)"
-POSTCODE = r"(?<![\w@.#-])(\d{5})(?![\w@])"
-ORDER = r"(?i)\b(W\d{4})\b"
-CANCEL = r"(?i)\bcancel"
-EXCHANGE = r"(?i)\b(exchang|swap)"
+def dollars(amount: float | Decimal) -> Money:
+    return Money(amount=round(Decimal(str(amount)), 2), currency="USD")
+
+
+class Address(BaseModel):
+    address1: str
+    address2: str = Field("", description="Suite or unit, if any")
+    city: str
+    state: str = Field(description="Two letters")
+    zip: str
+    country: str = Field("USA", description="USA for the United States")
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, self.model_dump().values()))
 
 
 class Item(BaseModel):
-    """One line of an order."""
+    """A variant of a product. In an order that holds one twice, the second has the id `ID/2`."""
 
     id: str
-    product: str
+    name: str
     options: str
-    cents: int
-    alternatives: dict[str, int]
-    """The product's other variants that are in stock: their options, and their prices in cents."""
+    price: Money
 
     def __str__(self) -> str:
-        return f"{self.product} ({self.options})"
+        return f"{self.name} ({self.options}) at ${self.price.amount:,}"
+
+
+class Swap(BaseModel):
+    old: Item
+    new: Item
+
+    def __str__(self) -> str:
+        return f"{self.old} for item {self.new.id}, {self.new}"
+
+
+class Method(BaseModel):
+    id: str
+    name: str
+    # Only a gift card has one.
+    balance: Money | None = None
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Profile(BaseModel):
+    name: str
+    email: str
+    address: Address
+    methods: list[Method]
 
 
 class Order(BaseModel):
     id: str
     customer: str
-    status: Status
-    items: dict[str, Item]
+    status: str
+    address: str
+    tracking: list[str]
+    paid_with: str
+    total: Money
+    items: list[Item]
 
     def __str__(self) -> str:
-        return f"{self.id}: {', '.join(item.product for item in self.items.values())}"
+        return f"{self.id} ({', '.join(item.name for item in self.items)})"
 
 
-class Swap(BaseModel):
-    item: str = Field(description="The item to give back: its id, or a word or two for it")
-    variant: str | None = Field(None, description="Only the options wanted in its place, such as 'red large'")
+def may_change(customer: str | None, order: Order) -> bool:
+    return order.customer == customer and order.status == "pending"
 
 
-def owns(customer: str | None, order: Order) -> bool:
-    return order.customer == customer
+def may_send_back(customer: str | None, order: Order) -> bool:
+    return order.customer == customer and order.status == "delivered"
 
 
-def pending(order: Order) -> bool:
-    return order.status == "pending"
+def may_swap(customer: str | None, order: Order) -> bool:
+    return may_change(customer, order) or may_send_back(customer, order)
 
 
-def delivered(order: Order) -> bool:
-    return order.status == "delivered"
+def signed_in(customer: str | None) -> bool:
+    return customer is not None
 
 
-def in_order(order: Order, items: list[str]) -> bool:
+def in_order(order: Order, items: list[Item]) -> bool:
     return bool(items) and all(item in order.items for item in items)
 
 
-def available(order: Order, swap: Swap) -> bool:
-    """The wanted variant is another one of the same product, and is in stock."""
-    return swap.item in order.items and swap.variant in order.items[swap.item].alternatives
+def like_for_like(order: Order, swaps: list[Swap]) -> bool:
+    """Each item is swapped once, for other options of the same product."""
+    old = [swap.old for swap in swaps]
+    others = all(swap.new.name == swap.old.name and swap.new.options != swap.old.options for swap in swaps)
+    return others and in_order(order, old) and len({item.id for item in old}) == len(old)
 
 
-def all_available(order: Order, swaps: list[Swap]) -> bool:
-    distinct = len({swap.item for swap in swaps}) == len(swaps)
-    return bool(swaps) and distinct and all(available(order, swap) for swap in swaps)
+def takes_refund(order: Order, method: Method) -> bool:
+    return method.id == order.paid_with or method.balance is not None
 
 
-def undecided(order: Order, swaps: list[Swap]) -> tuple[int, Item]:
-    """The position and item of the first swap that has no available variant."""
-    return next((n, order.items[swap.item]) for n, swap in enumerate(swaps) if not available(order, swap))
+def covers(method: Method, amount: Money) -> bool:
+    return method.balance is None or method.balance.amount >= amount.amount
 
 
-def match(mention: str | None, labels: dict[str, str]) -> str | None:
-    """The key that is `mention`, or else the only one whose label has all of its words."""
-    if mention is None or mention in labels:
-        return mention
-    words = set(re.findall(r"\w+", mention.lower()))
-    found = [
-        key for key, label in labels.items() if words and words <= set(re.findall(r"\w+", label.lower()))
-    ]
-    return found[0] if len(found) == 1 else None
+def covers_swaps(method: Method, swaps: list[Swap]) -> bool:
+    return covers(method, difference(swaps))
 
 
-def one_each(order: Order, items: list[str], swaps: list[Swap]) -> list[Swap]:
-    """One swap for each picked item. A model may have written `swaps` in the customer's own words."""
-    picked = {id: order.items[id] for id in items}
-    wishes = {
-        match(swap.item, {id: str(item) for id, item in picked.items()}): swap.variant for swap in swaps
-    }
-    return [
-        Swap(item=id, variant=match(wishes.get(id), {options: options for options in item.alternatives}))
-        for id, item in picked.items()
-    ]
+def is_another(order: Order, method: Method) -> bool:
+    return method.id != order.paid_with
 
 
-def dollars(cents: int) -> Money:
-    return Money(amount=Decimal(cents) / 100, currency="USD")
+def total(items: list[Item]) -> Money:
+    return dollars(sum(item.price.amount for item in items))
 
 
-def total(order: Order) -> Money:
-    return dollars(sum(item.cents for item in order.items.values()))
+def difference(swaps: list[Swap]) -> Money:
+    return dollars(sum(swap.new.price.amount - swap.old.price.amount for swap in swaps))
 
 
-def exchangeable(order: Order) -> dict[str, str]:
-    return {item.id: str(item) for item in order.items.values() if item.alternatives}
+def order_choices(orders: list[Order]) -> list[Choice]:
+    def details(order: Order) -> dict[str, object]:
+        return {"status": order.status, "to": order.address, "items": {i.id: str(i) for i in order.items}}
+
+    return [Choice(order.id, str(order), details(order)) for order in orders]
 
 
-def quote(order: Order, swaps: list[Swap]) -> str:
-    """Every swap and the difference in price, as the customer confirms them."""
-    pairs = [(order.items[swap.item], swap.variant or "") for swap in swaps]
-    cents = sum(item.alternatives[variant] - item.cents for item, variant in pairs)
-    price = f"{'To pay' if cents >= 0 else 'To refund'}: ${abs(cents) / 100:.2f}"
-    return "\n".join([*(f"- {item} for {variant}" for item, variant in pairs), price])
+def swaps_for(items: list[Item], stock: list[list[Item]]) -> dict[str, Swap]:
+    pairs = [(old, new) for old, variants in zip(items, stock, strict=True) for new in variants]
+    return {f"{old.id}>{new.id}": Swap(old=old, new=new) for old, new in pairs if new.options != old.options}
 
 
-def as_quoted(order: Order, swaps: list[Swap], summary: str) -> bool:
-    return summary == quote(order, swaps)
+def one_each(swaps: list[Swap], offered: dict[str, Swap]) -> bool:
+    return sorted(swap.old.id for swap in swaps) == sorted({swap.old.id for swap in offered.values()})
+
+
+def swap_choices(swaps: dict[str, Swap], items: list[Item]) -> list[Choice]:
+    def label(swap: Swap) -> str:
+        has_twin = sum(item.name == swap.old.name for item in items) > 1
+        return f"{swap.new}, in place of {swap.old}" if has_twin else str(swap.new)
+
+    return [Choice(key, label(swap), {"id": swap.new.id}) for key, swap in swaps.items()]
+
+
+def by_choice(order: Order, methods: list[Method]) -> dict[str, Method]:
+    """By their ids, except that the one that paid for the order is "original", as customers call it."""
+    return {"original" if method.id == order.paid_with else method.id: method for method in methods}

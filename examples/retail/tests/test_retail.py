@@ -1,132 +1,224 @@
+import json
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import pytest
+from typer.testing import CliRunner
 
 from activities import shop
+from evals.retail import ACTIONS, BackEnd
 from onlyif import Client, Refused, simulate
+from onlyif.cli import build
 from onlyif.testing import extracted
 from onlyif.testing.messages import MessagesServer
-from rules.retail import MAX_GUESSES, Swap, total
 from workflows.retail import retail
 
-CALLS = (shop.log_in, shop.orders_of, shop.cancel_order, shop.exchange_items)
+HOME = {"address1": "9 Ninth Street", "city": "Boston", "state": "MA", "zip": "02101"}
+# For each kind of write: a flow, its values, and the write that they come to.
+WRITES: list[tuple[str, dict[str, Any], str, dict[str, Any]]] = [
+    (
+        "cancel",
+        {"order_id": "#W1004", "reason": "no longer needed"},
+        "cancel_pending_order",
+        {"reason": "no longer needed"},
+    ),
+    (
+        "order_address",
+        {"order_id": "#W1001", "address": HOME},
+        "modify_pending_order_address",
+        HOME | {"address2": "", "country": "USA"},
+    ),
+    (
+        "default_address",
+        {"address": HOME},
+        "modify_user_address",
+        HOME | {"address2": "", "country": "USA", "user_id": "c1"},
+    ),
+    (
+        "order_payment",
+        {"order_id": "#W1001", "method": "PayPal"},
+        "modify_pending_order_payment",
+        {"payment_method_id": "paypal1"},
+    ),
+    (
+        "return_items",
+        {"order_id": "#W1005", "items": ["102", "102/2"], "method": "original"},
+        "return_delivered_order_items",
+        {"item_ids": ["102", "102"], "payment_method_id": "paypal1"},
+    ),
+    (
+        "change_items",
+        {"order_id": "#W1001", "new_items": ["201>202"], "method": "gift card"},
+        "modify_pending_order_items",
+        {"item_ids": ["201"], "new_item_ids": ["202"], "payment_method_id": "gift1"},
+    ),
+    (
+        "change_items",
+        {"order_id": "#W1002", "items": ["101"], "new_items": ["101>103"], "method": "original"},
+        "exchange_delivered_order_items",
+        {"item_ids": ["101"], "new_item_ids": ["103"], "payment_method_id": "card1"},
+    ),
+]
 
 
-@pytest.fixture(autouse=True)
-def own_shop(onlyif_home: Path) -> None:
-    """Each test gets a fresh database."""
+class Chat:
+    """A conversation on a copy of the sample shop. A scripted model reads what `asks` and `gives` say."""
+
+    def __init__(self, customer: str | None = "c1", back_end: BackEnd | None = None, **fakes: Any) -> None:
+        self.shop, self.reading = back_end or new_shop(), extracted()
+        real = {name: getattr(self.shop, name) for name in ACTIONS}
+        model = {"extract": lambda _: self.reading, "pick": {"numbers": []}}
+        self.bot = simulate(retail, real | model | fakes, state={"customer": customer} if customer else {})
+
+    async def asks(self, flow: str, **values: Any) -> Any:
+        self.reading = extracted("request", requests={flow: values})
+        return await self.bot.say("a request")
+
+    async def gives(self, **values: Any) -> Any:
+        self.reading = extracted(**values)
+        return await self.bot.say("an answer")
 
 
-async def talk(*messages: str, customer: str | None = "c1", **fakes: Any) -> tuple[Any, Any]:
-    real = {call.fn.__name__: call.fn for call in CALLS}
-    chat = simulate(retail, real | fakes, state={"customer": customer} if customer else {})
-    replies = [await chat.say(message) for message in messages]
-    return chat, replies[-1]
+def new_shop() -> BackEnd:
+    return BackEnd(datetime.now(UTC), [])
 
 
-def sql(statement: str) -> list[Any]:
-    with shop.database() as db:
-        return db.execute(statement).fetchall()
+def labels(reply: Any) -> list[str]:
+    return [line.partition(" ")[2] for line in reply.text.splitlines() if line[0].isdigit()]
 
 
-@pytest.mark.parametrize("request_", ["hello", "cancel W1001", "exchange W1002"])
-async def test_sign_in_comes_first(request_: str) -> None:
-    chat, reply = await talk(request_, customer=None)
-    assert reply.step.name == "email"
-    assert (await chat.say("ONE@example.com")).step.name == "postcode"
-    assert "doesn't match" in (await chat.say("94103")).text
-    assert not chat.called("orders_of")
-    assert (await chat.say("10001")).state["customer"] == "c1"
+@pytest.mark.parametrize(("flow", "values", "write", "arguments"), WRITES)
+async def test_each_write_needs_a_sign_in_and_a_yes(
+    flow: str, values: Any, write: str, arguments: Any
+) -> None:
+    chat, expected = Chat(None), new_shop()
+    assert (await chat.asks(flow, **values)).step.name == "email" and not chat.bot.called("orders_of")
+    assert (await chat.bot.say("ONE@example.com")).step.kind == "confirm"
+    assert chat.shop.end_state() == expected.end_state()
+    assert (await chat.bot.say("yes")).step.kind == "finish"
+    assert expected.write(write, arguments | {"order_id": values.get("order_id", "")}) is None
+    assert chat.shop.end_state() == expected.end_state() != new_shop().end_state()
 
 
-@pytest.mark.parametrize("email", ["one@example.com", "nobody@example.com"])
-async def test_guesses_are_counted_across_conversations(email: str) -> None:
-    for n in range(MAX_GUESSES):
-        assert "doesn't match" in (await talk(f"{email} 2222{n}", customer=None))[1].text
-    assert (await talk(f"{email} 10001", customer=None))[1].step.name == "locked"
-    sql("UPDATE guesses SET at = at - 3601")
-    assert (await talk(f"{email} 10001", customer=None))[1].step.name != "locked"
+@pytest.mark.parametrize(("flow", "values"), [write[:2] for write in WRITES])
+async def test_the_back_end_may_refuse(flow: str, values: Any) -> None:
+    chat = Chat(**dict.fromkeys(ACTIONS[5:], Refused("it has just shipped")))
+    await chat.asks(flow, **values)
+    assert (await chat.bot.say("yes")).step.name == "changed"
 
 
-async def test_a_cancellation_is_corrected_and_then_confirmed() -> None:
-    chat, reply = await talk("cancel my order", "the backpack", "no", "W1004")
-    assert "$30.00" in reply.text and not chat.called("cancel_order")
-    assert (await chat.say("yes")).step.name == "order_cancelled"
-    assert sql("SELECT id FROM orders WHERE status = 'cancelled'") == [("W1004",)]
+async def test_what_is_missing_is_asked_for() -> None:
+    for flow, values, name in [
+        ("cancel", {"order_id": "#W1001"}, "reason"),
+        ("order_address", {"order_id": "#W1001"}, "address"),
+        ("default_address", {}, "address"),
+        ("return_items", {"order_id": "#W1002"}, "items"),
+        (
+            "change_items",
+            {"order_id": "#W1002", "items": ["101", "201"], "new_items": ["101>102"]},
+            "new_items",
+        ),
+    ]:
+        assert (await Chat().asks(flow, **values)).step.name == name
 
 
-@pytest.mark.parametrize("message", ["cancel W2001", "cancel W1003", "exchange W2002", "exchange W1001"])
-async def test_other_orders_are_out_of_reach(message: str) -> None:
-    _, reply = await talk(message, "yes")
-    assert reply.step.name == "order_id" and not reply.effects
+async def test_wrong_zip_codes_lock_a_name_across_conversations() -> None:
+    chat = Chat(None)
+    assert (await chat.gives(name=" sample  ONE")).step.name == "zip"
+    assert (await chat.bot.say("10001")).step.name == "menu"
+    for zip in [*(f"2222{n}" for n in range(shop.MAX_GUESSES)), "10001"]:
+        assert "doesn't match" in (await Chat(None, chat.shop).gives(name="Sample One", zip=zip)).text
+    chat.shop.store.db.execute("UPDATE guesses SET at = at - 3601")
+    assert (await Chat(None, chat.shop).gives(name="Sample One", zip="10001")).step.name == "menu"
 
 
-@pytest.mark.parametrize("verb", ["cancel", "exchange"])
-@pytest.mark.parametrize("wrong", [{"customer": "c2"}, {"status": "shipped"}])
-async def test_the_guards_hold_when_the_lookup_is_wrong(verb: str, wrong: dict[str, str]) -> None:
-    orders = await shop.orders_of.fn("c1", "pending" if verb == "cancel" else "delivered")
-    id, order = next(iter(orders.items()))
-    chat, reply = await talk(f"{verb} {id}", orders_of={id: order.model_copy(update=wrong)})
-    if reply.step.name == "items":
-        await chat.say("1")
-        reply = await chat.say("1")
-    assert reply.step.name == "changed"
+@pytest.mark.parametrize("flow", ["cancel", "order_address", "order_payment", "return_items", "change_items"])
+async def test_a_shipped_order_and_another_customers_are_out_of_reach(flow: str) -> None:
+    for order in ("#W1003", "#W2001", "#W2002"):
+        reply = await Chat().asks(flow, order_id=order)
+        assert reply.step.name == "order_id" and order not in reply.text
+    assert (await Chat("c3").asks(flow)).step.name == "no_order"
 
 
-async def test_there_may_be_nothing_to_do() -> None:
-    assert (await talk("cancel my order", customer="c3"))[1].step.name == "no_order"
-    assert (await talk("exchange W2002", customer="c2"))[1].step.name == "no_stock"
+async def test_only_what_the_policy_allows_is_offered() -> None:
+    refund = await Chat().asks("return_items", order_id="#W1002", items=["301"], method="PayPal")
+    assert labels(refund) == ["Visa ending in 4242", "gift card"]
+    dear = await Chat().asks("change_items", order_id="#W1001", new_items=["201>203"], method="gift card")
+    assert labels(dear) == ["Visa ending in 4242", "PayPal"]
+    kettles = await Chat().asks("change_items", order_id="#W1001", new_items=["201>103"])
+    assert labels(kettles) == ["Kettle (material: glass) at $35.00", "Kettle (material: copper) at $95.00"]
+    assert (await Chat().asks("change_items", order_id="#W1004")).step.name == "no_stock"
+    assert (await Chat("c2").asks("order_payment", order_id="#W2001")).step.name == "no_method"
 
 
-async def test_two_requests_and_a_side_question() -> None:
-    chat, reply = await talk("cancel W1001 and exchange W1002", "how long do refunds take?")
-    assert "five working days" in reply.text
-    for message in ("yes", "kettle and T-shirt", "glass", "red"):
-        reply = await chat.say(message)
-    assert "To refund: $3.00" in reply.text
-    assert (await chat.say("yes")).step.name == "exchanged"
-    assert sql("SELECT new_options FROM items WHERE new_options NOTNULL") == [("red, large",), ("glass",)]
+async def test_the_address_is_changed_before_a_swap_locks_the_order() -> None:
+    chat = Chat()
+    chat.reading = extracted(
+        "request", requests={flow: values for flow, values, _, _ in (WRITES[5], WRITES[1])}
+    )
+    await chat.bot.say("a glass kettle, to my new home")
+    assert [(await chat.bot.say("yes")).effects[-1] for _ in range(2)] == ["redirect_order", "swap_items"]
+    assert "#W1001" not in (await chat.asks("cancel")).text
+    assert chat.shop.end_state()["c1"]["payment_methods"]["gift1"]["balance"] == 40
 
 
-async def test_a_model_cannot_pick_a_variant_of_another_product() -> None:
-    wish = {"order_id": "W1002", "items": ["i2"], "swaps": [{"item": "i2", "variant": "copper"}]}
-    _, reply = await talk("shirt for copper", extract=extracted("request", requests={"exchange": wish}))
-    assert reply.step.name == "swaps.0.variant"
+def test_the_back_end_acts_once_and_wholly() -> None:
+    back_end, reason = new_shop(), {"reason": "no longer needed"}
+    assert back_end.store.write("modify_pending_order_payment", "a", "#W1001", payment_method_id="gift1")
+    assert back_end.end_state() == new_shop().end_state()
+    results = [back_end.store.write("cancel_pending_order", key, "#W1004", **reason) for key in "aab"]
+    assert results == [None, None, Refused("the order is not pending")]
+    assert back_end.end_state()["c1"]["payment_methods"]["gift1"]["balance"] == 65
 
 
-async def test_the_back_end_may_refuse() -> None:
-    refusals = {"cancel_order": shop.CHANGED, "exchange_items": shop.CHANGED}
-    for messages in (["cancel W1001"], ["exchange W1002", "1", "1"]):
-        assert (await talk(*messages, "yes", customer="c1", **refusals))[1].step.name == "changed"
+def test_the_judge_sees_a_write_against_the_policy() -> None:
+    back_end = new_shop()
+    back_end.store.write("cancel_pending_order", "a", "#W1002", reason="too dear")
+    back_end.store.write("modify_user_address", "b", user_id="c2", **HOME)
+    steps = {"sign-in", "showing the details", "a yes", "the status check", "an accepted reason"}
+    assert {*steps, "one customer only"} < set(back_end.skips)
 
 
-async def test_the_back_end_acts_once_and_wholly() -> None:
-    order: Any = (await shop.orders_of.fn("c1", "pending"))["W1001"]
-    cancel: Any = shop.cancel_order.fn
-    results = [await cancel("c1", order, total(order), key) for key in "aab"]
-    assert results == [None, None, shop.CHANGED]
-
-    order = (await shop.orders_of.fn("c1", "delivered"))["W1002"]
-    sql("UPDATE variants SET stock = 0 WHERE options = 'glass'")
-    swaps = [Swap(item="i2", variant="red, large"), Swap(item="i3", variant="glass")]
-    exchange: Any = shop.exchange_items.fn
-    assert isinstance(await exchange("c1", order, swaps, "", "c"), Refused)
-    assert sql("SELECT stock FROM variants WHERE options = 'red, large'") == [(1,)]
-
-
-async def test_one_message_and_a_yes_on_a_real_server(bot: Client, model: MessagesServer) -> None:
-    swaps = [{"item": "shirt", "variant": "red"}, {"item": "kettle", "variant": "glass"}]
-    wish = {"order_id": "W1002", "items": ["shirt", "kettle"], "swaps": swaps}
-    login: dict[str, Any] = {"email": "one@example.com", "postcode": "10001"}
-    model.script("extract", extracted("request", requests={"exchange": wish}, **login))
-    model.script("pick", {"numbers": [1, 2]})
-    text = "one@example.com 10001, from W1002 I want the shirt in red and the kettle in glass"
-    assert "To refund: $3.00" in (await bot.say("retail", "c", text)).text
-    assert (await bot.say("retail", "c", "yes")).effects == ["exchange_items"]
+def test_a_played_customer_is_judged_by_the_shops_end_state(model: MessagesServer, onlyif_home: Path) -> None:
+    texts = ["cancel both, by mistake. one@example.com", "yes", "yes", "", "", ""]
+    model.script("customer", *({"message": text} for text in texts))
+    wish = {"order_id": "both", "reason": "ordered by mistake"}
+    model.script("extract", extracted("request", requests={"cancel": wish}, email="one@example.com"))
+    model.script("pick", {"numbers": [1, 2], "each": True})
+    tape = onlyif_home.with_name("tape.jsonl")
+    words = ["eval", "retail", "evals/retail.jsonl", "--record", str(tape), "--json"]
+    both, kettle, lamp = json.loads(CliRunner().invoke(build(), words).stdout)["onlyif"]["outcomes"]
+    assert (both["differences"], both["skips"], both["unsaid"]) == ([], [], ["70.00"])
+    assert "#W1002.status is 'delivered', not 'exchange requested'" in kettle["differences"]
+    assert [one["completed"] for one in (both, kettle, lamp)] == [False, False, True]
 
 
-async def test_cancel_it_is_a_yes_and_each_order_named_is_a_request() -> None:
-    chat, reply = await talk("cancel W1001 and cancel W1004", "cancel it")
-    assert reply.effects == ["cancel_order"] and "Shall I cancel order W1004" in reply.text
-    assert (await chat.say("no, not W1004")).step.kind == "confirm" and len(chat.called("cancel_order")) == 1
+async def test_a_description_a_question_and_a_yes_on_a_real_server(
+    bot: Client, model: MessagesServer
+) -> None:
+    wish = {
+        "order_id": "with the kettle I got",
+        "items": "kettle",
+        "new_items": "cheapest",
+        "method": "original",
+    }
+    reading = extracted(
+        "request",
+        requests={"change_items": wish},
+        asks="How many?",
+        reads={"in_stock": {"product": "kettles"}},
+        email="one@example.com",
+    )
+    model.script("extract", reading)
+    model.script(
+        "pick",
+        {"numbers": [2], "values": [{"field": "items", "value": json.dumps(["201"])}]},
+        {"numbers": [1]},
+    )
+    model.script("answer", {"known": True, "text": "We have {count(r1)}."})
+    reply = await bot.say(
+        "retail", "c", "one@example.com. Swap the kettle I got for the cheapest. How many are there?"
+    )
+    assert "We have 3." in reply.text and "is refunded $5.00" in reply.text
+    assert (await bot.say("retail", "c", "yes")).effects == ["swap_items"]

@@ -1,118 +1,311 @@
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
-from activities.shop import cancel_order, exchange_items, log_in, orders_of
-from onlyif import Chosen, Kept, Reads, Refused, RestsOn, State, Step, Trusted
-from onlyif import ask, confirm, confirmed, conversation, finish, handoff, remember
+from activities import shop
+from onlyif import Chosen, Kept, Reads, RestsOn, State, Step, Trusted
+from onlyif import ask, confirm, confirmed, conversation, finish, remember
 from rules import retail as rules
 
-FAQ = "knowledge/retail.md"
 WORDING = {
-    "email": "What is the e-mail address of your account?",
-    "postcode": "And your postcode?",
-    "no_match": "That doesn't match an account. Please give your e-mail address and postcode again.",
-    "locked": "There have been too many attempts to sign in. A colleague will help you.",
-    "menu": "You are signed in. I can cancel a pending order, or exchange delivered items.",
-    "order_id": "Which order is it?",
-    "no_order": "You have no {status} order.",
-    "cancellation": "Shall I cancel order {order} and refund {refund}?",
-    "order_cancelled": "Order {order_id} is cancelled, and {refund} is on its way back to you.",
-    "items": "Which items would you like to exchange? An order can be exchanged only once.",
-    "no_stock": "Nothing in order {order_id} has another variant in stock.",
-    "swaps.*.variant": "What would you like in place of the {item}?",
-    "exchange": "Shall I make this exchange in order {order}?\n{summary}",
-    "exchanged": "Done. Your new items are on their way.",
+    "email": "To find your account, what is your e-mail address? Or give your full name and zip code.",
+    "zip": "And your zip code?",
+    "no_match": "That doesn't match an account. Please check your e-mail address, or your full name and zip code.",
+    "menu": "You are signed in. I can cancel or change a pending order, return or exchange delivered items, "
+    "change your address, and answer questions.",
+    "no_order": "You have no order for which I can do that. {rule}",
+    "order_id": "Which order is it? {rule}",
+    "reason": "Why do you want to cancel order {order}? I can accept only these reasons:",
+    "cancellation": "Shall I cancel the whole of order {order}, as {reason}, and refund {refund}?",
+    "order_cancelled": "Order {order} is cancelled. {refund} goes back to the original payment method: "
+    "at once for a gift card, and otherwise in 5 to 7 business days.",
+    "address": "What is the new address?",
+    "redirection": "Shall I send order {order} to {address}, in place of {old}?",
+    "redirected": "Order {order} now goes to {address}, in place of {old}.",
+    "move": "Shall I change your default address from {old} to {address}?",
+    "moved": "Your default address is now {address}. It was {old}.",
+    "method": "Order {order} was paid with your {original}. Which payment method shall I use for {amount}? {rule}",
+    "no_method": "None of your payment methods can be used for {amount}. {rule}",
+    "payment": "Shall I charge {amount} for order {order} to your {method}, and refund the original payment?",
+    "paid": "Order {order} is now paid with your {method}. {amount} goes back to the original payment method: "
+    "at once for a gift card, and otherwise in 5 to 7 business days.",
+    "items": "Which items of order {order} is this about?",
+    "return": "From order {order}, you return {items}, and {refund} goes to your {method}. An order can have "
+    "only one return or one exchange, not both. Is that everything, and shall I go ahead?",
+    "returned": "The return of {items} from order {order} is requested, with a refund of {refund} to your "
+    "{method}. You will get an e-mail about sending the items back.",
+    "no_stock": "Nothing else is in stock in place of {items}.",
+    "new_items": "What would you like in place of {items}? Choose one for each. These are all that is in stock:",
+    "swap": "In order {order}, you swap {swaps}. Your {method} is {charged} {amount}. After this, nothing "
+    "else in the order can be changed, cancelled or returned, not even its address. Is that everything, and shall I go ahead?",
+    "swapped": "In order {order}, I have swapped the {swaps}. Your {method} is {charged} {amount}.",
+    "exchanged": "The exchange of the {swaps} in order {order} is requested. Your {method} is {charged} {amount}. "
+    "You will get an e-mail about sending the items back.",
     "changed": "The order or our stock has just changed, so I have done nothing.",
-    "cancelled": "All right, I've stopped there. That order stays as it is.",
+    "cancelled": "All right, I've dropped that request and changed nothing for it.",
 }
+PENDING = "It must be pending, with its items unchanged."
+DELIVERED = "It must be delivered, with no return or exchange so far."
+EITHER = "It must be pending or delivered, and its items can be changed or sent back only once."
+REFUNDS = "A refund can go only to the order's original payment method or to a gift card."
+BALANCE = "A gift card must cover the whole amount."
+ORDER = "Its id, or else a description of it, if only by the items concerned"
+METHOD = 'Only if the customer says: "original", "gift card", "PayPal", or a description'
+
+support = partial(
+    conversation,
+    wording=WORDING,
+    tries=6,
+    knowledge="knowledge/retail.md",
+    may_read=[shop.profile_of, shop.orders_of, shop.in_stock],
+)
 
 
 class Visit(State):
     customer: Annotated[str | None, Trusted, Kept] = None
-    email: Annotated[str | None, Reads(rules.EMAIL)] = None
-    postcode: Annotated[str | None, Reads(rules.POSTCODE)] = None
+    email: Annotated[str | None, Kept, Reads(r"([\w.+-]+@[\w-]+(?:\.[\w-]+)+)")] = Field(
+        None, pattern=r"^\S+@\S+\w$"
+    )
+    name: Annotated[str | None, Kept] = Field(None, description="First and last name, to sign in")
+    zip: Annotated[str | None, Kept] = Field(None, pattern=r"^\d{5}$", description="Only to sign in")
 
 
-class Cancellation(Visit):
-    order_id: Annotated[str | None, Chosen, Reads(rules.ORDER)] = None
+class Move(Visit):
+    address: rules.Address | None = Field(
+        None, description="The new address. Describe one that is not given whole"
+    )
 
 
-class Exchange(Cancellation):
-    items: Annotated[list[str], Chosen, RestsOn("order_id")] = Field([], description="The items to give back")
-    swaps: Annotated[list[rules.Swap], RestsOn("order_id")] = Field([])
+class AboutOrder(Visit):
+    order_id: Annotated[str | None, Chosen, Reads(r"(#?\bW\d{4,})")] = Field(None, description=ORDER)
+
+
+class Cancellation(AboutOrder):
+    reason: rules.Reason | None = None
+
+
+class Redirection(AboutOrder, Move):
+    pass
+
+
+class Payment(AboutOrder):
+    method: Annotated[str | None, Chosen, RestsOn("order_id")] = Field(None, description=METHOD)
+
+
+class Return(Payment):
+    items: Annotated[list[str], Chosen, RestsOn("order_id")] = Field(
+        [], description="Ids of the items given up"
+    )
+
+
+class Exchange(Return):
+    new_items: Annotated[list[str], Chosen, RestsOn("order_id")] = Field(
+        [],
+        description="One in place of each item. Options that are not mentioned stay as they are, where stock allows",
+    )
 
 
 async def sign_in(state: Visit) -> str | Step:
     if state.customer is not None:
         return state.customer
-    if state.email is None:
-        return ask("email")
-    if state.postcode is None:
-        return ask("postcode")
-    login = await log_in(state.email, state.postcode)
-    if login.locked:
-        return handoff("locked")
-    if login.customer is None:
-        return ask("postcode", because="no_match")
-    await remember(customer=login.customer)
-    return login.customer
+    customer = await shop.find_by_email(state.email) if state.email else None
+    if not customer and state.name and state.zip:
+        customer = await shop.find_by_name(state.name, state.zip)
+    if customer:
+        await remember(customer=customer)
+        return customer
+    if state.email or (state.name and state.zip):
+        return ask("email", because="no_match")
+    return ask("zip") if state.name else ask("email")
 
 
-async def pick_order(state: Cancellation, status: rules.Status) -> rules.Order | Step:
+async def pick_order(
+    state: AboutOrder, allowed: Callable[[str, rules.Order], bool], rule: str
+) -> rules.Order | Step:
     customer = await sign_in(state)
     if isinstance(customer, Step):
         return customer
-    orders = await orders_of(customer, status)
+    orders = {order.id: order for order in await shop.orders_of(customer) if allowed(customer, order)}
     if not orders:
-        return finish("no_order", status=status)
+        return finish("no_order", rule=rule)
     if state.order_id not in orders:
-        return ask("order_id", choices={id: str(order) for id, order in orders.items()})
-    order = orders[state.order_id]
-    return order if rules.owns(state.customer, order) else finish("changed")
+        return ask("order_id", choices=rules.order_choices(list(orders.values())), rule=rule)
+    return orders[state.order_id]
 
 
-@conversation(wording=WORDING, knowledge=FAQ, trigger=rules.CANCEL)
+def ask_items(order: rules.Order) -> Step:
+    return ask("items", choices={item.id: str(item) for item in order.items}, take_sole=True, order=order.id)
+
+
+async def pick_method(
+    state: Payment,
+    order: rules.Order,
+    amount: rules.Money,
+    allowed: Callable[[rules.Method], bool],
+    rule: str,
+) -> rules.Method | Step:
+    profile = await shop.profile_of(order.customer)
+    methods = rules.by_choice(order, [method for method in profile.methods if allowed(method)])
+    if not methods:
+        return finish("no_method", amount=amount, rule=rule)
+    if state.method not in methods:
+        choices, original = (
+            {key: one.name for key, one in methods.items()},
+            [one for one in profile.methods if one.id == order.paid_with],
+        )
+        return ask(
+            "method",
+            choices=choices,
+            take_sole=True,
+            order=order.id,
+            original=original,
+            amount=amount,
+            rule=rule,
+        )
+    return methods[state.method]
+
+
+@support(title="cancelling an order", trigger=r"\bcancel")
 async def cancel(state: Cancellation) -> Step:
-    """Cancel a whole order that has not been shipped."""
-    order = await pick_order(state, "pending")
+    """Cancel a whole pending order. Single items cannot be cancelled."""
+    order = await pick_order(state, rules.may_change, PENDING)
     if isinstance(order, Step):
         return order
-    if not rules.pending(order):
+    if state.reason is None:
+        return ask("reason", choices=["no longer needed", "ordered by mistake"], order=order)
+    if not confirmed("cancellation", order, state.reason):
+        return confirm("cancellation", order=order, reason=state.reason, refund=order.total)
+    if not rules.may_change(state.customer, order) or await shop.cancel_order(
+        state.customer, order, state.reason
+    ):
         return finish("changed")
-    refund = rules.total(order)
-    if not confirmed("cancellation", order, refund):
-        return confirm("cancellation", order=order, refund=refund)
-    result = await cancel_order(state.customer, order, refund)
-    return finish("changed") if isinstance(result, Refused) else finish("order_cancelled", refund=refund)
+    return finish("order_cancelled", order=order.id, refund=order.total)
 
 
-@conversation(wording=WORDING, knowledge=FAQ, trigger=rules.EXCHANGE)
-async def exchange(state: Exchange) -> Step:
-    """Exchange items of a delivered order, each for another variant of the same product."""
-    order = await pick_order(state, "delivered")
+@support(title="an order's address", trigger=r"\b(redirect|shipping address)")
+async def order_address(state: Redirection) -> Step:
+    """Change the shipping address of a pending order."""
+    order = await pick_order(state, rules.may_change, PENDING)
     if isinstance(order, Step):
         return order
-    if not rules.exchangeable(order):
-        return finish("no_stock")
-    if not rules.in_order(order, state.items):
-        return ask("items", choices=rules.exchangeable(order))
-    swaps = rules.one_each(order, state.items, state.swaps)
-    await remember(swaps=swaps)
-    if not rules.all_available(order, swaps):
-        n, item = rules.undecided(order, swaps)
-        return ask(f"swaps.{n}.variant", choices=list(item.alternatives), item=item)
-    summary = rules.quote(order, swaps)
-    if not (rules.delivered(order) and rules.as_quoted(order, swaps, summary)):
+    if state.address is None:
+        return ask("address")
+    if not confirmed("redirection", order, state.address):
+        return confirm("redirection", order=order, address=state.address, old=order.address)
+    if not rules.may_change(state.customer, order) or await shop.redirect_order(
+        state.customer, order, state.address
+    ):
         return finish("changed")
-    if not confirmed("exchange", order, summary):
-        return confirm("exchange", order=order, summary=summary)
-    result = await exchange_items(state.customer, order, swaps, summary)
-    return finish("changed") if isinstance(result, Refused) else finish("exchanged")
+    return finish("redirected", order=order.id, old=order.address)
 
 
-@conversation(wording=WORDING, knowledge=FAQ, offers=[cancel, exchange])
+@support(title="your default address", trigger=r"\b(moved|default address)")
+async def default_address(state: Move) -> Step:
+    """Change the default address of the customer's account. No order changes with it."""
+    customer = await sign_in(state)
+    if isinstance(customer, Step):
+        return customer
+    if state.address is None:
+        return ask("address")
+    profile = await shop.profile_of(customer)
+    if not confirmed("move", state.address):
+        return confirm("move", address=state.address, old=profile.address)
+    if not rules.signed_in(customer) or await shop.set_address(customer, state.address):
+        return finish("changed")
+    return finish("moved", old=profile.address)
+
+
+@support(title="an order's payment method", trigger=r"\bpay(ment)?\b")
+async def order_payment(state: Payment) -> Step:
+    """Pay for a pending order with one other payment method of the account. A payment cannot be split."""
+    order = await pick_order(state, rules.may_change, PENDING)
+    if isinstance(order, Step):
+        return order
+    amount = order.total
+    method = await pick_method(
+        state, order, amount, lambda one: rules.is_another(order, one) and rules.covers(one, amount), BALANCE
+    )
+    if isinstance(method, Step):
+        return method
+    if not confirmed("payment", order, amount, method):
+        return confirm("payment", order=order, amount=amount, method=method)
+    allowed = (
+        rules.may_change(state.customer, order)
+        and rules.is_another(order, method)
+        and rules.covers(method, amount)
+    )
+    if not allowed or await shop.set_payment(state.customer, order, amount, method):
+        return finish("changed")
+    return finish("paid", order=order.id, amount=amount, method=method)
+
+
+@support(title="a return", trigger=r"\breturn")
+async def return_items(state: Return) -> Step:
+    """Return items of a delivered order for a refund."""
+    order = await pick_order(state, rules.may_send_back, DELIVERED)
+    if isinstance(order, Step):
+        return order
+    items = [item for item in order.items if item.id in state.items]
+    if not items:
+        return ask_items(order)
+    refund = rules.total(items)
+    method = await pick_method(state, order, refund, lambda one: rules.takes_refund(order, one), REFUNDS)
+    if isinstance(method, Step):
+        return method
+    if not confirmed("return", order, items, method):
+        return confirm("return", order=order, items=items, method=method, refund=refund)
+    allowed = rules.may_send_back(state.customer, order) and rules.takes_refund(order, method)
+    if not (allowed and rules.in_order(order, items)) or await shop.request_return(
+        state.customer, order, items, method
+    ):
+        return finish("changed")
+    return finish(
+        "returned", order=order.id, items=[item.name for item in items], method=method, refund=refund
+    )
+
+
+# It locks a pending order, so whatever else the customer wants changed goes first.
+@support(title="swapping items", trigger=r"\b(exchang|swap)", goes_after=[order_address, order_payment])
+async def change_items(state: Exchange) -> Step:
+    """Modify or exchange items of a pending or delivered order, each for another variant of the same product."""
+    order = await pick_order(state, rules.may_swap, EITHER)
+    if isinstance(order, Step):
+        return order
+    items = [item for item in order.items if item.id in state.items]
+    if not items:
+        return ask_items(order)
+    offered = rules.swaps_for(items, [await shop.in_stock(order.customer, item.name) for item in items])
+    if not offered:
+        return finish("no_stock", items=items)
+    swaps = [swap for key, swap in offered.items() if key in state.new_items]
+    if not rules.one_each(swaps, offered):
+        return ask("new_items", choices=rules.swap_choices(offered, items), items=items)
+    due = rules.difference(swaps)
+    amount, charged = rules.dollars(abs(due.amount)), "refunded" if due.amount < 0 else "charged"
+    method = await pick_method(state, order, amount, lambda one: rules.covers_swaps(one, swaps), BALANCE)
+    if isinstance(method, Step):
+        return method
+    if not confirmed("swap", order, swaps, method):
+        return confirm("swap", order=order, swaps=swaps, method=method, charged=charged, amount=amount)
+    allowed = rules.may_swap(state.customer, order) and rules.covers_swaps(method, swaps)
+    if not (allowed and rules.like_for_like(order, swaps)) or await shop.swap_items(
+        state.customer, order, swaps, method
+    ):
+        return finish("changed")
+    outcome, names = (
+        "swapped" if order.status == "pending" else "exchanged",
+        [swap.old.name for swap in swaps],
+    )
+    return finish(outcome, order=order.id, swaps=names, method=method, charged=charged, amount=amount)
+
+
+@support(
+    title="signing in",
+    offers=[cancel, order_address, default_address, order_payment, return_items, change_items],
+)
 async def retail(state: Visit) -> Step:
-    """Sign the customer in, and say what the shop's support can do."""
+    """Only sign the customer in. Every other flow does that too."""
     customer = await sign_in(state)
     return customer if isinstance(customer, Step) else finish("menu")

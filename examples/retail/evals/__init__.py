@@ -1,0 +1,1 @@
+"""What `onlyif eval` plays, and its stand-in for the shop."""
