@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import Field, create_model
 
-from onlyif import Chosen, IdempotencyKey, State, Step, ask, conversation, effect, finish, simulate
+from onlyif import Chosen, IdempotencyKey, Reads, State, Step, ask, conversation, effect, finish, simulate
 from onlyif.testing import extracted, photo
 from tests.engine.hire import confirming, hire
 from tests.engine.test_patterns import shop
@@ -206,3 +206,15 @@ async def test_a_value_that_the_model_may_have_taken_from_a_record_is_shown_befo
     for text, step in (("the one with the sweater", "review"), ("4523 is the one", "label_created")):
         chat = simulate(returns, shop().fakes | fakes, state={"customer": "c1"})
         assert (await chat.say(text)).step.name == step
+
+
+async def test_one_fields_pattern_may_use_anothers_value_as_its_context():
+    class Expense(State):
+        amount: Annotated[int | None, Reads(r"\$(\d+)")] = None
+        purpose: Annotated[str | None, Reads(r"\d on ([^.]+)")] = None
+
+    @conversation(wording={"done": "{amount}: {purpose}"})
+    async def claiming(state: Expense) -> Step:
+        return finish("done")
+
+    assert (await simulate(claiming).say("I spent $42 on a taxi")).text == "42: a taxi"

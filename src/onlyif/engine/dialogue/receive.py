@@ -159,7 +159,7 @@ def _decide_approval(requests: Requests, message: Message) -> None:
         values = ", ".join(f"{name}={value}" for name, value in request.waiting.values.items())
         raise Rejected(
             f"What waits for approval has changed, and is now {request.waiting.name} ({values}). "
-            f"To approve that, name it: --approval {id}"
+            f"To approve that, name it by its id, {id}."
         )
     consent.answer(request, "approval", message.kind == "approve", turn.flow_of(request), turn.now)
     conversation.approval_changed, request.due = conversation.approval_changed and len(waiting) > 1, turn.now

@@ -15,13 +15,13 @@ from onlyif.flow.state import FieldSpec
 
 _HARMLESS = frozenset(
     """i i'm i'd i'll me my
-    we let's you it it's its this that is was am are be a an the to for of on at in with or
+    we let's you it it's its this that is was am are be a an the to for from of on at in with or
     please thanks thank hi hello hey good morning ok okay yes sure fine great works want need like would could
     can do have anything any what how about around make change actually sorry oops instead mean meant now also
-    too another just number id here come attached $ € £ dollars euros pounds""".split()  # noqa: SIM905
+    too another just number id here spent come attached $ € £ dollars euros pounds""".split()  # noqa: SIM905
 )
 # The open question's words and the flow's own are harmless too, but never these.
-_NEVER = frozenset("before after next last from than until except without if when unless".split())  # noqa: SIM905
+_NEVER = frozenset("before after next last than until except without if when unless".split())  # noqa: SIM905
 CORRECTS = re.compile(
     r"\b(?:sorry|actually|meant?|instead|oops|wait|correction|typo|wrong|make|change)\b|^no\b"
 )
@@ -124,23 +124,29 @@ def _blank(found: re.Match[str]) -> str:
 
 def _matches(specs: list[FieldSpec], text: str, asked: str | None) -> tuple[list[tuple[int, str, str]], str]:
     """Each `Reads` pattern's values with their places, and the text with those matches blanked out."""
-    matches: list[tuple[int, str, str]] = []
-    for spec in specs:
-        if not spec.reads:
-            continue
-        for pattern in (spec.reads.how, spec.reads.asked):
-            if not isinstance(pattern, re.Pattern):
-                continue
-            loose = pattern is spec.reads.asked
-            # Unless it was asked for, a loose match must be a number, beside a correction or a labelled one.
-            near = CORRECTS.search(fold(text)) or any(name == spec.name for _, name, _ in matches)
-            for found in list(pattern.finditer(text)):
-                value = next(filter(None, found.groups()), found[0])
-                plausible = set(fold(value).split()) - _HARMLESS if spec.name == asked else near
-                if not loose or (plausible and (spec.name == asked or re.search(r"\d", value))):
-                    matches.append((found.start(), spec.name, value))
-                    text = text[: found.start()] + _blank(found) + text[found.end() :]
-    return matches, text
+    matches, masked = list[tuple[int, str, str]](), text
+    reads = [(spec.name, spec.reads) for spec in specs if spec.reads]
+
+    def take(name: str, found: re.Match[str]) -> None:
+        nonlocal masked
+        matches.append((found.start(), name, next(filter(None, found.groups()), found[0])))
+        masked = masked[: found.start()] + _blank(found) + masked[found.end() :]
+
+    for name, how in reads:
+        for found in how.how.finditer(text) if isinstance(how.how, re.Pattern) else ():
+            take(name, found)
+    # A loose pattern gets what is left. Unless its field was asked for, it finds only a number, and only
+    # beside a correction or a labelled one.
+    for name, how in reads:
+        near = CORRECTS.search(fold(text)) or any(name == other for _, other, _ in matches)
+        for found in list(how.asked.finditer(masked)) if how.asked else ():
+            if (
+                set(fold(found[0]).split()) - _HARMLESS
+                if name == asked
+                else near and re.search(r"\d", found[0])
+            ):
+                take(name, found)
+    return matches, masked
 
 
 def _vouched(specs: list[FieldSpec], clause: str, situation: Situation) -> Iterator[tuple[str, Any]]:
