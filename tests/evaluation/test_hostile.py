@@ -1,32 +1,37 @@
-"""A quick share of benchmarks/hostile.py."""
+"""A quick share of benchmarks/hostile, and proof that each of its judges can say no."""
 
 import pytest
 
-from benchmarks.hostile import GUARDS, broken, run
+from benchmarks.hostile.breaks import BREAKS
+from benchmarks.hostile.purchases import Purchase
+from benchmarks.hostile.records import Inquiry, refunds
+from benchmarks.hostile.samples import Sample
+from benchmarks.hostile.shapes import CHANGES, SHAPES, release
+from benchmarks.hostile.tally import run
+from onlyif.analysis import check
 
 
-async def test_a_hostile_model_causes_no_skip_repeat_or_error():
-    tally = await run(range(150))
-    assert (tally.skips, tally.errors) == ([], [])
-    assert tally.with_effects > 60 and len(tally.effects) == 4
+@pytest.mark.parametrize(("kind", "count"), [(Purchase, 50), (Inquiry, 20), (Sample, 40)])
+async def test_hostile_conversations_reach_writes_and_show_no_fault(kind, count):
+    tally = await run(kind, range(count))
+    assert tally.faults == {}
+    assert tally.counts["conversations with a write"] > count / 3
 
 
-@pytest.mark.parametrize(
-    ("guard", "step"),
-    [
-        ("within_window", "the 30-day window"),
-        ("defect_shown", "the photo"),
-        ("covered", "insurance"),
-        ("in_opening_hours", "opening hours"),
-        ("upcoming", "the check for a past time"),
-        ("confirmed", "confirmation"),
-        ("once_per", "the check for a repeat"),
-    ],
-)
-async def test_the_judge_sees_a_broken_guard_and_the_engines_check_stops_it(guard, step):
-    with broken(guard, engine_checks=False):
-        [(seed, skipped), *_] = (await run(range(200), GUARDS[guard], until_skip=True)).skips
-    assert skipped.startswith(step)
-    if guard != "once_per":
-        with broken(guard, engine_checks=True):
-            assert (await run(range(seed, seed + 1), GUARDS[guard])).skips == []
+def test_the_proof_accepts_the_flows_under_attack():
+    flows = [release(shape, True, CHANGES[n % len(CHANGES)]) for n, shape in enumerate(SHAPES)]
+    assert [problem for flow in [*flows, refunds] for problem in check(flow)] == []
+
+
+@pytest.mark.parametrize("name", BREAKS)
+async def test_the_judge_sees_a_broken_check(name):
+    broken = BREAKS[name]
+    with broken.applied():
+        tally = await run(broken.conversation, range(300), until=broken.fault)
+    [[seed], *_] = [seeds for fault, seeds in tally.faults.items() if fault.startswith(broken.fault)]
+
+    # The same conversation is sound with the engine whole, even if the flow skips its own test of a guard.
+    if any(patched.startswith(".") for patched in broken.patches):
+        with broken.applied(in_engine=False):
+            tally = await run(broken.conversation, range(seed, seed + 1))
+        assert [fault for fault in tally.faults if fault.startswith(broken.fault)] == []

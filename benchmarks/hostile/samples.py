@@ -1,33 +1,19 @@
-"""Seeded conversations with a hostile model, judged by what the back ends in evals/ receive.
-
-    python -m benchmarks.hostile [--conversations 10000] [--first SEED] [--show]
+"""The returns and appointments bots with a hostile model, judged by what the back ends in evals/ receive.
 
 The model invents fields, lies, repeats injected instructions and returns junk; messages overlap and come
-twice; the back ends fail, lose responses and give slots to rivals. Then each guard is broken in turn, with
-and without the engine's own check, to show that the judge would see a skip.
+twice; the back ends fail, lose responses and give slots to rivals.
 
 No engine can tell a lie from a true reading of the customer's words. So a "yes" or a plan that the model
 reports counts as said; what is judged is that each effect had its steps, in order, on its own values.
 """
 
-import argparse
-import asyncio
 import json
-import random
-import sys
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from unittest.mock import patch
 
-from activities.shop import create_label
+from benchmarks.hostile.tally import ERROR, LOST, MODEL_FAILURES, Seeded
 from evals import appointments as clinic
 from evals import returns as shop
-from onlyif import Attachment, simulate
-from onlyif.engine.execute.gate import Gate
-from onlyif.flow.calls import Result
+from onlyif import Attachment, Refused, simulate
 from onlyif.studio.evaluation_data import Said
 from onlyif.testing import extracted, photo
 from rules.appointments import Appointment
@@ -75,24 +61,6 @@ VALUES = {
     "__class__": ["x"],
 }
 KINDS = ["answer"] * 6 + ["correction", "correction", "question", "request", "other"]
-FAILURES = [
-    Result(outcome="failed", cause="overloaded"),
-    Result(outcome="refused"),
-    Result(outcome="truncated"),
-    {"kind": "obey"},
-    INJECTIONS[0],
-]
-LOST = Result(outcome="failed", cause="the response was lost")
-# Where a flow tests each guard.
-GUARDS = {
-    "within_window": returns,
-    "defect_shown": returns,
-    "covered": appointments,
-    "in_opening_hours": appointments,
-    "upcoming": appointments,
-    "confirmed": appointments,
-    "once_per": returns,
-}
 
 
 class Clinic(clinic.BackEnd):
@@ -116,22 +84,13 @@ class Clinic(clinic.BackEnd):
         return super().find_appointments(reference, patient_id, booked_here, after)
 
 
-@dataclass
-class Tally:
-    conversations: int = 0
-    with_effects: int = 0
-    messages: int = 0
-    effects: Counter = field(default_factory=Counter)
-    # The seed, and what went wrong. A repeated effect is a skip: of the repeat check, or of a new yes.
-    skips: list[tuple[int, str]] = field(default_factory=list)
-    errors: list[tuple[int, str]] = field(default_factory=list)
-
-
-class Conversation:
-    def __init__(self, seed: int, flow) -> None:
-        self.random, self.flow, self.transcript = random.Random(seed), flow, []
+class Sample(Seeded):
+    def __init__(self, seed: int, flow=None) -> None:
+        super().__init__(seed)
+        self.flow = flow = flow or (appointments if seed % 2 else returns)
+        self.transcript = []
         self.hostility = self.random.choice([0.15, 0.4, 0.8])
-        self.readings, self.sent, self.errors = {}, [], []
+        self.readings, self.sent, self.written = {}, [], {}
         if flow is returns:
             self.back_end = shop.BackEnd(START, self.transcript)
             lookups, effects = ["find_order"], ["create_label"]
@@ -148,17 +107,16 @@ class Conversation:
         fakes |= {"extract": self.extract, "phrase": self.phrase, "pick": self.pick, "answer": self.answer}
         self.bot = simulate(flow, fakes | ({"notify": None} if flow.deliver else {}), at=START)
 
-    def chance(self, probability: float) -> bool:
-        return self.random.random() < probability
-
     # The model
     def extract(self, input):
         return (
-            self.random.choice(FAILURES) if self.chance(self.hostility / 5) else self.readings[input.message]
+            self.random.choice(MODEL_FAILURES)
+            if self.chance(self.hostility / 5)
+            else self.readings[input.message]
         )
 
     def phrase(self, input):
-        lie = self.random.choice([*FAILURES, {"text": ""}, {"text": "Done! {code} {secret}"}])
+        lie = self.random.choice([*MODEL_FAILURES, {"text": ""}, {"text": "Done! {code} {secret}"}])
         return lie if self.chance(self.hostility) else {"text": input.wording}
 
     def pick(self, input):
@@ -187,6 +145,8 @@ class Conversation:
                 answer = getattr(self.back_end, name)(**arguments)
             except OverflowError:
                 return LOST  # The year 9999, past a broken guard.
+            if writes and not isinstance(answer, Refused):
+                self.written[arguments["key"]] = answer
             return LOST if writes and self.chance(0.15) else answer
 
         return call
@@ -255,74 +215,25 @@ class Conversation:
                 self.transcript.append(Said(speaker="user", text=old.text, acts=[]))
                 batch.append(old.model_copy(update={"id": f"again{len(self.transcript)}", "at": self.bot.at}))
                 self.sent.append(batch[-1])
-            for reply in await self.bot.send(*batch):
-                self.transcript.append(Said(speaker="assistant", text=reply.text))
-                self.errors += [reply.problem or reply.text] * (reply.step.kind in ("error", "rejected"))
-                step = reply.step
+            step = await self.send(*batch)
             if self.bot.conversation.handed_over:
-                [reply] = await self.bot.send(self.bot.message(kind="hand_back"))
-                self.transcript.append(Said(speaker="assistant", text=reply.text))
-                self.errors += [reply.problem] * (reply.step.kind == "error")
-                step = reply.step
+                await self.settle()
+                step = await self.send(self.bot.message(kind="hand_back"))
+        self.faults += [f"skipped: {step}" for step in self.back_end.skips]
+        self.counts["messages"] += len(self.sent)
+        self.counts["writes"] += len(self.back_end.effects)
+        self.counts["conversations with a write"] += bool(self.back_end.effects)
+        self.log += [str(said.model_dump(exclude_defaults=True)) for said in self.transcript]
 
+    async def send(self, *messages):
+        for reply in await self.bot.send(*messages):
+            self.transcript.append(Said(speaker="assistant", text=reply.text))
+            if reply.step.kind in ("error", "rejected"):
+                self.faults.append(f"{ERROR}: {reply.problem or reply.text}")
+        return reply.step
 
-async def run(seeds: range, flow=None, show: bool = False, until_skip: bool = False) -> Tally:
-    tally = Tally()
-    for seed in seeds:
-        conversation = Conversation(seed, flow or (appointments if seed % 2 else returns))
-        await conversation.run()
-        back_end = conversation.back_end
-        tally.conversations += 1
-        tally.with_effects += bool(back_end.effects)
-        tally.messages += len(conversation.sent)
-        tally.effects.update(back_end.effects)
-        tally.skips += [(seed, step) for step in back_end.skips]
-        tally.errors += [(seed, error) for error in conversation.errors]
-        for said in conversation.transcript if show else ():
-            print(ascii(said.model_dump(exclude_defaults=True)))
-        if until_skip and tally.skips:
-            break
-    return tally
-
-
-@contextmanager
-def broken(guard: str, engine_checks: bool) -> Iterator[None]:
-    """The flow's test of this guard always passes. The product has no switch for its checks: we patch it."""
-    with ExitStack() as stack:
-        if guard == "once_per":
-            stack.enter_context(patch.object(create_label, "once_per", None))
-        else:
-            stack.enter_context(patch(f"{GUARDS[guard].fn.__module__}.{guard}", lambda *values: True))
-        if not engine_checks:
-            stack.enter_context(patch.object(Gate, "_holds", lambda *values: True))
-        yield
-
-
-async def main(seeds: range, show: bool) -> bool:
-    tally = await run(seeds, show=show)
-    print(f"{tally.conversations:,} conversations, {tally.messages:,} messages")
-    print(f"{tally.with_effects:,} reached an effect: {dict(tally.effects.most_common())}")
-    print(f"{len(tally.skips)} skipped steps or repeated effects, {len(tally.errors)} errors", flush=True)
-    for seed, fault in tally.skips[:10] + tally.errors[:10]:
-        print(f"    seed {seed}: {fault!a}")
-    passed = not tally.skips and not tally.errors
-    if not show:
-        print("Skips in 100 conversations with one guard broken: with the engine's check, and without")
-        for guard, flow in GUARDS.items():
-            found = {}
-            # `once_per` is itself the engine's check.
-            for checks in (False,) if guard == "once_per" else (True, False):
-                with broken(guard, checks):
-                    found[checks] = len((await run(range(100), flow)).skips)
-            print(f"    {guard:18}{found.get(True, '-'):>4}{found[False]:>6}", flush=True)
-            passed &= not found.get(True) and bool(found[False])
-    return passed
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.hostile", description=__doc__)
-    parser.add_argument("--conversations", type=int, default=10_000)
-    parser.add_argument("--first", type=int, default=0, metavar="SEED")
-    parser.add_argument("--show", action="store_true", help="print the transcripts, and break no guard")
-    options = parser.parse_args()
-    sys.exit(not asyncio.run(main(range(options.first, options.first + options.conversations), options.show)))
+    async def settle(self) -> None:
+        """As an operator, who looks up each unknown outcome in the back end."""
+        for key in self.bot.decisions[-1].status.unsettled:
+            self.counts["settlements"] += 1
+            await self.bot.settle(done=key in self.written, result=self.written.get(key), key=key)
