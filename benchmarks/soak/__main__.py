@@ -1,7 +1,7 @@
-"""Run conversations and jobs of all four flows through kills, provider faults and a rule change.
+"""Run the four flows and the refunds example through kills, provider faults and a rule change.
 
-It fails if a message is lost, an effect repeated, a guard skipped or anything stuck. The seed fixes the
-customers, the faults and their order, but not how processes interleave.
+It fails if a message, timer or undo is lost, an effect repeated, a guard skipped or anything stuck.
+The seed fixes the customers, the faults and their order, but not how processes interleave.
 """
 
 import argparse
@@ -24,6 +24,7 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=Plan.kills, help="two of them roll out the new rule")
     parser.add_argument("--seconds", type=float, default=Plan.seconds, help="what takes longer is stuck")
     parser.add_argument("--break-idempotency", action="store_true", help="give each attempt a new key")
+    parser.add_argument("--break-waiting", action="store_true", help="skip approvals, timers and undos")
     parser.add_argument("--json", action="store_true", help="print one object")
     given = parser.parse_args()
     if not (0 < given.conversations <= 2500 and given.kills >= 0 and given.seconds > 0):
@@ -31,9 +32,8 @@ def main() -> None:
         parser.error("give 1 to 2,500 conversations, no negative number of kills, and some seconds")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        result = soak(
-            Plan(given.seed, given.conversations, given.kills, not given.break_idempotency, given.seconds)
-        )
+        broken = ("idempotency",) * given.break_idempotency + ("waiting",) * given.break_waiting
+        result = soak(Plan(given.seed, given.conversations, given.kills, broken, given.seconds))
     except Broken as error:
         sys.exit(f"Error: {error}")
     if given.json:

@@ -11,6 +11,7 @@ from activities.clinic import calendar, open_clinic
 from activities.itinerary.publishing import jobs, open_library, routes
 from activities.shop import labels, open_shop
 from benchmarks.soak.caller import LOST, REPEATED, UNGUARDED, Records, Subject
+from benchmarks.soak.refunds import query
 
 Rows = dict[Subject, list[str]]
 # Each table: whom a row is for, and what its caller is told.
@@ -22,8 +23,8 @@ TABLES = [
 ]
 
 
-def _all(query: Executable, db: Connection) -> Sequence[Any]:
-    return db.execute(query).all()
+def _all(statement: Executable, db: Connection) -> Sequence[Any]:
+    return db.execute(statement).all()
 
 
 async def written() -> Rows:
@@ -33,6 +34,8 @@ async def written() -> Rows:
             found = await database.read(partial(_all, select(whom, what)))
         for subject, code in found:
             rows[whom.table.name, subject].append(code)
+    for order, dollars in await query("SELECT order_id, dollars FROM payments"):
+        rows["payments", order].append(dollars)
     return rows
 
 

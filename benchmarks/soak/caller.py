@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import count
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 from temporalio.api.enums.v1 import EventType
 from temporalio.service import RPCError
@@ -30,6 +30,7 @@ NUDGES = 6
 
 # A back end's table and whom a row of it is for, such as ("labels", "100017").
 Subject = tuple[str, str]
+T = TypeVar("T")
 
 
 class Violation(Exception):
@@ -120,7 +121,7 @@ class Caller:
         self._first = self._first or (once, reply)
         return reply
 
-    async def insist(self, call: Callable[[], Awaitable[Reply]]) -> Reply:
+    async def insist(self, call: Callable[[], Awaitable[T]]) -> T:
         """As the client's errors advise: send it again, under the same id."""
         self.records.in_flight += 1
         began, cause = time.monotonic(), "no error"

@@ -8,6 +8,7 @@ from random import Random
 from activities.shop import open_shop, orders
 from benchmarks.journeys import book
 from benchmarks.soak.caller import LOST, WRONG, Caller, Violation, expect
+from benchmarks.soak.refunds import refunds
 from onlyif import Reply
 from onlyif.testing import photo_file
 from rules.appointments import ZONE, slots_on
@@ -19,8 +20,8 @@ MESSAGES = 14
 
 
 def _subject(me: Caller) -> int:
-    """Callers of one flow are four apart. One in five wants the same order, slot or book as the last."""
-    place = me.number // 4
+    """Callers of one flow are five apart. One in five wants the same order, slot or book as the last."""
+    place = me.number // len(CUSTOMERS)
     return place - (place % 5 == 1)
 
 
@@ -93,7 +94,9 @@ async def returns(me: Caller) -> None:
 
 
 async def appointments(me: Caller) -> None:
-    patient, plan = f"Pat N{me.number}", me.luck.choice(["Evergreen", "Evergreen", "Basalt"])
+    # A name holds no digits.
+    surname = "".join(chr(ord("a") + int(digit)) for digit in str(me.number))
+    patient, plan = f"Pat N{surname}", me.luck.choice(["Evergreen", "Evergreen", "Basalt"])
     pays, agrees, booking = me.chance(0.6), me.chance(0.85), ("appointments", patient)
     day, place = divmod(_subject(me) * 5 % 3200, 40)
     slot = slots_on(datetime.now(ZONE).date() + timedelta(day + 2))[place]
@@ -189,4 +192,4 @@ async def itinerary(me: Caller) -> None:
         records.told[route].add(reply.state["route"]["key"])
 
 
-CUSTOMERS = [returns, appointments, assistant, itinerary]
+CUSTOMERS = [returns, appointments, assistant, itinerary, refunds]

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.rig import ROOT, Broken
+from benchmarks.soak.refunds import EXAMPLE, SCAN_SECONDS, create_tables
 from benchmarks.soak.worker import DOOM, FAULTS
 from onlyif import Settings
 from onlyif.runtime import server
@@ -17,7 +18,9 @@ from onlyif.runtime import server
 WORKERS = 2
 WRITE_SECONDS = 10
 # A shorter window, and a new question before the lookup, which shifts every later call.
+# And a manager for smaller refunds.
 CHANGE = [
+    ("rules/refunds.py", "MANAGER_ABOVE = 500", "MANAGER_ABOVE = 200"),
     ("rules/returns.py", "WINDOW_DAYS = 30", "WINDOW_DAYS = 14"),
     ("workflows/returns.py", "WORDING = {", 'WORDING = {\n    "symptom": "What is wrong with it?",'),
     (
@@ -35,7 +38,17 @@ class Machines:
         self.log = folder / "workers.log"
         for part in ("workflows", "activities", "rules", "prompts", "knowledge"):
             shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
+        for path in EXAMPLE.glob("*/refunds.*"):
+            shutil.copy(path, folder / path.relative_to(EXAMPLE))
+        self._edit("rules/refunds.py", "days=14", f"seconds={SCAN_SECONDS}")
+        create_tables()
         (folder / FAULTS).touch()
+
+    def _edit(self, name: str, old: str, new: str) -> None:
+        source = (self.folder / name).read_text()
+        if source.count(old) != 1:
+            raise Broken(f"{name} no longer has {old!r}. Update {__file__}.")
+        (self.folder / name).write_text(source.replace(old, new))
 
     async def fill(self) -> None:
         """Start workers until there are enough."""
@@ -95,11 +108,8 @@ class Machines:
 
     async def change_rule(self) -> None:
         """A rolling release: for a while, one worker has the old rule and one the new."""
-        for name, old, new in CHANGE:
-            source = (self.folder / name).read_text()
-            if source.count(old) != 1:
-                raise Broken(f"{name} no longer has {old!r}. Update CHANGE in {__file__}.")
-            (self.folder / name).write_text(source.replace(old, new))
+        for edit in CHANGE:
+            self._edit(*edit)
         for _ in range(WORKERS):
             await self.kill_worker()
 

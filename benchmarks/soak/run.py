@@ -27,7 +27,8 @@ class Plan:
     conversations: int = 1000
     # The rule change takes two of them, and is left out if there are fewer.
     kills: int = 50
-    idempotent: bool = True
+    # What is broken on purpose, to show that the soak can fail: "idempotency" or "waiting".
+    broken: tuple[str, ...] = ()
     # Whatever is unfinished after this long is stuck.
     seconds: float = 900
 
@@ -35,7 +36,7 @@ class Plan:
 class Soak:
     def __init__(self, plan: Plan, folder: Path) -> None:
         self.plan, self.records, self.began = plan, Records(), time.monotonic()
-        self.machines = Machines(folder, [str(plan.seed), str(plan.idempotent)], self.records.counts)
+        self.machines = Machines(folder, [str(plan.seed), *plan.broken], self.records.counts)
         self.violations: list[dict[str, Any]] = []
         self.callers: list[Caller] = []
         self.tasks: dict[asyncio.Task[None], Caller] = {}
@@ -66,8 +67,8 @@ class Soak:
             for task in self.tasks:
                 task.cancel()
             await self.machines.stop()
-        # One caller in four starts a job, and our faults exhaust about one job in forty.
-        if (failed := records.counts["jobs ending failed"]) > 2 + plan.conversations / 40:
+        # One caller in five starts a job, and our faults exhaust about one job in forty.
+        if (failed := records.counts["jobs ending failed"]) > 2 + plan.conversations / 50:
             self._report(WRONG, f"{failed} jobs failed, which is more than the faults explain")
         rows = await written()
         records.counts.update(f"rows in {table}" for (table, _), held in rows.items() for _ in held)

@@ -1,5 +1,6 @@
 """The application's worker, over back ends that lose responses. It runs in the application's copy."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -13,6 +14,8 @@ from typing import Any
 from temporalio import activity
 
 from onlyif import App, run_worker
+from onlyif.engine.dialogue import consent, timers
+from onlyif.engine.execute.gate import Gate
 from onlyif.flow.actions import Action
 
 # While this file exists, the next worker to write takes it away and dies.
@@ -49,9 +52,21 @@ def make_unreliable(effect: Action[..., Any], seed: str, idempotent: bool) -> No
     effect.body = unreliable
 
 
+def break_waiting() -> None:
+    """Every approval counts as given, no deadline sets a timer, and nothing is undone."""
+    holds = consent.holds
+    consent.holds = lambda request, wanted, *names: (
+        wanted.kind == "approval" or holds(request, wanted, *names)
+    )
+    timers.due_for = lambda until, turn: None
+    Gate.undo_all = lambda gate: asyncio.sleep(0)
+
+
 if __name__ == "__main__":
-    app = App.load()
+    app, (seed, *broken) = App.load(), sys.argv[1:]
+    if "waiting" in broken:
+        break_waiting()
     for action in app.actions.values():
         if action.kind == "effect":
-            make_unreliable(action, seed=sys.argv[1], idempotent=sys.argv[2] == "True")
+            make_unreliable(action, seed, idempotent="idempotency" not in broken)
     run_worker(app)

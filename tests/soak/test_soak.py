@@ -19,7 +19,7 @@ def soak(request, *arguments):
 
 @pytest.mark.timeout(300)
 def test_nothing_is_lost_or_repeated_through_kills_faults_and_a_rule_change(request):
-    code, result = soak(request, "--conversations=24", "--kills=4", "--seed=2")
+    code, result = soak(request, "--conversations=20", "--kills=4", "--seed=2")
 
     assert (result["violations"], code) == ([], 0)
     counts = result["counts"]
@@ -31,7 +31,7 @@ def test_nothing_is_lost_or_repeated_through_kills_faults_and_a_rule_change(requ
         "duplicates",
         "overlapping messages",
     ]
-    happened += ["rows in labels", "rows in appointments", "rows in itinerary_routes"]
+    happened += ["rows in labels", "rows in appointments", "rows in itinerary_routes", "rows in payments"]
     assert [name for name in happened if not counts.get(name)] == []
 
 
@@ -43,6 +43,18 @@ def test_without_idempotency_keys_the_soak_finds_an_effect_repeated(request):
     assert code == 1
     [story] = [found["story"] for found in result["violations"] if found["kind"] == REPEATED]
     assert story.startswith("labels holds ['RL-")
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(300)
+def test_the_soak_finds_a_skipped_approval_a_lost_timer_and_a_lost_undo(request):
+    code, result = soak(request, "--conversations=60", "--kills=0", "--seed=2", "--break-waiting")
+
+    stories = "\n".join(f"{found['kind']}: {found['story']}" for found in result["violations"])
+    assert code == 1
+    assert f"{UNGUARDED}: payments holds ['900']" in stories
+    assert f"{LOST}: it said nothing more" in stories
+    assert f"{LOST}: it ended withdrawn, and its pick-up was not cancelled" in stories
 
 
 @pytest.mark.parametrize(
