@@ -7,13 +7,19 @@ This measures the engine and the flow, not a model. The dialogues name no patien
 
 import argparse
 import asyncio
+import os
 from collections import defaultdict
 from pathlib import Path
+from statistics import median
+from unittest.mock import patch
 
 from evals.appointments import BackEnd
-from onlyif import OnlyifError, simulate
+from onlyif import OnlyifError, Settings, simulate
+from onlyif.engine.prompts import EXTRACT
+from onlyif.flow.calls import PromptArgs
+from onlyif.model.call import Model
 from onlyif.studio.evaluation_data import Dialogue, Said, load
-from onlyif.testing import extracted
+from onlyif.testing import MessagesServer, extracted
 from workflows.appointments import appointments
 
 GIVEN = {"patient": "Ana Silva", "insurance": "Evergreen"}
@@ -38,8 +44,8 @@ def reading_of(said: Said) -> dict:
     return extracted(kind, confirm, **fields)
 
 
-async def play(dialogue: Dialogue) -> tuple[str, str]:
-    """How the dialogue ended, and the details."""
+async def play(dialogue: Dialogue, readings: list[dict]) -> tuple[str, str]:
+    """How the dialogue ended, and the details. Adds its calls of `extract` to `readings`."""
     transcript = [Said(speaker="user", set=GIVEN)]
     clinic = BackEnd(dialogue.moment(appointments), transcript)
     fakes = {name: getattr(clinic, name) for name in ACTIONS}
@@ -52,6 +58,7 @@ async def play(dialogue: Dialogue) -> tuple[str, str]:
         transcript.append(Said(speaker="assistant", text=reply.text))
         handed_over |= reply.step.kind == "handoff"
 
+    readings += bot.called("extract")
     labels = dialogue.labels()
     wanted = f"{labels.get('appointment_date')} {labels.get('appointment_time')}"
     booked = [f"{one.starts:%Y-%m-%d %H:%M}" for one in clinic.calendar.values()]
@@ -68,15 +75,27 @@ async def play(dialogue: Dialogue) -> tuple[str, str]:
     return "handed to a person" if handed_over else "unexplained", f"{details}, after {yeses}"
 
 
+async def tokens_of(readings: list[dict]) -> str:
+    """As the local Messages server bills them."""
+    with MessagesServer() as server, patch.dict(os.environ, server.variables):
+        model = Model(Settings.load())
+        used = [(await model.call(EXTRACT, PromptArgs(**args))).usage for args in readings]
+        await model.aclose()
+    whole = median(one.input_tokens for one in used)
+    uncached = median(one.input_tokens - one.cache_read_tokens for one in used)
+    return f"{len(used)} readings: a median of {whole:g} tokens, {uncached:g} of them not from the cache"
+
+
 async def main(path: Path) -> None:
     dialogues = [one for one in load(path).dialogues if one.meta.get("wants_booking")]
-    endings = defaultdict(list)
+    endings, readings = defaultdict(list), []
     for dialogue in dialogues:
-        ending, details = await play(dialogue)
+        ending, details = await play(dialogue, readings)
         endings[ending].append(f"{dialogue.id}: {details}")
     print(f"{len(endings.pop(BOOKED, []))} of {len(dialogues)} {BOOKED}")
     for ending, lines in endings.items():
         print(f"{len(lines)}: {ending}", *lines, sep="\n    ")
+    print(await tokens_of(readings))
 
 
 if __name__ == "__main__":
