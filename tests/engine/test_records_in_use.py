@@ -101,3 +101,17 @@ def test_an_answer_may_repeat_a_size_and_take_a_part_from_its_sum(text, sent):
 def test_a_size_in_a_record_allows_no_other_number(text):
     with pytest.raises(Ungrounded):
         grounded(text, RECORDS, "", lend, "en")
+
+
+@pytest.mark.parametrize("text", ["€41.50", "41.50 euros", "41.50%", "$41.50 EUR", "$30"])
+def test_a_number_keeps_its_unit(text):
+    assert grounded("41.50, or 41.50 dollars", {}, "$41.50 in 30 days", lend, "en")
+    with pytest.raises(Ungrounded):
+        grounded(text, {}, "$41.50 in 30 days", lend, "en")
+
+
+async def test_a_record_that_is_asked_for_in_two_ways_is_shown_once():
+    reading = extracted("question", reads={"fees": {}})
+    reading["lookups"] += extracted(reads={"fees": {"ignored": "x"}})["lookups"]
+    await (chat := desk(reading)).say("fees?")
+    assert shown(chat, ANSWER).count("2.50 USD") == 1 and "the same as r1" in shown(chat, ANSWER)

@@ -136,8 +136,11 @@ def order_choices(orders: list[Order]) -> list[Choice]:
 
 
 def swaps_for(items: list[Item], stock: list[list[Item]]) -> dict[str, Swap]:
-    pairs = [(old, new) for old, variants in zip(items, stock, strict=True) for new in variants]
-    return {f"{old.id}>{new.id}": Swap(old=old, new=new) for old, new in pairs if new.options != old.options}
+    """What may take each item's place. One of several may also stay, if nothing on offer is better."""
+    pairs = [(old, new) for old, those in zip(items, stock, strict=True) for new in those]
+    pairs = [(old, new) for old, new in pairs if new.options != old.options]
+    pairs += [(old, old) for old in items if pairs and len(items) > 1]
+    return {f"{old.id}>{new.id}": Swap(old=old, new=new) for old, new in pairs}
 
 
 def one_each(swaps: list[Swap], offered: dict[str, Swap]) -> bool:
@@ -146,6 +149,8 @@ def one_each(swaps: list[Swap], offered: dict[str, Swap]) -> bool:
 
 def swap_choices(swaps: dict[str, Swap], items: list[Item]) -> list[Choice]:
     def label(swap: Swap) -> str:
+        if swap.new == swap.old:
+            return f"Keep my {swap.old}"
         has_twin = sum(item.name == swap.old.name for item in items) > 1
         return f"{swap.new}, in place of {swap.old}" if has_twin else str(swap.new)
 
@@ -155,3 +160,7 @@ def swap_choices(swaps: dict[str, Swap], items: list[Item]) -> list[Choice]:
 def by_choice(order: Order, methods: list[Method]) -> dict[str, Method]:
     """By their ids, except that the one that paid for the order is "original", as customers call it."""
     return {"original" if method.id == order.paid_with else method.id: method for method in methods}
+
+
+def method_choices(methods: dict[str, Method]) -> list[Choice]:
+    return [Choice(key, one.name, "original" if key == "original" else None) for key, one in methods.items()]

@@ -152,6 +152,15 @@ async def test_only_what_the_policy_allows_is_offered() -> None:
     assert (await Chat("c2").asks("order_payment", order_id="#W2001")).step.name == "no_method"
 
 
+async def test_some_of_the_items_may_stay_as_they_are() -> None:
+    both = {"order_id": "#W1002", "items": ["101", "201"], "method": "original"}
+    reply = await Chat().asks("change_items", new_items=["101>101", "201>202"], **both)
+    assert "you swap Kettle" in reply.text and "refunded $5.00" in reply.text
+    assert (
+        await Chat().asks("change_items", new_items=["101>101", "201>201"], **both)
+    ).step.name == "all_kept"
+
+
 async def test_the_address_is_changed_before_a_swap_locks_the_order() -> None:
     chat = Chat()
     chat.reading = extracted(

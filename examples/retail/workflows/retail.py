@@ -37,6 +37,7 @@ WORDING = {
     "returned": "The return of {items} from order {order} is requested, with a refund of {refund} to your "
     "{method}. You will get an e-mail about sending the items back.",
     "no_stock": "Nothing else is in stock in place of {items}.",
+    "all_kept": "Then every item stays as it is. An item can be swapped only for one with other options.",
     "new_items": "What would you like in place of {items}? Choose one for each. These are all that is in stock:",
     "swap": "In order {order}, you swap {swaps}. Your {method} is {charged} {amount}. After this, nothing "
     "else in the order can be changed, cancelled or returned, not even its address. Is that everything, and shall I go ahead?",
@@ -151,10 +152,8 @@ async def pick_method(
     if not methods:
         return finish("no_method", amount=amount, rule=rule)
     if state.method not in methods:
-        choices, original = (
-            {key: one.name for key, one in methods.items()},
-            [one for one in profile.methods if one.id == order.paid_with],
-        )
+        choices = rules.method_choices(methods)
+        original = [one for one in profile.methods if one.id == order.paid_with]
         return ask(
             "method",
             choices=choices,
@@ -279,9 +278,12 @@ async def change_items(state: Exchange) -> Step:
     offered = rules.swaps_for(items, [await shop.in_stock(order.customer, item.name) for item in items])
     if not offered:
         return finish("no_stock", items=items)
-    swaps = [swap for key, swap in offered.items() if key in state.new_items]
-    if not rules.one_each(swaps, offered):
+    chosen = [swap for key, swap in offered.items() if key in state.new_items]
+    if not rules.one_each(chosen, offered):
         return ask("new_items", choices=rules.swap_choices(offered, items), items=items)
+    swaps = [swap for swap in chosen if swap.new != swap.old]
+    if not swaps:
+        return finish("all_kept")
     due = rules.difference(swaps)
     amount, charged = rules.dollars(abs(due.amount)), "refunded" if due.amount < 0 else "charged"
     method = await pick_method(state, order, amount, lambda one: rules.covers_swaps(one, swaps), BALANCE)

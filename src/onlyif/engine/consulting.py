@@ -108,6 +108,9 @@ class Consultation:
         values = await stepper.together([*map(self._fetch, fetching)])
         found, room = {}, limits.RECORDS_BYTES
         for n, (lookup, value) in enumerate(zip(fetching, values, strict=True), 1):
+            # Shown twice, a record could be added up twice.
+            if isinstance(value, dict | list) and value and (first := values.index(value) + 1) < n:
+                value = f"(the same as r{first})"
             if (size := size_of(value)) > room:
                 value, size = "(too large to show; ask for less)", 0
             room -= size

@@ -65,7 +65,8 @@ async def _by_model(
         facts={name: show(value, flow) for line in lines for name, value in line.values.items()},
         now=moment(turn.now),
         recent=recent_turns(conversation, told),
-        reply="\n".join(render(line, flow) for line in lines),
+        # The choices are among the records.
+        reply="\n".join(render(line.model_copy(update={"choices": []}), flow) for line in lines),
     )
     sources = "\n".join([given.knowledge, *told, *given.facts.values()])
     round = 0

@@ -14,6 +14,16 @@ from onlyif.flow.state import Money
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _UNIT = r"(?:[$€£¥₹%]|(?:dollar|euro|pound|cent|buck)s?\b|(?:usd|eur|gbp|percent)\b)"
+_SIGNS = {
+    "dollar": "$",
+    "buck": "$",
+    "usd": "$",
+    "euro": "€",
+    "eur": "€",
+    "pound": "£",
+    "gbp": "£",
+    "percent": "%",
+}
 _SPELLED = (
     r"(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
     r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)"
@@ -36,10 +46,15 @@ class Ungrounded(Exception):
     """Says what the model must mend."""
 
 
-def _facts(text: str) -> dict[tuple[bool, str], str]:
-    """By whether it has a unit, and its digits: each fact as it was written."""
+def _unit(at: re.Match[str]) -> str:
+    written = [(at[part] or "").strip().lower().removesuffix("s") for part in ("before", "after")]
+    return "".join(dict.fromkeys(_SIGNS.get(unit, unit) for unit in written))
+
+
+def _facts(text: str) -> dict[tuple[str, str], str]:
+    """By its unit, if any, and its digits: each fact as it was written."""
     return {
-        (bool(at["before"] or at["after"]), re.sub(r"\.0+$", "", (at["number"] or at[0].lower()))): at[0]
+        (_unit(at), re.sub(r"\.0+$", "", (at["number"] or at[0].lower()))): at[0]
         for at in _FACT.finditer(unicodedata.normalize("NFKC", text))
     }
 
@@ -48,8 +63,8 @@ def grounded(text: str, records: dict[str, Any], sources: str, flow: Flow, langu
     """The text with its placeholders filled from the records. Other numbers must stand in `sources`."""
     known, codes = _facts(sources), set(_CODE.findall(f"{sources} {records}"))
     own = _CODE.sub(lambda code: " " if code[0] in codes else code[0], _PLACEHOLDER.sub(" ", text))
-    for (has_unit, number), written in _facts(own).items():
-        if (has_unit, number) not in known and (True, number) not in known:
+    for (unit, number), written in _facts(own).items():
+        if not any(number == digits and unit in ("", its_unit) for its_unit, digits in known):
             raise Ungrounded(f"{written!r} is not in the knowledge. Use a placeholder, or leave it out.")
     if re.search(r"[{}]", own) or re.search(r"[\d}][.,]?\{|\}[.,]?\d", text):
         raise Ungrounded("A placeholder is not closed, or touches another number.")
