@@ -115,3 +115,9 @@ async def test_a_record_that_is_asked_for_in_two_ways_is_shown_once():
     reading["lookups"] += extracted(reads={"fees": {"ignored": "x"}})["lookups"]
     await (chat := desk(reading)).say("fees?")
     assert shown(chat, ANSWER).count("2.50 USD") == 1 and "the same as r1" in shown(chat, ANSWER)
+
+
+async def test_an_outcome_of_this_very_turn_is_in_one_record_only():
+    chat = desk(extracted(shelf="s1", books=["b1"], note="x", asks="What did I get?", reads={"fees": {}}))
+    await chat.say("s1 b1 x, what did I get?")
+    assert "Record done" in shown(chat, ANSWER) and "Record reply" not in shown(chat, ANSWER)

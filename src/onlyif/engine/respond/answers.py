@@ -54,7 +54,9 @@ async def _by_model(
 ) -> str | None:
     turn, conversation = consultation.turn, consultation.conversation
     waits = [request.waiting_line for request in conversation.requests if request.waiting_line]
-    steps = {"reply": lines, "done": conversation.outcomes, "waiting": waits}
+    # An outcome that stood in two records could be added up twice.
+    unfinished = [line for line in lines if line not in conversation.outcomes]
+    steps = {"reply": unfinished, "done": conversation.outcomes, "waiting": waits}
     own = _steps_as_records(conversation, steps, flow)
     told = [render(line, flow) for group in steps.values() for line in group]
     given = AnswerInput(
