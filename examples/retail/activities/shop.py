@@ -47,7 +47,7 @@ async def orders_of(customer: str, store: Store = STORE) -> list[Order]:
 
 @lookup
 async def in_stock(customer: str, product: str, store: Store = STORE) -> list[Item]:
-    """The variants in stock, with options and prices, by a product's name (singular), its id or an item's id."""
+    """The variants in stock, cheapest first, by a product's name (singular), its id or an item's id."""
     wanted, products = _letters(product), store.find("products", "1")
     exact = [
         one for one in products if wanted in (_letters(one["name"]), one["product_id"], *one["variants"])
@@ -55,9 +55,10 @@ async def in_stock(customer: str, product: str, store: Store = STORE) -> list[It
     found = exact or [
         one for one in products if wanted in _letters(one["name"]) or _letters(one["name"]) in wanted
     ]
-    return [
-        _item(one | variant) for one in found for variant in one["variants"].values() if variant["available"]
+    variants = [
+        one | variant for one in found for variant in one["variants"].values() if variant["available"]
     ]
+    return [*map(_item, sorted(variants, key=lambda variant: variant["price"]))]
 
 
 @effect(only_if=[rules.may_change, confirmed("cancellation", "order", "reason")])
