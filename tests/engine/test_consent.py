@@ -358,3 +358,20 @@ async def test_a_value_that_moves_onto_another_shown_one_after_the_yes_was_spent
         await chat.say(text)
     chat.fakes["quote"] = 120
     assert (await chat.say("hello")).step.kind == "handoff" and len(chat.called("pay")) == 1
+
+
+@pytest.mark.parametrize("failing", ["quote", "extract"])
+async def test_an_ok_to_news_of_an_outage_is_not_a_yes(failing):
+    chat = await offered(at_once, extract=extracted("other"))
+    working, chat.fakes[failing] = dict(chat.fakes), DOWN
+    assert (await chat.say("hmm, let me think")).step.name == "unavailable"
+    chat.fakes = working
+    assert (await chat.say("ok")).step.kind == "confirm" and not chat.called("charge")
+    assert (await chat.say("ok")).effects == ["charge"]
+
+
+async def test_a_yes_that_an_outage_kept_unread_still_counts():
+    chat = await offered(at_once, extract=DOWN)
+    await chat.say("yes, that one")
+    chat.fakes["extract"] = extracted(confirm="yes")
+    assert (await chat.say("hello")).effects == ["charge"]

@@ -329,3 +329,12 @@ async def test_a_failed_delivery_needs_an_operator_until_it_is_dismissed():
     assert chat.decisions[-1].status.status == "undelivered"
     await chat.hand_back()
     assert chat.decisions[-1].status.status == "waiting" and len(chat.called("send")) == 1
+
+
+async def test_a_second_click_does_not_approve_another_request():
+    chat = await awaiting_approval(extract=extracted("request", requests={"refund": {"amount": 700}}))
+    for text in ("and another", "yes"):
+        await chat.say(text)
+    await chat.approve(chat.decisions[-1].status.waits[0].key)
+    with pytest.raises(InputError, match="name it"):
+        await chat.approve()

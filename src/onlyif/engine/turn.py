@@ -188,7 +188,8 @@ def _arrange(
         said.insert(len(said) - bool(said and said[-1].step.kind in ("ask", "confirm")), answered)
     if applied.run == "due" and said and focus.question and said[-1].step.kind != focus.question.kind:
         # Otherwise an "ok" to this news could be taken for the answer to a question further up.
-        focus.question.turn = focus.question.turn or turn.number
+        if focus.question.hidden_in or not focus.question.turn:
+            focus.question.turn, focus.question.hidden_in = turn.number, None
         said += filter(None, [question_of(focus)])
     if applied.run != "all" or executed.failure or conversation.handed_over:
         return said

@@ -158,11 +158,11 @@ def _decide_approval(requests: Requests, message: Message) -> None:
     ):
         values = ", ".join(f"{name}={value}" for name, value in request.waiting.values.items())
         raise Rejected(
-            f"What waits for approval has changed, and is now {request.waiting.name} ({values}). "
+            f"What waits for approval may not be what you saw. It is {request.waiting.name} ({values}). "
             f"To approve that, name it by its id, {id}."
         )
     consent.answer(request, "approval", message.kind == "approve", turn.flow_of(request), turn.now)
-    conversation.approval_changed, request.due = conversation.approval_changed and len(waiting) > 1, turn.now
+    conversation.approval_changed, request.due = len(waiting) > 1, turn.now
 
 
 def _open(requests: Requests, name: str, form: dict[str, object]) -> datetime:

@@ -2,6 +2,7 @@
 
 from onlyif import limits
 from onlyif.engine.context import Turn
+from onlyif.engine.dialogue import consent
 from onlyif.engine.records import Conversation, Request, Saying, Status, StepView
 
 
@@ -25,7 +26,10 @@ def status_of(turn: Turn, conversation: Conversation, step: StepView) -> Status:
     """It also notes since when the conversation has needed an operator."""
     request, still_open = conversation.request, [one for one in conversation.requests if not one.closed]
     assert request
-    waits = [one.waiting for one in still_open if one.waiting]
+    # An approval that was decided during a hand-over no longer waits, although its flow has yet to run.
+    waits = [
+        w for one in still_open if (w := one.waiting) and (w.kind == "wait" or consent.awaits_approval(one))
+    ]
     approvals = [wait.name for wait in waits if wait.kind == "approval"]
     reasons = {
         "handed_over": conversation.handed_over and (conversation.reason or "it was handed over"),

@@ -40,6 +40,8 @@ def recover(requests: Requests, request: Request, error: BaseException, prompted
     problem = str(error) if known else describe(error)
     if isinstance(error, OverLimit):
         problem = "The spending limit is reached. An operator raises it with `lift`."
+    if prompted and (question := request.question) and question.kind == "confirm":
+        question.hidden_in = question.hidden_in or requests.turn.number
     said = _said(requests, request, error, problem, prompted)
     return Failure(problem, is_temporary(error), said, isinstance(error, Exception))
 

@@ -37,7 +37,7 @@ def ask(requests: Requests, request: Request, step: Step, state: State) -> Asked
         # Nothing of a doubtful message was taken.
         request.needs_review = False
     # Asked again as it stood, it is the question that a message already on its way was answering.
-    first_asked = last.turn if last and unchanged else None
+    first_asked = last.turn if last and unchanged and not last.hidden_in else None
     request.question = Question(
         kind="ask" if step.kind == "ask" else "confirm",
         name=step.name,

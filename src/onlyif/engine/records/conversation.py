@@ -35,6 +35,8 @@ class Question(BaseModel):
     # The turn that first asked it. None while a yes might mean something else, until it is asked again.
     turn: int | None
     line: Line
+    # The turn whose reply told of a failure. An "ok" to that reply is no answer to this.
+    hidden_in: int | None = None
     # It asks for a value in place of one that would not do.
     replaces: bool = False
 
@@ -177,7 +179,7 @@ class Conversation(BaseModel):
     # The fields that were trusted when their values were written. None in format 1, which did not say.
     trusted: list[str] | None = None
     events: list[Event] = []
-    # An approval was replaced or withdrawn while it waited, so the next decision must name its own.
+    # An approver may have another approval in mind than the one that waits, so they must name it.
     approval_changed: bool = False
     inquiries: list[Inquiry] = []
     # What the model is shown of the past: the last (message, reply) pairs, and the last requests' outcomes.

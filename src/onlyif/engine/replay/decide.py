@@ -109,7 +109,9 @@ def _conclude(turn: Turn, conversation: Conversation, ending: Ending, given: Tur
             text=ending.message.text,
             state=_state(requests),
             effects=conversation.unreported,
-            question=question.id if question and not conversation.handed_over else None,
+            question=question.id
+            if question and not (conversation.handed_over or question.hidden_in)
+            else None,
             files=ending.message.files,
             labels=[offer.label for offer in ending.message.choices or offers],
             problem=ending.problem and ending.problem[:2000],

@@ -14,7 +14,11 @@ from onlyif.engine.words import fold, yes_or_no
 def answerable(conversation: Conversation, message: Message) -> Question | None:
     """The open question, unless the message was sent before it was asked or names another."""
     question = conversation.request.question if conversation.request else None
-    if question and question.turn and question.turn <= message.seen:
+    if (
+        question
+        and question.turn
+        and question.turn <= message.seen < (question.hidden_in or message.seen + 1)
+    ):
         return question if message.answers in (None, question.id) else None
     return None
 
