@@ -78,6 +78,9 @@ class Judge:
                 for offer in self.offers:
                     offer.waited |= offer.agreed and not offer.void
                     offer.under_way |= offer.waited
+            elif line.startswith(("Next:", "Back to your earlier request:")):
+                # Another request of the customer's, which may be for the same thing.
+                self.declined.clear()
             elif line.endswith("?"):
                 self.on_screen = None
 

@@ -220,6 +220,7 @@ class Purchase(Seeded):
         if seen := self.approval:
             kind, self.approval = "approve" if self.chance(0.85) else "deny", None
             approving = seen.values["item"], int(seen.values["price"])
+            self.log.append(f"    (the manager saw {seen.key}: {approving})")
             before = list(self.judge.approvals)
             if kind == "approve":
                 self.judge.manager_approved(*approving)

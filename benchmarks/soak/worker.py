@@ -1,6 +1,5 @@
 """The application's worker, over back ends that lose responses. It runs in the application's copy."""
 
-import asyncio
 import os
 import signal
 import sys
@@ -10,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from random import Random
 from typing import Any
+from unittest.mock import AsyncMock
 
 from temporalio import activity
 
@@ -59,7 +59,7 @@ def break_waiting() -> None:
         wanted.kind == "approval" or holds(request, wanted, *names)
     )
     timers.due_for = lambda until, turn: None
-    Gate.undo_all = lambda gate: asyncio.sleep(0)
+    Gate.undo_all = AsyncMock()
 
 
 if __name__ == "__main__":
