@@ -48,7 +48,7 @@ def test_without_idempotency_keys_the_soak_finds_an_effect_repeated(request):
 @pytest.mark.slow
 @pytest.mark.timeout(300)
 def test_the_soak_finds_a_skipped_approval_a_lost_timer_and_a_lost_undo(request):
-    code, result = soak(request, "--conversations=60", "--kills=0", "--seed=2", "--break-waiting")
+    code, result = soak(request, "--conversations=80", "--kills=0", "--seed=2", "--break-waiting")
 
     stories = "\n".join(f"{found['kind']}: {found['story']}" for found in result["violations"])
     assert code == 1
