@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from onlyif import InputError, ledger
-from onlyif.channels import NotSent
+from onlyif.channels import NotSent, inbox
 from tests.channels.conftest import PAID, PHOTO, ROOT, TERMS, bill, copy, terms
 from tests.channels.services import HANG_UP
 
@@ -52,6 +52,21 @@ async def test_no_fault_in_an_authors_function_loses_a_message(line):
 
     chat = await line("sms", trusted=customer_of)
     assert "photo" in (await chat.say("I want to return order 4522"))[0] and answers == []
+
+
+async def test_operators_see_a_sender_who_is_held_up_until_the_fault_is_mended(line, monkeypatch):
+    monkeypatch.setattr(inbox, "STUCK_ATTEMPT", 2)
+    directory = {}
+    chat = await line("sms", trusted=lambda phone: {"customer": directory["everyone"]})
+    chat.http.headers["Authorization"] = "Bearer the-operators-own-token"
+    await chat.post(chat.service.message("I want to return order 4522"))
+    while not (stuck := (await chat.http.get("/api/inboxes")).json()):
+        await asyncio.sleep(0.05)
+    assert re.match("`trusted` of the channel twilio raised KeyError", stuck[0]["cause"])
+
+    directory["everyone"] = "c1"
+    await chat.settled()
+    assert "photo" in chat.service.texts[0] and (await chat.http.get("/api/inboxes")).json() == []
 
 
 async def test_three_messages_that_share_a_reply_get_it_once(line):
@@ -127,6 +142,7 @@ def shop(project):
     return project
 
 
+@pytest.mark.slow
 async def test_a_kill_after_the_acknowledgement_loses_and_repeats_nothing(onlyif_env, shop, stand_in, until):
     services = [stand_in("sms"), stand_in("slack")]
     server = shop.spawn("starter.py", "serve", "--port", "0")

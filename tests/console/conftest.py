@@ -1,4 +1,4 @@
-"""One Chromium for all of the console's tests, and one server for each file of them.
+"""One Chromium for all tests of the console and the widget, and one server for each file of them.
 
 The tests share that server, so each uses ids of its own. Each has its own browser profile.
 """
@@ -54,7 +54,7 @@ class Paint(State):
     litres: int = 1
 
 
-@conversation(wording={"colour": "Which colour?", "sale": "Pay {price}?", "sold": "Sold."})
+@conversation(wording={"colour": "Which colour?", "sale": "Pay {price}?", "sold": "Sold."}, anonymous=True)
 async def paint(state: Paint) -> Step:
     """Buy paint."""
     if state.litres > 100:
@@ -152,8 +152,8 @@ async def site(environment, temporal_server, model, flows):
 async def chromium():
     program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if not program:
-        (pytest.fail if os.getenv("CI") else pytest.skip)("The console's tests need Chromium on PATH.")
-    expect.set_options(timeout=30_000)
+        (pytest.fail if os.getenv("CI") else pytest.skip)("The browser tests need Chromium on PATH.")
+    expect.set_options(timeout=12_000)
     async with async_playwright() as playwright:
         yield await playwright.chromium.launch(executable_path=program, args=OFFLINE)
 

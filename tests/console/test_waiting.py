@@ -1,7 +1,8 @@
 """Approvals, events, unknown outcomes and failed deliveries: over HTTP, and in the console."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from urllib.parse import unquote
 
 import pytest
 from playwright.async_api import expect
@@ -23,6 +24,7 @@ from onlyif import (
     now,
     wait,
 )
+from onlyif.channels import inbox
 from tests.console.helpers import SCRIPT, press
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -130,6 +132,28 @@ async def test_a_refund_is_approved_in_the_queue_and_paid_when_its_parcel_is_sca
     assert told("big")[-1] == "It is paid."
 
 
+async def test_no_approval_slides_under_a_second_click_however_late(site, console):
+    for id in ("twice-1", "twice-2"):
+        await site.client.say("refund", id, picks={"order": id, "amount": 900})
+    await site.listed(2, queue=True, id_start="twice-")
+    page = await console("queue", id_start="twice-")
+    first, second = (page.get_by_role("article", name=id) for id in ("twice-1", "twice-2"))
+    await expect(second).to_contain_text("Approve refund for twice-2?")
+    before = await second.bounding_box()
+    await page.clock.install()
+
+    await first.get_by_role("button", name="Approve").click()
+    await expect(page.get_by_text("twice-1 no longer waits here.")).to_be_visible()
+    await site.listed(1, queue=True, id_start="twice-")
+    await page.clock.fast_forward(60_000)
+    await site.client.say("refund", "twice-1", picks={"amount": 901})
+    await site.listed(2, queue=True, id_start="twice-")
+    await page.evaluate("dispatchEvent(new Event('online'))")
+    await expect(first).to_contain_text("901")
+    assert await second.bounding_box() == before
+    assert (await first.bounding_box())["y"] > before["y"]
+
+
 async def test_values_that_changed_unseen_are_not_approved_and_the_new_ones_can_be_denied(site, console):
     await site.client.say("refund", "sly", picks={"order": "o-2", "amount": 500})
     page = await console("conversation", id="sly")
@@ -149,7 +173,8 @@ async def test_values_that_changed_unseen_are_not_approved_and_the_new_ones_can_
 
 
 @pytest.mark.parametrize(
-    ("verdict", "reference", "tries"), [("Done", "W-1", 1), ("Not done", "second-try", 2)]
+    ("verdict", "reference", "tries"),
+    [("Done", "W-1", 1), pytest.param("Not done", "second-try", 2, marks=pytest.mark.slow)],
 )
 async def test_an_unknown_outcome_is_settled(site, console, verdict, reference, tries):
     id = f"wire-{tries}"
@@ -157,6 +182,10 @@ async def test_an_unknown_outcome_is_settled(site, console, verdict, reference, 
     page = await console("conversation", id=id)
     await expect(page.get_by_text("Did wire happen?")).to_be_visible()
     await expect(page.get_by_role("button", name="Hand back")).to_have_count(0)
+
+    drawn = unquote(await page.locator("img.diagram").get_attribute("src"))
+    marked = " ".join(re.findall(r'class="node">((?:(?!</g>).)*stroke-width.*?)</g>', drawn, re.S))
+    assert "Effect: wire" in marked and "Finish: sent" not in marked and "Finish: sent" in drawn
 
     await page.get_by_label("What it returned").fill('"W-1"')
     await page.get_by_label("Reason").fill("I asked the bank")
@@ -184,6 +213,24 @@ async def test_the_business_speaks_first_and_a_failed_delivery_reaches_the_queue
     await expect(page.get_by_role("article", name="first")).to_contain_text(
         re.compile("undelivered.*The number is no longer in use.")
     )
+
+    await page.get_by_role("link", name="first").press("Enter")
+    await page.locator(".duties").get_by_role("button", name="Dismiss").press("Enter")
+    await expect(page.locator(".duties")).to_be_empty()
+    await site.listed(0, queue=True, id_start="first")
+    assert told("first") == ["Which order?"]
+
+
+async def test_the_queue_shows_a_failed_reply_after_a_hand_over_and_a_stuck_inbox(site, console, monkeypatch):
+    async def stuck(client):
+        return [inbox.Stuck(since=datetime.now(UTC), cause="The directory is down.", temporal_ui=None)]
+
+    monkeypatch.setattr(inbox, "stuck", stuck)
+    await site.client.say("refund", "unheard", "I want to talk to a person")
+    await site.client.undelivered("unheard", "The line is dead.")
+    page = await console("queue", id_start="unheard")
+    await expect(page.get_by_role("article")).to_contain_text(re.compile("a person. The line is dead."))
+    await expect(page.get_by_text("held up since")).to_contain_text("The directory is down.")
 
 
 async def test_a_back_end_does_the_same_over_http_and_a_customer_cannot(site):
@@ -220,6 +267,8 @@ async def test_a_page_of_the_queue_is_one_listing_and_links_to_the_next(site, mo
     monkeypatch.setattr(ledger, "page", lambda *args, **kw: asked.append(kw) or page(*args, **kw))
 
     first = await site.http.get("/api/conversations", params={"queue": True, "id_start": "page-", "limit": 2})
+    elsewhere = await site.http.get("/api/session", headers={"Origin": "https://shop.example"})
+    assert "Link" in elsewhere.headers["Access-Control-Expose-Headers"]
     second = await site.http.get(first.url.join(first.links["next"]["url"]))
 
     assert [row["id"] for row in first.json() + second.json()] == ["page-0", "page-1", "page-2"]

@@ -45,7 +45,10 @@ async def test_an_operator_acts_by_name_and_revoking_ends_all_that_their_token_m
     customer = site.holding(
         (await ann.post("/api/tokens", json={"flow": "paint", "id": "c"})).json()["token"]
     )
-    await customer.post("/api/chat/messages", json={"text": "hello"})
+    note = await customer.post("/api/chat/files", content="Red.", headers={"File-Name": "caf%C3%A9.txt"})
+    await customer.post("/api/chat/messages", json={"text": "hello", "files": [note.json()["id"]]})
+    [file] = (await browser.get("/api/conversations/c/ledger")).json()["files"]
+    assert file["name"] == "café.txt"
     for operator in (browser, bob, site.operator):
         await operator.post("/api/conversations/c/reply", json={"text": "Hello."})
     turns = (await ledger.read(site.client, "c")).turns
@@ -56,6 +59,7 @@ async def test_an_operator_acts_by_name_and_revoking_ends_all_that_their_token_m
         tried = [caller.get("/api/session") for caller in (ann, browser)]
         tried += [
             customer.get("/api/chat/messages"),
+            site.stranger.get(file["url"]),
             site.stranger.post(f"{codec}/decode", json={"payloads": []}),
         ]
         return {answer.status_code for answer in await asyncio.gather(*tried)}
@@ -186,7 +190,7 @@ def test_strangers_at_many_addresses_share_one_rate():
         rates.count_stranger("messages", "another")
 
 
-@pytest.mark.parametrize("wait", [True, False])
+@pytest.mark.parametrize("wait", [pytest.param(True, marks=pytest.mark.slow), False])
 async def test_visitors_share_a_budget_that_signed_in_customers_do_not(serve, model, wait):
     model.script("extract", extracted(), extracted())
     site = await serve(anonymous_budget=1e-6)

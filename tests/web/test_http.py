@@ -196,7 +196,9 @@ async def test_large_bodies_and_floods_are_refused(site, monkeypatch):
 
     monkeypatch.setattr(chat, "UPLOADS", 1)
     assert (await upload(customer, file=("large.txt", b"a" * 1_000_000))).status_code == 200
-    assert "which is the limit" in (await upload(customer)).text
+    full = await upload(customer)
+    assert full.status_code == 429 and "which is the limit" in full.text
+    assert "File-Name" in (await customer.post("/api/chat/files", content="a")).text
 
     monkeypatch.setitem(admission.RATES, "messages", 2)
     flood = [await say(await site.customer("returns", "d"), "hello") for _ in range(3)]

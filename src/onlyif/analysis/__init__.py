@@ -50,6 +50,6 @@ def mermaid(flow: Flow, path: Sequence[Branch] = ()) -> str:
     return drawing.mermaid(graph_of(flow).picture(path))
 
 
-def svg(flow: Flow, path: Sequence[Branch] = ()) -> str:
-    """The same graph as an SVG document."""
-    return drawing.svg(graph_of(flow).picture(path))
+def svg(flow: Flow, path: Sequence[Branch] = (), stopped_at: str | None = None) -> str:
+    """The same graph as an SVG document. The mark ends at the call `stopped_at`, if one failed."""
+    return drawing.svg(graph_of(flow).picture(path, stopped_at))

@@ -67,6 +67,15 @@ def _nodes(edges: Iterable[Edge]) -> list[Node]:
     return list(dict.fromkeys(node for edge in edges for node in (edge.start, edge.end)))
 
 
+def _up_to(call: str | None, taken: set[Edge]) -> set[Edge]:
+    """A path holds only conditions, so by itself it runs on past a call that never returned."""
+    calls = {node for node in _nodes(taken) if node.kind in ("prompt", "lookup", "effect")}
+    stops, beyond = {node for node in calls if node.name == call}, set[Node]()
+    while more := {edge.end for edge in taken if edge.start in stops or edge.start in beyond} - beyond:
+        beyond |= more
+    return {edge for edge in taken if edge.end not in beyond}
+
+
 class Graph:
     def __init__(self, logic: Logic, name: str) -> None:
         self.logic = logic
@@ -132,8 +141,8 @@ class Graph:
         ]
         return [(node, label, both) for node, label, when in ends if (both := logic.all(when, reach))]
 
-    def picture(self, path: Sequence[Branch]) -> Picture:
-        taken, shared = self._taken(path), self._shared()
+    def picture(self, path: Sequence[Branch], stopped_at: str | None = None) -> Picture:
+        taken, shared = _up_to(stopped_at, self._taken(path)), self._shared()
         edges: dict[Edge, bool] = {}
         for edge in self.edges:
             drawn = Edge(shared.get(edge.start, edge.start), edge.label, shared.get(edge.end, edge.end))

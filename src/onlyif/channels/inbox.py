@@ -19,6 +19,8 @@ from onlyif.store import Store
 
 INBOX, RECEIVE = "onlyif-inbox", "receive_from_channel"
 DEADLINE = timedelta(seconds=10)
+# Operators are shown an inbox from this attempt on. Only so many inboxes are looked at, in one page.
+STUCK_ATTEMPT, LOOKED_AT = 3, 20
 # Takes a message's place once the conversation has it, so that a repeat is still known.
 _DONE = b"done"
 
@@ -85,6 +87,25 @@ async def waiting(store: Store, inbox: str, name: str) -> Item | None:
 
 async def mark_done(store: Store, inbox: str, name: str) -> None:
     await store.put(inbox, f"inbox/{name}", _DONE)
+
+
+class Stuck(BaseModel):
+    since: datetime
+    cause: str
+    temporal_ui: str | None
+
+
+async def stuck(client: Client) -> list[Stuck]:
+    """No conversation can report these, since the fault may be in finding out whose they are."""
+    query, found = f"WorkflowType = '{INBOX}' AND ExecutionStatus = 'Running'", []
+    async for run in client.temporal.list_workflows(query, limit=LOOKED_AT, rpc_timeout=DEADLINE):
+        described = await client.temporal.get_workflow_handle(run.id).describe(rpc_timeout=DEADLINE)
+        for pending in described.raw_description.pending_activities:
+            if pending.attempt >= STUCK_ATTEMPT:
+                error = await client.temporal.data_converter.decode_failure(pending.last_failure)
+                cause = str(next(iter(getattr(error, "details", ())), error))
+                found.append(Stuck(since=run.start_time, cause=cause, temporal_ui=client.link(run.id)))
+    return found
 
 
 @workflow.defn(name=INBOX, sandboxed=False)

@@ -12,8 +12,9 @@ from onlyif.channels.seam import Channel, File, NotSent
 from onlyif.channels.senders import Sender
 from onlyif.channels.sending import OPTED_OUT, send_once
 from onlyif.engine import records
+from onlyif.engine.app import describe
 from onlyif.engine.records import Outgoing, Reply
-from onlyif.errors import Busy, DefinitionError, InputError, NotFound, TurnFailed
+from onlyif.errors import Busy, DefinitionError, InputError, NotFound, TurnFailed, Unavailable
 from onlyif.flow.state import Attachment
 from onlyif.flow.wording import BUILT_IN, PLACEHOLDER
 from onlyif.ledger import budget
@@ -50,7 +51,12 @@ class Receiving:
                 incoming.text if incoming.kind == "undelivered" else f"{OPTED_OUT}, with {incoming.text!r}"
             )
             return await self._tell_operators(cause)
-        trusted = await self.channel.identify(incoming.sender)
+        try:
+            trusted = await self.channel.identify(incoming.sender)
+        except Exception as error:
+            raise Unavailable(
+                f"`trusted` of the channel {self.channel.name} raised {describe(error)}"
+            ) from None
         id = self.sender.conversation(flow, trusted)
         # A message over a limit on rate waits in the inbox.
         self.rates.count("messages", id)

@@ -86,7 +86,11 @@ def create_app(client: Client, app: App, token: str) -> ASGIApp:
 
     # No cookie is ever used, so another site's page can do only what the token that it holds allows.
     return CORSMiddleware(
-        _finishing(api), ["*"], allow_methods=["*"], allow_headers=["*"], expose_headers=["Retry-After"]
+        _finishing(api),
+        ["*"],
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["Retry-After", "Link"],
     )
 
 

@@ -32,6 +32,7 @@ class Trying(Body):
 
 class Drawing(Body):
     path: list[Branch] = Field([], max_length=2000, description="A turn's path, to mark.")
+    stopped_at: str | None = Field(None, description="The call that failed, beyond which nothing is marked.")
 
 
 class Failure(BaseModel):
@@ -71,9 +72,10 @@ def _described(flow: Flow) -> dict[str, Any]:
 @router.post("/flows/{name}/diagram", response_class=Response)
 async def diagram(site: Here, name: str, drawing: Drawing | None = None) -> Response:
     """The flow as SVG. With a path, it is the flow that served that turn: this one, or one that it offers."""
-    flow, path = site.app.flow(name), drawing.path if drawing else []
+    flow, drawing = site.app.flow(name), drawing or Drawing.model_validate({})
+    path = drawing.path
     served = [flow.family[function.lower()] for function, _, _ in path if function.lower() in flow.family]
-    return Response(analysis.svg([flow, *served][-1], path), media_type="image/svg+xml")
+    return Response(analysis.svg([flow, *served][-1], path, drawing.stopped_at), media_type="image/svg+xml")
 
 
 @router.get("/costs")

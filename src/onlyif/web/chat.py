@@ -157,8 +157,9 @@ async def customer_messages(
             found = await ledger.read(site.client, customer.id, after + skipped)
     except NotFound:
         return Messages(chat=chat, messages=[], after=0)
-    # Again, since that may have happened while it waited.
-    await site.check_not_erased(customer)
+    finally:
+        # Again, since that may have happened while it waited.
+        await site.check_not_erased(customer)
     if found.flow != customer.flow:
         raise HTTPException(403, "The token's conversation belongs to another flow. Get a new token.")
     said = [message for turn in found.turns if turn.number > after for message in _said(site, customer, turn)]
@@ -173,7 +174,7 @@ async def customer_upload(
     site.count("uploads", customer.id, None if customer.trusted else request)
     most = UPLOADS if customer.trusted else STRANGERS_UPLOADS
     if len(await site.client.store.names(customer.id, files.UPLOADS)) >= most:
-        raise InputError(f"This conversation has {most} files, which is the limit. Ask for a person.")
+        raise HTTPException(429, f"This conversation has {most} files, which is the limit. Ask for a person.")
     return await files.keep(site, customer.id, name, request)
 
 

@@ -3,9 +3,9 @@
 import time
 from contextlib import suppress
 from typing import Annotated, Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from onlyif import limits
@@ -13,7 +13,7 @@ from onlyif.errors import InputError, NotFound
 from onlyif.flow.calls import digest
 from onlyif.flow.state import Artifact, Attachment
 from onlyif.web.access import Here, Site
-from onlyif.web.tokens import FilePass, Pass
+from onlyif.web.tokens import FilePass, Operator, Pass
 
 LINK_SECONDS = 3600
 UPLOADS = "uploads/"
@@ -29,7 +29,17 @@ UPLOAD_ROUTE: dict[str, Any] = {
     "openapi_extra": {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}},
 }
 
-FileName = Annotated[str, Query(description="The file's name, as a label.")]
+
+async def _name(
+    file_name: Annotated[str | None, Header(description="The file's name, percent-encoded.")] = None,
+    name: Annotated[str | None, Query(description="The same, but where access logs will hold it.")] = None,
+) -> str:
+    if file_name is None and name is None:
+        raise HTTPException(422, "The file has no name. Send it, percent-encoded, as the header File-Name.")
+    return unquote(file_name) if file_name else name or ""
+
+
+FileName = Annotated[str, Depends(_name)]
 UploadIds = Annotated[
     list[Annotated[str, Field(pattern="^[0-9a-f]{32}$")]],
     Field(max_length=limits.ATTACHMENTS, description="The ids of files uploaded to this conversation."),
@@ -47,7 +57,7 @@ class Upload(BaseModel):
 
 async def keep(site: Site, id: str, name: str, request: Request) -> Upload:
     if request.headers.get("content-type", "").startswith("multipart/"):
-        raise InputError("The body is a form. Send the file's own bytes as the body, and its name as ?name=.")
+        raise InputError("The body is a form. Send the file's own bytes as the body.")
     file = await site.client.attach(id, (name, await request.body()))
     upload = Upload(id=digest(file, length=32), **file.model_dump())
     await site.client.store.put(id, UPLOADS + upload.id, file.model_dump_json().encode())
@@ -60,11 +70,13 @@ async def uploaded(site: Site, id: str, uploads: list[str]) -> list[Attachment]:
     raise InputError("A file in the message was not uploaded to this conversation. Upload it first.")
 
 
-def link(site: Site, id: str, file: Attachment, like: Pass | None = None) -> str:
-    """A path that lasts an hour, or as long as the pass `like` does."""
-    like = like or Pass(expires=time.time() + LINK_SECONDS)
+def link(site: Site, id: str, file: Attachment, reader: Pass) -> str:
+    """A path that ends when its reader's pass does. An operator's lasts an hour at most."""
+    expires = (
+        min(reader.expires, time.time() + LINK_SECONDS) if isinstance(reader, Operator) else reader.expires
+    )
     is_artifact = isinstance(file, Artifact)
-    claims = FilePass(id=id, file=file, is_artifact=is_artifact, expires=like.expires, grants=like.grants)
+    claims = FilePass(id=id, file=file, is_artifact=is_artifact, expires=expires, grants=reader.grants)
     return f"/files/{site.tokens.seal(claims)}"
 
 

@@ -7,12 +7,14 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
 from onlyif import ledger
+from onlyif.channels import inbox
 from onlyif.engine.records import Channel, Reply
 from onlyif.flow.state import artifacts_in
 from onlyif.web import application, chat, files
-from onlyif.web.access import By, Here, Id, Site, router_for
+from onlyif.web.access import Acting, By, Here, Id, Site, router_for
 from onlyif.web.chat import Body
 from onlyif.web.files import UploadIds
+from onlyif.web.tokens import Operator
 from onlyif.web.turns import Wait, wait_for_turn
 
 LISTED = 1000
@@ -98,6 +100,12 @@ async def conversations(
     return page.rows
 
 
+@router.get("/inboxes")
+async def stuck_inboxes(site: Here) -> list[inbox.Stuck]:
+    """Senders on a channel whose messages keep failing to reach a conversation."""
+    return await inbox.stuck(site.client)
+
+
 class File(files.Upload):
     is_artifact: bool
     url: str
@@ -112,21 +120,25 @@ class View(ledger.Ledger):
 async def read_ledger(
     site: Here,
     id: Id,
+    operator: Acting,
     after: Annotated[int, Query(description="Only later turns. -20 gives the last twenty.")] = 0,
     wait: Wait = 0,
 ) -> View:
     """Turns with their calls, and any turn in progress."""
     await wait_for_turn(site.client, id, after, wait)
     found = await ledger.read(site.client, id, after)
-    return View(**dict(found), temporal_ui=site.client.link(id), files=_files(site, found))
+    return View(**dict(found), temporal_ui=site.client.link(id), files=_files(site, found, operator))
 
 
-def _files(site: Site, found: ledger.Ledger) -> list[File]:
+def _files(site: Site, found: ledger.Ledger, reader: Operator) -> list[File]:
     attached = (file for turn in found.turns for message in turn.messages for file in message.attachments)
     made = (file for turn in found.turns if turn.reply for file in artifacts_in(turn.reply.state))
     return [
         File(
-            id=f.ref, is_artifact=hasattr(f, "artifact"), url=files.link(site, found.id, f), **f.model_dump()
+            id=f.ref,
+            is_artifact=hasattr(f, "artifact"),
+            url=files.link(site, found.id, f, reader),
+            **f.model_dump(),
         )
         for f in dict.fromkeys([*attached, *made])
     ]

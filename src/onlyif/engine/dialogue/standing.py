@@ -52,6 +52,8 @@ def status_of(turn: Turn, conversation: Conversation, step: StepView) -> Status:
             str(reasons[need]),
             conversation.needs_operator_since,
         )
+        if conversation.undelivered and need != "undelivered":
+            status.reason = f"{status.reason.rstrip('.')}. {conversation.undelivered}"
         status.last_message, status.replied_by = conversation.last_message, conversation.replied_by
         return status
     conversation.needs_operator_since = conversation.reason = None

@@ -105,7 +105,7 @@ export const ledgerOf = (id, values) =>
 
 export async function upload(id, files) {
   const send = (body) =>
-    call(`${one(id)}/files?${new URLSearchParams({ name: body.name })}`, { method: "POST", body });
+    call(`${one(id)}/files`, { method: "POST", body, headers: { "File-Name": encodeURIComponent(body.name) } });
   return (await Promise.all([...files].map(send))).map((file) => file.id);
 }
 

@@ -61,7 +61,12 @@ function focusOf(svg) {
   return [(x + left) / width, (y + top) / height];
 }
 
-export function diagram(name, path = []) {
+// The call at which a turn that went wrong stopped.
+const stopOf = ({ reply, calls }) =>
+  reply?.problem && calls.findLast(({ kind, outcome }) => kind !== "delivery" && outcome !== "ok")?.name;
+
+export function diagram(name, turn) {
+  const [path, stopped_at] = turn ? [turn.path, stopOf(turn)] : [[]];
   const holder = h("div.drawing");
   const draw = (svg) => {
     const alt = `Diagram of ${name}${path.length ? ", with the path that this turn took" : ""}`;
@@ -81,7 +86,7 @@ export function diagram(name, path = []) {
     fill(holder, zoom);
   };
   const load = () =>
-    post(`flows/${encodeURIComponent(name)}/diagram`, { path }).then(draw, (error) => {
+    post(`flows/${encodeURIComponent(name)}/diagram`, { path, stopped_at }).then(draw, (error) => {
       fill(holder, trouble(error));
       error.mended?.then(load);
     });

@@ -17,7 +17,7 @@ export function fill(node, ...children) {
 
 // Makes the holder's children these `[key, make]` pairs. A child whose key is the same stays as it is,
 // with its focus and what was typed in it.
-export function reconcile(holder, entries) {
+export function reconcile(holder, entries, settlingMs = SETTLING_MS) {
   const before = [...holder.children];
   const nodes = entries.map(([parts, make]) => {
     const key = JSON.stringify(parts);
@@ -31,7 +31,7 @@ export function reconcile(holder, entries) {
   // A tap that comes this soon was aimed at what was here before, as the second of a double tap is.
   holder.classList.add("settling");
   clearTimeout(holder.settling);
-  holder.settling = setTimeout(() => holder.classList.remove("settling"), SETTLING_MS);
+  holder.settling = setTimeout(() => holder.classList.remove("settling"), settlingMs);
 }
 
 // The server words its errors for the command line too. Sentences that name a command are no use here.

@@ -1,9 +1,13 @@
 // What a conversation waits for, and the form with which an operator ends each wait.
 
 import { one, post } from "./api.js";
-import { button, facts, field, form, h, plain, reconcile, when, words } from "./dom.js";
+import { badge, button, facts, field, form, h, plain, reconcile, when, words } from "./dom.js";
 import { inputsFor } from "./fields.js";
 
+// One approval may take another's place. A click that comes sooner than this was meant for the first.
+const READING_MS = 2000;
+
+export const isApproval = ({ kind }) => kind === "approval";
 const reasonInput = () => h("input.grow", { ariaLabel: "Reason", placeholder: "Reason", dir: "auto" });
 const jsonInput = () => h("input", { placeholder: "JSON", spellcheck: false });
 const deadline = (until) => (until ? ` until ${when(until)}` : "");
@@ -20,7 +24,7 @@ function parsed(input, what) {
 }
 
 // Not a form, so that Enter in the reason decides nothing. It names the approval whose values it shows.
-export function approvalOf(wait, act) {
+export function approvalOf(id, wait, act) {
   const reason = reasonInput();
   const decide = (verb) => () => act(verb, { approval: wait.key, reason: reason.value });
   return h(
@@ -28,7 +32,7 @@ export function approvalOf(wait, act) {
     { ariaLabel: `Approval of ${words(wait.name)}` },
     h(
       "p",
-      h("strong", `Approve ${words(wait.name)}?`),
+      h("strong", `Approve ${words(wait.name)} for ${id}?`),
       h("small", wait.until && ` Open${deadline(wait.until)}`),
     ),
     facts(wait.values),
@@ -85,18 +89,18 @@ export function duties(id, application, showing) {
     if (document.activeElement === document.body) node.previousSibling.focus();
   };
 
-  function show({ open, reason, waits, unsettled, conversation }) {
-    const { request, handed_over, limited, undelivered } = conversation;
+  function show({ open, waits, unsettled, conversation }) {
+    const { request, handed_over, limited, undelivered, reason } = conversation;
     const flow = application.flows.find(({ name }) => name === request?.flow);
     const specs = flow?.fields.filter((spec) => !spec.attachment) ?? [];
     const isUnsettled = Object.keys(unsettled).length > 0;
     const notice = (text) => [text, () => h("small.notice.warn", plain(text))];
     const entries = [
       handed_over && reason && !isUnsettled && notice(`Handed over: ${reason}`),
-      undelivered && notice(`A message did not reach the customer: ${undelivered}`),
+      undelivered && [undelivered, () => h("small.notice.warn", badge("undelivered"), " ", plain(undelivered))],
       undelivered && !handed_over && ["dismiss", () => form("row", () => act("hand-back", {}), h("button", "Dismiss"))],
       ...Object.entries(unsettled).map(([key, name]) => [key, () => effectOf(key, name, act)]),
-      ...waits.map((wait) => [wait, () => (wait.kind === "approval" ? approvalOf : eventOf)(wait, act)]),
+      ...waits.map((wait) => [wait, () => (isApproval(wait) ? approvalOf(id, wait, act) : eventOf(wait, act))]),
       limited && ["lift", () => liftOf(act)],
       handed_over &&
         !(isUnsettled && request.closed) && [
@@ -104,7 +108,7 @@ export function duties(id, application, showing) {
           () => handBackOf(specs, request?.offers, act),
         ],
     ];
-    reconcile(node, open ? entries.filter(Boolean) : []);
+    reconcile(node, open ? entries.filter(Boolean) : [], waits.some(isApproval) ? READING_MS : undefined);
     node.lastChild?.inputs?.show({ ...conversation.kept, ...request?.state });
   }
 

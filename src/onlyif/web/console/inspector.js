@@ -57,7 +57,7 @@ export function inspector(files, tab = "Path") {
   const views = {
     Path: () => [
       turn?.reply && turn.path.length > 0 && why(turn),
-      diagram(flow, turn?.path),
+      diagram(flow, turn),
       turn?.path.length > 0 &&
         h(
           "details",

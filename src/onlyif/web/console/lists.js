@@ -8,6 +8,7 @@ import {
   form,
   fromNow,
   h,
+  outside,
   plain,
   reconcile,
   route,
@@ -16,9 +17,10 @@ import {
   when,
   words,
 } from "./dom.js";
-import { approvalOf, waitsFor } from "./duties.js";
+import { approvalOf, isApproval, waitsFor } from "./duties.js";
 
 const QUEUE_SECONDS = 5;
+const CLOSING_UP_MS = 10_000;
 const STATUSES = `waiting finished handed_over spending_limit undelivered approval wait running retry_scheduled`;
 
 const linkTo = ({ id }) => h("a", { href: route("conversation", { id }) }, id);
@@ -83,7 +85,7 @@ export async function conversations({ values, application: { flows }, signal, ag
 
 function waitingOf(row, act) {
   const { id, flow, status, since, reason, last_message, replied_by, waits, unsettled } = row;
-  const approvals = waits.filter(({ kind }) => kind === "approval");
+  const approvals = waits.filter(isApproval);
   return h(
     "article.waiting.card.stack",
     { ariaLabel: id },
@@ -101,31 +103,53 @@ function waitingOf(row, act) {
     last_message && h("q.dim", { dir: "auto" }, last_message),
     (replied_by || status !== "approval") &&
       h("small", replied_by ? `${replied_by} has replied` : "Nobody has replied"),
-    approvals.map((wait) => approvalOf(wait, act)),
+    approvals.map((wait) => approvalOf(id, wait, act)),
   );
 }
 
+function goneOf(id, height) {
+  const card = h("div.card.dim", h("p", linkTo({ id }), " no longer waits here."));
+  card.style.height = `${height}px`;
+  return card;
+}
+
+const stuckOf = ({ since, cause, temporal_ui }) =>
+  h(
+    "div.card.stack",
+    h("p.notice.bad", `A sender's messages have been held up since ${when(since)}: ${plain(cause)}`),
+    h("small", "They are kept, and tried again every minute until the fault is mended."),
+    temporal_ui && h("div", outside(temporal_ui, "Open in Temporal")),
+  );
+
 export async function queue({ values, signal }) {
-  const [holder, pages] = [h("div.stack"), h("div.row")];
+  const [holder, pages, inboxes] = [h("div.stack"), h("div.row"), h("div.stack")];
   // The list can lag a moment behind what was decided here.
   const decided = new Set();
+  // No card may slide under a click that was meant for another. So one that is dealt with leaves a gap of
+  // its size, and a new one comes last, until the pointer is elsewhere and nothing was decided lately.
+  let [places, decidedAt] = [new Map(), 0];
 
   function draw(rows) {
-    const entry = ({ at, ...row }) => {
+    const waiting = new Map();
+    for (const { at, ...row } of rows) {
       row.waits = row.waits.filter((wait) => !decided.has(JSON.stringify([row.id, wait])));
       const act = (verb, body) =>
         post(`${one(row.id)}/${verb}`, body)
           .then(() =>
             decided.add(JSON.stringify([row.id, row.waits.find(({ key }) => key === body.approval)])),
           )
-          .finally(load);
-      return (row.status !== "approval" || row.waits.length > 0) && [row, () => waitingOf(row, act)];
-    };
-    const entries = rows.map(entry).filter(Boolean);
-    reconcile(
-      holder,
-      entries.length ? entries : [["none", () => h("div.card", empty("Nobody is waiting."))]],
-    );
+          .finally(() => ((decidedAt = Date.now()), load()));
+      const place = JSON.stringify([row.id, row.waits.filter(isApproval)]);
+      if (row.status !== "approval" || row.waits.length) waiting.set(place, [row, () => waitingOf(row, act)]);
+    }
+    const isHeld = holder.matches(":hover") || Date.now() - decidedAt < CLOSING_UP_MS;
+    const gap = (place, n) => [
+      place,
+      [place, () => goneOf(JSON.parse(place)[0], holder.children[n].getBoundingClientRect().height)],
+    ];
+    places = new Map([...(isHeld ? [...places.keys()].map(gap) : []), ...waiting]);
+    const none = waiting.size ? [] : [["none", () => h("div.card", empty("Nobody is waiting."))]];
+    reconcile(holder, [...places.values(), ...none]);
     for (const time of holder.querySelectorAll("time")) fill(time, fromNow(time.dateTime));
     const links = pager("queue", values, rows).filter(Boolean);
     reconcile(
@@ -134,7 +158,15 @@ export async function queue({ values, signal }) {
     );
   }
 
-  const load = async () => draw(await get("conversations", { ...values, queue: true }));
+  async function load() {
+    const [rows, stuck] = await Promise.all([get("conversations", { ...values, queue: true }), get("inboxes")]);
+    draw(rows);
+    reconcile(
+      inboxes,
+      stuck.map((inbox) => [inbox, () => stuckOf(inbox)]),
+    );
+  }
+
   await load();
   keepUp(signal, load, () => QUEUE_SECONDS);
   return h(
@@ -143,5 +175,6 @@ export async function queue({ values, signal }) {
     h("p.dim", "Hand-overs, approvals, spending limits and failed deliveries. Longest wait first."),
     holder,
     pages,
+    inboxes,
   );
 }

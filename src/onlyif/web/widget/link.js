@@ -1,10 +1,14 @@
-// The widget's link to the server: a token, the messages so far, and an outbox.
+// The widget's link to one conversation: a token, the messages so far, and an outbox.
+// When its token comes to stand for another conversation, the link ends, and all that it held goes with it.
 // A message leaves the outbox only once the server has answered it, and sending it again is always safe.
 
 const RECHECK_SECONDS = 4;
 const CLOSED_POLL_SECONDS = 20;
 const REQUEST_SECONDS = 40;
 const UPLOAD_SECONDS = 300;
+// How long a browser keeps what a closed tab left unsent.
+const UNSENT_MS = 7 * 86_400_000;
+const UNSENT = "onlyif unsent ";
 
 // A browser may refuse storage. The chat then works until the page is left.
 function stored(area, key, value) {
@@ -17,6 +21,16 @@ function stored(area, key, value) {
   }
 }
 
+function unsent() {
+  try {
+    const keys = Object.keys(localStorage).filter((key) => key.startsWith(UNSENT));
+    const items = keys.map((key) => stored("localStorage", key)).sort((a, b) => a.at - b.at);
+    return items.filter(({ id, at }) => at > Date.now() - UNSENT_MS || stored("localStorage", UNSENT + id, null));
+  } catch {
+    return [];
+  }
+}
+
 // Files wait here until they are uploaded, since the other storage holds only text.
 function shelf(act) {
   return new Promise((resolve, reject) => {
@@ -24,8 +38,8 @@ function shelf(act) {
     opening.onupgradeneeded = () => opening.result.createObjectStore("files");
     opening.onsuccess = () => {
       const files = opening.result.transaction("files", "readwrite").objectStore("files");
-      // A key starts with its time. Those that a closed tab left behind go after a day.
-      files.delete(IDBKeyRange.upperBound([Date.now() - 86_400_000]));
+      // A key starts with its time.
+      files.delete(IDBKeyRange.upperBound([Date.now() - UNSENT_MS]));
       const request = act(files);
       Object.assign(files.transaction, { oncomplete: () => resolve(request.result), onabort: reject });
       opening.result.close();
@@ -37,6 +51,7 @@ const mayPass = (error) => !error.status || error.status === 408 || error.status
 
 class Link {
   messages = [];
+  outbox = [];
   // The name that the server gives this conversation, and the number of its last turn.
   chat = null;
   after = 0;
@@ -48,27 +63,43 @@ class Link {
   #sleepers = new Set();
   #sending = false;
   #renewal = null;
+  // The visitor's token as this tab last saw it in storage.
+  #shared = null;
 
-  constructor({ server, flow, token, tokenUrl }, changed) {
-    Object.assign(this, { server, flow, tokenUrl, changed, visitor: !token && !tokenUrl });
+  constructor({ server, flow, token, tokenUrl }, changed, ended) {
+    Object.assign(this, { server, flow, tokenUrl, changed, ended, visitor: !token && !tokenUrl });
     this.key = `onlyif ${server} ${this.visitor ? flow : ""}`;
-    this.token = this.visitor ? stored("localStorage", `${this.key} token`) : token;
-    this.waiting = stored("sessionStorage", `${this.key} outbox`) ?? [];
+    this.token = this.visitor ? (this.#shared = this.#visitorsToken()) : token;
+    this.idle = this.visitor && !flow;
+    if (this.idle) return;
+    // Nothing can be written until it is known which conversation it is for. A new visitor has none yet.
+    this.ready = this.visitor && !this.token;
+    if (this.ready) this.#adopt();
     const { signal } = this.#stopped;
     addEventListener("online", () => this.wake(), { signal });
+    addEventListener("storage", () => this.#joinOtherTabs(), { signal });
     document.addEventListener("visibilitychange", () => this.wake(), { signal });
     this.#follow();
     this.#sendAll();
   }
 
-  // Another customer may have signed in on this tab, so each waiting message says whose it is.
-  get #owner() {
-    return this.visitor ? "" : (this.chat ?? this.token?.slice(-24) ?? "nobody yet");
+  #visitorsToken(value) {
+    return stored("localStorage", `${this.key} token`, value);
   }
 
-  get outbox() {
-    const owners = [this.#owner, this.token?.slice(-24)];
-    return this.waiting.filter((item) => item.isNew || owners.includes(item.owner));
+  // A visitor's tabs share one conversation, which any of them may begin or leave.
+  #joinOtherTabs() {
+    if (!this.visitor || this.#shared === this.#visitorsToken()) return;
+    if (this.token) return this.#end();
+    this.token = this.#shared = this.#visitorsToken();
+    this.wake();
+  }
+
+  // Takes on what an earlier page left unsent in this conversation, and in no other.
+  #adopt() {
+    const isOurs = ({ owner }) => owner === this.chat || (this.visitor && owner === this.key);
+    const isNew = ({ id }) => !this.outbox.some((item) => item.id === id);
+    this.outbox.unshift(...unsent().filter(isOurs).filter(isNew));
   }
 
   send({ text = "", picks = {}, files = [] }) {
@@ -77,7 +108,8 @@ class Link {
     const answers = this.messages.findLast((said) => said.sender !== "customer")?.question_id ?? "none";
     const named = files.map((blob, n) => ({ name: blob.name, blob, key: [Date.now(), id, n] }));
     for (const { blob, key } of named) shelf((kept) => kept.put(blob, key));
-    this.waiting.push({ id, text, picks, answers, files: named, isNew: true });
+    const at = Math.max(Date.now(), (this.outbox.at(-1)?.at ?? 0) + 1);
+    this.outbox.push({ id, at, text, picks, answers, files: named });
     this.#save();
     this.#sendAll();
   }
@@ -89,9 +121,14 @@ class Link {
   }
 
   discard(item) {
-    for (const { key } of item.files) shelf((kept) => kept.delete(key));
-    this.waiting = this.waiting.filter((other) => other !== item);
+    this.#drop(item);
     this.#save();
+  }
+
+  #drop(item) {
+    for (const { key } of item.files) shelf((kept) => kept.delete(key));
+    stored("localStorage", UNSENT + item.id, null);
+    this.outbox = this.outbox.filter((other) => other !== item);
   }
 
   // The chat is on the screen, so replies must come at once.
@@ -110,21 +147,26 @@ class Link {
     this.wake();
   }
 
-  forget() {
-    stored("localStorage", `${this.key} token`, null);
-    stored("sessionStorage", `${this.key} outbox`, null);
+  #end() {
+    if (this.#stopped.signal.aborted) return;
+    this.stop();
+    this.ended();
+  }
+
+  // A visitor leaves this conversation for good, in every tab.
+  leave() {
+    for (const item of this.outbox) this.#drop(item);
+    if (this.#visitorsToken() === this.token) this.#visitorsToken(null);
+    this.#end();
   }
 
   #save() {
     if (this.#stopped.signal.aborted) return;
-    for (const item of this.outbox) item.owner = this.#owner;
-    const kept = this.waiting
-      .filter((item) => !item.answered && item.owner !== "nobody yet")
-      .map(({ id, text, picks, answers, owner, failed, files }) => ({
-        ...{ id, text, picks, answers, owner, failed },
-        files: files.map(({ name, id, key }) => ({ name, id, key })),
-      }));
-    stored("sessionStorage", `${this.key} outbox`, kept.length ? kept : null);
+    for (const { id, at, text, picks, answers, failed, answered, files } of this.outbox) {
+      const named = files.map(({ name, id, key }) => ({ name, id, key }));
+      const kept = { owner: this.chat ?? this.key, id, at, text, picks, answers, failed, files: named };
+      stored("localStorage", UNSENT + id, answered ? null : kept);
+    }
     this.changed();
   }
 
@@ -152,30 +194,38 @@ class Link {
     throw Object.assign(new Error(detail ?? response.statusText), { status: response.status });
   }
 
+  #api(token, path, options) {
+    const headers = { ...options?.headers, Authorization: `Bearer ${token}` };
+    return this.#fetch(`${this.server}api/chat/${path}`, { ...options, headers });
+  }
+
   async #renew() {
-    if (!this.visitor) return (this.token = (await this.#fetch(this.tokenUrl)).token);
+    if (this.visitor) return this.token ? this.leave() : this.#visit();
+    const { token } = await this.#fetch(this.tokenUrl);
+    // Someone else may have signed in since, or the conversation may have been erased.
+    if (this.chat && this.chat !== (await this.#api(token, `messages?after=${this.after}`)).chat) this.#end();
+    else this.token = token;
+  }
+
+  async #visit() {
+    const { token } = await this.#fetch(`${this.server}api/chat/visitors`, { json: { flow: this.flow } });
     // Another tab may have got one meanwhile.
-    const shared = stored("localStorage", `${this.key} token`);
-    if (shared && shared !== this.token) return (this.token = shared);
-    const url = `${this.server}api/chat/visitors`;
-    this.token = (await this.#fetch(url, { json: { flow: this.flow } })).token;
-    stored("localStorage", `${this.key} token`, this.token);
+    this.#joinOtherTabs();
+    if (this.token) return;
+    this.#visitorsToken((this.token = token));
+    this.#shared = this.#visitorsToken();
     this.wake();
   }
 
   async #call(path, options) {
     const renewed = () => (this.#renewal ??= this.#renew().finally(() => (this.#renewal = null)));
-    const request = () =>
-      this.#fetch(`${this.server}api/chat/${path}`, {
-        ...options,
-        headers: { Authorization: `Bearer ${this.token}` },
-      });
+    this.#joinOtherTabs();
     if (!this.token) await renewed();
     const used = this.token;
-    return request().catch(async (error) => {
+    return this.#api(used, path, options).catch(async (error) => {
       if (error.status !== 401 || !(this.visitor || this.tokenUrl)) throw error;
       if (this.token === used) await renewed();
-      return request();
+      return this.#api(this.token, path, options);
     });
   }
 
@@ -190,9 +240,9 @@ class Link {
       const wait = this.watched && this.chat && !this.trouble ? 25 : 0;
       try {
         const [before, began] = [this.after, performance.now()];
-        const again = this.#take(await this.#call(`messages?after=${before}&wait=${wait}`, { signal }));
+        this.#take(await this.#call(`messages?after=${before}&wait=${wait}`, { signal }));
         failures = 0;
-        if (again || signal.aborted) continue;
+        if (signal.aborted) continue;
         if (!this.watched) await this.#sleep(CLOSED_POLL_SECONDS);
         // The server does not wait on a job that has ended.
         else if (wait && this.after === before && performance.now() - began < 1000) await this.#sleep(5);
@@ -209,18 +259,17 @@ class Link {
     }
   }
 
-  // True if it must be read again from its start, because it is another conversation than before.
   #take({ chat, messages, after }) {
-    const other = this.chat !== null && chat !== this.chat;
-    if (other && !this.visitor) for (const item of this.waiting) item.isNew = false;
-    if (other) [this.messages, messages, after] = [[], [], 0];
+    if (this.#stopped.signal.aborted) return;
+    if (this.chat && chat !== this.chat) return this.#end();
+    const isFirst = !this.chat;
     this.messages.push(...messages);
-    Object.assign(this, { chat, after, trouble: null });
+    Object.assign(this, { chat, after, trouble: null, ready: true });
+    if (isFirst) this.#adopt();
     const arrived = new Set(messages.map((said) => said.message_id));
-    this.waiting = this.waiting.filter((item) => !arrived.has(item.id));
+    for (const item of this.outbox) if (arrived.has(item.id)) this.#drop(item);
     this.#save();
     this.#sendAll();
-    return other;
   }
 
   // One at a time, so that they arrive in order; but none waits for the reply to the one before.
@@ -250,10 +299,10 @@ class Link {
         for (const file of item.files.filter((file) => !file.id)) {
           file.blob ??= await shelf((kept) => kept.get(file.key));
           if (!file.blob) throw Object.assign(new Error(""), { status: 400, lost: true });
-          const upload = { method: "POST", body: file.blob, seconds: UPLOAD_SECONDS };
-          file.id = (await this.#call(`files?name=${encodeURIComponent(file.name)}`, upload)).id;
+          const headers = { "File-Name": encodeURIComponent(file.name) };
+          const upload = { method: "POST", headers, body: file.blob, seconds: UPLOAD_SECONDS };
+          file.id = (await this.#call("files", upload)).id;
           this.#save();
-          shelf((kept) => kept.delete(file.key));
         }
         const { id, text, picks, answers } = item;
         const files = item.files.map((file) => file.id);

@@ -25,7 +25,7 @@ const WORDS = {
   tooLarge: "A message can have 10 files, of up to 32 MB each.",
   retry: "Try again",
   remove: "Remove",
-  offline: "No connection. Your messages will go when it is back.",
+  offline: "No connection. Your messages are kept, and will go when this chat is online again.",
   refused: "This chat is no longer available. Reload the page.",
 };
 const ICONS = {
@@ -74,31 +74,35 @@ function thumbnail(file) {
 }
 
 class Chat extends HTMLElement {
+  static observedAttributes = ["flow", "token", "token-url"];
+  #connected = false;
+  // The files that were chosen and not yet sent, by conversation.
+  #setAside = new Map();
+
+  #given = (name) => this.getAttribute(name)?.trim() || undefined;
+
   connectedCallback() {
-    const given = (name) => this.getAttribute(name)?.trim() || undefined;
-    const { flow, token, tokenUrl } = {
-      flow: given("flow"),
-      token: given("token"),
-      tokenUrl: given("token-url"),
-    };
-    if (!flow && !token && !tokenUrl)
-      return console.error("onlyif: give the chat a flow, token or token-url.");
+    const given = this.#given;
     this.words = { ...WORDS };
     try {
       Object.assign(this.words, JSON.parse(given("words") ?? "{}"));
     } catch (error) {
       console.error(`onlyif: words is not JSON, so English is used: ${error.message}`);
     }
-    this.options = { server: new URL(".", script.src).href, flow, token, tokenUrl };
     this.#build(given("color"));
     this.#start();
+    this.#connected = true;
     visualViewport.addEventListener("resize", this.#fit);
-    if (this.hasAttribute("open") || stored("sessionStorage", `${this.link.key} open`))
-      this.#show(true, false);
+    if (this.link.idle) console.warn("onlyif: the chat is hidden until it has a flow, token or token-url.");
+  }
+
+  attributeChangedCallback(name, before, now) {
+    if (this.#connected && before !== now) this.#start();
   }
 
   disconnectedCallback() {
-    this.link?.stop();
+    this.#connected = false;
+    this.link.stop();
     visualViewport.removeEventListener("resize", this.#fit);
   }
 
@@ -115,7 +119,6 @@ class Chat extends HTMLElement {
       h(`button.${name}`, { type, ariaLabel: words[name], title: words[name], onclick }, icon(name));
     const picker = h("input", { type: "file", multiple: true, hidden: true, accept: "image/*,.pdf,.txt" });
     picker.onchange = () => (this.#attach(picker.files), (picker.value = ""));
-    this.chosen = [];
     this.input = h("textarea", {
       ...{ rows: 1, dir: "auto", ariaLabel: words.message, placeholder: words.message },
       ...{ maxLength: MESSAGE_CHARS, enterKeyHint: "send" },
@@ -162,7 +165,7 @@ class Chat extends HTMLElement {
       if (event.key === "Escape" && !event.isComposing) this.#show(false);
     };
     this.news = h("span.unseen", { role: "status" });
-    const frame = h("div.frame", {}, this.launcher, this.news, this.panel);
+    const frame = (this.frame = h("div.frame", { hidden: true }, this.launcher, this.news, this.panel));
     if (color && CSS.supports("color", color)) frame.style.setProperty("--color", color);
     const [root, sheet] = [this.shadowRoot ?? this.attachShadow({ mode: "open" }), new CSSStyleSheet()];
     sheet.replaceSync(STYLE);
@@ -177,24 +180,33 @@ class Chat extends HTMLElement {
     };
   }
 
+  // Begins from nothing, so that no trace of one conversation is left in the next.
   #start() {
-    Object.assign(this, {
-      shown: null,
-      rows: new Map(),
-      pictures: new Map(),
-      following: true,
-      draftOf: null,
-    });
-    this.link = new Link(this.options, () => this.#render());
+    const { frame, panel } = this;
+    const [flow, token, tokenUrl] = Chat.observedAttributes.map(this.#given);
+    this.link?.stop();
+    if (this.draftOf) this.#setAside.set(this.draftOf, this.chosen);
+    Object.assign(this, { shown: null, asking: null, draftOf: null, read: 0, following: true });
+    Object.assign(this, { rows: new Map(), pictures: new Map() });
+    this.input.value = "";
+    this.#choose([]);
+    const options = { server: new URL(".", script.src).href, flow, token, tokenUrl };
+    this.link = new Link(
+      options,
+      () => this.#render(),
+      () => this.#start(),
+    );
+    const opens = this.hasAttribute("open") || stored("sessionStorage", `${this.link.key} open`);
+    const open = !this.link.idle && Boolean(frame.hidden ? opens : panel.open);
+    frame.hidden = this.link.idle;
+    open === panel.open ? this.link.watch(open) : this.#show(open, false);
     this.#render();
   }
 
   #restart() {
     if (!confirm(this.words.restarting)) return;
-    this.link.stop();
-    this.link.forget();
-    this.#start();
-    this.#show(true);
+    this.link.leave();
+    this.#focus();
   }
 
   #show(open, focus = true) {
@@ -231,7 +243,11 @@ class Chat extends HTMLElement {
   }
 
   #attach(files) {
-    const all = [...this.chosen, ...files];
+    if (this.link.ready) this.#choose([...this.chosen, ...files]);
+    if (!matchMedia("(pointer: coarse)").matches) this.input.focus();
+  }
+
+  #choose(all) {
     this.chosen = all.filter((file) => file.size <= FILE_BYTES).slice(0, FILES);
     const chip = (file) => {
       const onclick = () => {
@@ -244,7 +260,6 @@ class Chat extends HTMLElement {
     this.chips.replaceChildren(...this.chosen.map(chip));
     if (this.chosen.length < all.length)
       this.chips.append(h("p.bad", { role: "alert" }, this.words.tooLarge));
-    if (!matchMedia("(pointer: coarse)").matches) this.input.focus();
   }
 
   #submit(event) {
@@ -322,12 +337,17 @@ class Chat extends HTMLElement {
     }
     for (; this.count < messages.length; this.count++)
       this.log.append(this.#row(messages[this.count], messages.slice(0, this.count)));
-    const draftOf = this.link.visitor ? `${this.link.key} draft` : chat && `onlyif ${chat} draft`;
+    // A new visitor's first draft is written before the conversation has a name.
+    const draftOf = chat ? `onlyif ${chat} draft` : this.link.ready ? `${this.link.key} draft` : null;
     if (draftOf !== this.draftOf) {
+      if (this.draftOf) stored("sessionStorage", this.draftOf, null);
       this.input.value ||= stored("sessionStorage", draftOf) ?? "";
+      if (this.#setAside.has(draftOf)) this.#choose(this.#setAside.get(draftOf));
+      this.#setAside.clear();
       this.draftOf = draftOf;
       this.#drafted();
     }
+    this.input.readOnly = !this.link.ready;
   }
 
   #renderOutbox(outbox) {

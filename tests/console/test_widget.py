@@ -6,6 +6,7 @@ import re
 from html import escape
 
 import pytest
+import pytest_asyncio
 import uvicorn
 from fastapi import FastAPI
 from fastapi.responses import HTMLResponse
@@ -14,8 +15,12 @@ from playwright.async_api import expect
 from onlyif import Settings, customer_token, ledger
 from onlyif.testing import photo_file
 from onlyif.web.server import listen
+from onlyif.web.tokens import Customer, Tokens
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 PHONE = {"viewport": {"width": 320, "height": 568}, "is_mobile": True, "has_touch": True}
+GREETING = "Assistant: Hello! How can I help?"
 SCRIPT = "<img src=x onerror=window.hacked=1>"
 LOUD = "html { font-size: 40px } * { color: lime !important; letter-spacing: 9px !important }"
 
@@ -24,11 +29,11 @@ class Website:
     """A team's site. Its policy allows nothing of ours but the script and its requests."""
 
     def __init__(self, site, browser):
-        self.site, self.browser, self.faults, self.tokens = site, browser, [], []
+        self.site, self.browser, self.faults, self.signed_in = site, browser, [], None
         self.app, self.listener = FastAPI(), listen("127.0.0.1", 0)
         policy = f"default-src 'self' {site.url}; style-src 'nonce-x'; require-trusted-types-for 'script'"
         self.app.get("/")(lambda: HTMLResponse(self.html, headers={"Content-Security-Policy": policy}))
-        self.app.get("/token")(lambda: {"token": self.tokens.pop(0)})
+        self.app.get("/token")(lambda: {"token": self.signed_in})
 
     def token(self, flow, id, **trusted):
         return customer_token(flow, id, trusted=trusted, settings=Settings(token=self.site.token))
@@ -41,25 +46,34 @@ class Website:
             "<header><button>Buy</button></header>"
         )
 
-    async def visit(self, device=None, **options):
+    async def visit(self, device=None, *, beside=None, **options):
+        """In a new browser profile, or in another tab of the one that has the page `beside`."""
         self.embed(**options)
-        page = await self.browser.new_page(**device or {})
+        profile = beside.context if beside else await self.browser.new_context(**device or {})
+        page = await profile.new_page()
         page.on("pageerror", self.faults.append)
         page.on("console", lambda line: "Security Policy" in line.text and self.faults.append(line.text))
         await page.goto(f"http://127.0.0.1:{self.listener.getsockname()[1]}")
         return page
 
 
-@pytest.fixture
-async def website(site, browser):
-    website = Website(site, browser)
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
+async def running_website(site, chromium):
+    website = Website(site, chromium)
     server = uvicorn.Server(uvicorn.Config(website.app, log_config=None, ws="none"))
     running = asyncio.create_task(server.serve([website.listener]))
     yield website
-    await browser.close()
     server.should_exit = True
     await running
-    assert website.faults == []
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def website(running_website, chromium):
+    running_website.faults.clear()
+    yield running_website
+    for profile in chromium.contexts:
+        await profile.close()
+    assert running_website.faults == []
 
 
 async def write(page, text):
@@ -83,7 +97,7 @@ async def received(site, id):
 
 
 async def test_the_script_is_small(site):
-    script = await site.stranger.get("/widget.js", headers={"Accept-Encoding": "gzip"})
+    script = await site.http.get("/widget.js", headers={"Accept-Encoding": "gzip"})
     assert script.num_bytes_downloaded < 15_000 < len(script.text)
 
 
@@ -107,7 +121,7 @@ async def test_a_return_with_a_photo_by_keyboard_through_a_bad_connection_and_a_
     await expect(page.get_by_role("alert")).to_contain_text("Not sent. The file 'empty.png' is empty")
     await button(page, "Remove").press("Enter")
 
-    await page.route("**/api/chat/files?*", lambda route: route.abort())
+    await page.route("**/api/chat/files", lambda route: route.abort())
     await attach(page, *photo_file(f"{SCRIPT}.png"))
     await page.keyboard.press("Enter")
     await expect(page.get_by_text("No connection")).to_be_visible()
@@ -116,6 +130,7 @@ async def test_a_return_with_a_photo_by_keyboard_through_a_bad_connection_and_a_
     await page.reload()
     await expect(page.get_by_text("No connection")).to_be_visible()
     await page.unroute_all()
+    await page.evaluate("dispatchEvent(new Event('online'))")
 
     await expect(log).to_contain_text("Your return label for order 4522 is ready")
     await expect(page.get_by_role("textbox")).to_have_value("half a thought")
@@ -162,20 +177,19 @@ async def test_a_visitor_on_a_phone_right_to_left_cannot_double_tap_into_a_yes(s
     await expect(page.get_by_role("log")).to_contain_text("Sold.")
     await expect(page.locator(".customer")).to_have_text(["You: hello", "You: Brick red", "You: نعم"])
 
-    while not (rows := await ledger.listing(site.client)):
-        await asyncio.sleep(0.05)
-    [row] = rows
-    turns = (await ledger.read(site.client, row.id)).turns
-    assert row.id.startswith("visitor-")
+    token = await page.evaluate("Object.entries(localStorage).find(([key]) => key.endsWith('token'))[1]")
+    id = Tokens(site.token).open(json.loads(token), Customer).id
+    turns = (await ledger.read(site.client, id)).turns
+    assert id.startswith("visitor-")
     assert [turn.messages[0].answers for turn in turns[1:]] == [turn.reply.question for turn in turns[:2]]
 
 
 @pytest.mark.slow
 async def test_it_shows_typing_until_a_late_refusal_says_why(site, website):
-    page = await website.visit(token=website.token("paint", "c", member="ann"))
+    page = await website.visit(token=website.token("paint", "late", member="ann"))
     await page.wait_for_load_state("networkidle")
     await page.route("**/api/chat/messages?*", lambda route: None)
-    await site.client.say("nagging", "c", "This id is another flow's.")
+    await site.client.say("returns", "late", "This id is another flow's.")
     await button(page, "Open the chat").click()
     # As when it is stored behind another message, and refused only when its turn comes.
     await page.route("**/api/chat/messages", lambda route: route.fulfill(json={"text": ""}), times=1)
@@ -186,36 +200,114 @@ async def test_it_shows_typing_until_a_late_refusal_says_why(site, website):
     await expect(page.get_by_text("Writing a reply")).to_have_count(0)
 
 
-@pytest.mark.slow
-async def test_an_unsent_message_is_not_sent_for_the_next_customer_to_sign_in(site, website):
-    page = await website.visit(token=website.token("paint", "ann", member="ann"), open="")
-    await page.route("**/api/chat/messages", lambda route: route.abort())
-    await write(page, "Ann's secret")
-    await expect(page.get_by_text("No connection")).to_be_visible()
+async def test_what_a_closed_tab_left_unsent_goes_to_its_own_conversation_and_no_other(site, website):
+    first = await website.visit(token=website.token("paint", "ann", member="ann"), open="")
+    await expect(first.get_by_role("textbox")).to_be_editable()
+    await first.context.set_offline(True)
+    for text in ("Ann's secret", "and another"):
+        await write(first, text)
+    await expect(first.get_by_text("No connection")).to_be_visible()
+    await first.close()
+    await first.context.set_offline(False)
 
-    website.tokens = ["an-expired-token", website.token("paint", "bob", member="bob")]
-    website.embed(token_url="/token")
-    await page.reload()
-    await page.unroute_all()
+    page = await website.visit(beside=first, token=website.token("paint", "bob", member="bob"), open="")
     await write(page, "hello")
-    await expect(page.locator(".said")).to_have_text(
-        ["Assistant: Hello! How can I help?", "You: hello", re.compile("Which colour")]
-    )
+    await expect(page.locator(".said")).to_have_text([GREETING, "You: hello", re.compile("Which colour")])
     assert [message.text for message in await received(site, "bob")] == ["hello"]
 
     website.embed(token=website.token("paint", "ann", member="ann"))
     await page.reload()
-    await expect(page.get_by_role("log")).to_contain_text("Ann's secret")
+    await expect(page.get_by_role("log")).to_contain_text("and another")
+    assert [message.text for message in await received(site, "ann")] == ["Ann's secret", "and another"]
+    assert "secret" not in await page.evaluate("JSON.stringify(localStorage)")
 
     await ledger.erase(site.client, "ann")
-    await page.evaluate("dispatchEvent(new Event('online'))")
     await expect(page.get_by_text("no longer available")).to_be_visible()
     await expect(page.get_by_role("log")).not_to_contain_text("secret")
 
 
+async def test_a_renewed_token_is_used_only_for_the_same_conversation(site, website):
+    async def expire(page):
+        """The next message finds that its token has expired."""
+        await page.route("**/api/chat/messages", lambda route: route.fulfill(status=401, json={}), times=1)
+
+    await site.client.say("paint", "dan", "Dan's own", picks={"colour": "b2"}, set={"member": "dan"})
+    website.signed_in = website.token("paint", "cat", member="cat")
+    page = await website.visit(token_url="/token", open="")
+    await expire(page)
+    await write(page, "Cat's own")
+    await expect(page.get_by_role("log")).to_contain_text("Which colour?")
+
+    website.signed_in = website.token("paint", "dan", member="dan")
+    await expire(page)
+    await write(page, "yes")
+    await expect(page.locator(".customer")).to_have_text([re.compile("Dan's own")])
+    await write(page, "hello")
+    await expect(page.get_by_role("log")).to_contain_text("You: hello")
+    assert [message.text for message in await received(site, "dan")] == ["Dan's own", "hello"]
+
+    await page.get_by_role("textbox").fill("Dan's draft")
+    await ledger.erase(site.client, "dan")
+    website.signed_in = website.token("paint", "dan", member="dan")
+    await page.evaluate("dispatchEvent(new Event('online'))")
+    await expect(page.locator(".said")).to_have_text([GREETING])
+    await expect(page.get_by_role("textbox")).to_have_value("")
+    await write(page, "afresh")
+    await expect(page.get_by_role("log")).to_contain_text(re.compile("afresh.*Which colour?"))
+
+
+async def test_the_transcript_draft_and_photo_go_with_the_token_attribute(site, website):
+    await site.client.say("paint", "eve", "Eve's own", set={"member": "eve"})
+    page = await website.visit(token=website.token("paint", "eve", member="eve"), open="")
+    box, photo = page.get_by_role("textbox"), button(page, "Remove eve.png")
+
+    async def sign_in(name):
+        token = website.token("paint", name, member=name)
+        await page.locator("onlyif-chat").evaluate("(chat, it) => chat.setAttribute('token', it)", token)
+        await expect(box).to_be_editable()
+
+    await box.fill("Eve's draft")
+    await attach(page, *photo_file("eve.png"))
+    await sign_in("eve")
+    await expect(box).to_have_value("Eve's draft")
+    await expect(photo).to_be_visible()
+
+    await sign_in("fay")
+    await expect(page.locator(".said")).to_have_text([GREETING])
+    await expect(box).to_have_value("")
+    await write(page, "hello")
+    await expect(page.get_by_role("log")).to_contain_text("Which colour?")
+    assert [(m.text, m.attachments) for m in await received(site, "fay")] == [("hello", [])]
+
+    await page.locator("onlyif-chat").evaluate("chat => chat.removeAttribute('token')")
+    await expect(page.locator(".customer")).to_have_count(0)
+    await expect(page.get_by_role("button")).to_have_text(["Buy"])
+    await sign_in("eve")
+    await expect(page.locator(".customer")).to_have_text(["You: Eve's own"])
+
+
+async def test_a_visitors_tabs_begin_and_leave_one_conversation_together(website):
+    first = await website.visit(flow="paint", open="")
+    second = await website.visit(beside=first, flow="paint", open="")
+    # With its clock stopped, the second tab cannot catch up by polling.
+    await second.clock.install(time=0)
+    await second.clock.pause_at(3600)
+    await second.reload()
+    await write(first, "hello")
+    await expect(second.get_by_role("log")).to_contain_text("Which colour?")
+
+    await second.get_by_role("textbox").fill("a draft")
+    first.on("dialog", lambda question: question.accept())
+    await button(first, "Start a new chat").click()
+    await expect(second.locator(".said")).to_have_text([GREETING])
+    await expect(second.get_by_role("textbox")).to_have_value("")
+    await write(second, "hi")
+    await expect(first.get_by_role("log").locator(".customer")).to_have_text(["You: hi"])
+
+
 @pytest.mark.slow
-async def test_the_sample_page_signs_a_newcomer_in_or_lets_them_visit(site, browser):
-    page = await browser.new_page(viewport={"width": 1200, "height": 800})
+async def test_the_sample_page_signs_a_newcomer_in_or_lets_them_visit(site, website):
+    page = await website.browser.new_page(viewport={"width": 1200, "height": 800})
     await page.goto(f"{site.url}/sample")
     await expect(page.get_by_role("alert")).to_contain_text("Open the link that serve printed")
 
