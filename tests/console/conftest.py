@@ -4,15 +4,12 @@ The tests share that server, so each uses ids of its own. Each has its own brows
 """
 
 import asyncio
-import os
-import shutil
 from typing import Annotated
 from urllib.parse import urlencode
 
 import httpx2
 import pytest
 import pytest_asyncio
-from playwright.async_api import async_playwright, expect
 
 from onlyif import (
     App,
@@ -24,7 +21,6 @@ from onlyif import (
     ask,
     confirm,
     confirmed,
-    connect,
     conversation,
     finish,
     handoff,
@@ -35,17 +31,8 @@ from onlyif import (
     remember,
     save,
 )
-from onlyif.testing import fixtures
-from onlyif.web.server import http_server, listen
+from tests.web.serving import TOKEN, browsing, serving, shared_client
 from workflows.returns import returns
-
-TOKEN = "the-operators-own-token"
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
 
 
 class Paint(State):
@@ -114,12 +101,6 @@ class Site:
 
 
 @pytest.fixture(scope="module")
-def environment(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        yield patch, fixtures.onlyif_home.__wrapped__(tmp_path_factory.mktemp("console"), patch)
-
-
-@pytest.fixture(scope="module")
 def model():
     """None, unless a file of tests brings one."""
 
@@ -130,32 +111,20 @@ def flows():
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="session")
-async def site(environment, temporal_server, model, flows):
-    patch, home = environment
-    await fixtures.onlyif_env.__wrapped__(home, temporal_server, patch)
-    app, listener = App(*flows), listen("127.0.0.1", 0)
-    url, headers = f"http://127.0.0.1:{listener.getsockname()[1]}", {"Authorization": f"Bearer {TOKEN}"}
+async def site(tmp_path_factory, temporal_server, model, flows):
+    app, headers = App(*flows), {"Authorization": f"Bearer {TOKEN}"}
     async with (
-        await connect(app=app, worker=False) as client,
+        shared_client(app, tmp_path_factory.mktemp("site"), temporal_server, model) as client,
+        serving(client, app) as url,
         httpx2.AsyncClient(base_url=url, headers=headers, timeout=60, trust_env=False) as http,
     ):
-        client.start_worker()
-        server = http_server(client, app, TOKEN)
-        server.config.timeout_graceful_shutdown = 0
-        running = asyncio.create_task(server.serve([listener]))
         yield Site(url, client, http)
-        server.should_exit = True
-        await running
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")
 async def chromium():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if not program:
-        (pytest.fail if os.getenv("CI") else pytest.skip)("The browser tests need Chromium on PATH.")
-    expect.set_options(timeout=12_000)
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=program, args=OFFLINE)
+    async with browsing() as browser:
+        yield browser
 
 
 @pytest_asyncio.fixture(loop_scope="session")

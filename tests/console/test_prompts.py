@@ -15,10 +15,8 @@ MODELS_MARKUP = SCRIPT.replace("1", "true")
 
 
 @pytest.fixture(scope="module")
-def model(environment):
+def model():
     with MessagesServer() as server:
-        for name, value in server.variables.items():
-            environment[0].setenv(name, value)
         yield server
 
 

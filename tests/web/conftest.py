@@ -1,12 +1,10 @@
-import asyncio
-import os
-import shutil
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from typing import Annotated
 
 import httpx2
 import pytest
+import pytest_asyncio
 
 from onlyif import (
     App,
@@ -26,16 +24,8 @@ from onlyif import (
     remember,
     save,
 )
-from onlyif.web.server import http_server, listen
+from tests.web.serving import TOKEN, serving, shared_client
 from workflows.returns import returns
-
-TOKEN = "the-operators-own-token"
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
 
 
 class Paint(State):
@@ -90,6 +80,9 @@ async def poster(state: Poster) -> Step:
     return finish("made", page=page)
 
 
+FLOWS = returns, paint, nagging, poster
+
+
 class Site:
     """A running `serve`, and HTTP clients for it."""
 
@@ -116,35 +109,20 @@ class Site:
 @pytest.fixture
 async def serve(run_app):
     async def start(**settings):
-        flows = returns, paint, nagging, poster
-        client, listener = await run_app(*flows, **settings), listen("127.0.0.1", 0)
-        server = http_server(client, App(*flows), TOKEN)
-        server.config.timeout_graceful_shutdown = 0
-        running = asyncio.create_task(server.serve([listener]))
-
-        async def stop():
-            server.should_exit = True
-            await running
-
-        stack.push_async_callback(stop)
-        return Site(f"http://127.0.0.1:{listener.getsockname()[1]}", client, stack)
+        client = await run_app(*FLOWS, **settings)
+        return Site(await stack.enter_async_context(serving(client, App(*FLOWS))), client, stack)
 
     async with AsyncExitStack() as stack:
         yield start
 
 
-@pytest.fixture
-async def site(serve):
-    return await serve()
-
-
-@pytest.fixture
-async def browser():
-    from playwright.async_api import async_playwright, expect
-
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if not program:
-        (pytest.fail if os.getenv("CI") else pytest.skip)("The browser tests need Chromium on PATH.")
-    expect.set_options(timeout=30_000)
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=program, args=OFFLINE)
+@pytest_asyncio.fixture(scope="module", loop_scope="session")
+async def site(tmp_path_factory, temporal_server):
+    """Shared by a file's tests, so each uses ids of its own. `serve` gives a test a server to itself."""
+    app = App(*FLOWS)
+    async with (
+        shared_client(app, tmp_path_factory.mktemp("site"), temporal_server) as client,
+        serving(client, app) as url,
+        AsyncExitStack() as stack,
+    ):
+        yield Site(url, client, stack)

@@ -25,12 +25,15 @@ from onlyif.runtime import admission
 from onlyif.runtime.admission import admit, check_trusted
 from onlyif.testing import extracted
 
+sharing = pytest.mark.asyncio(loop_scope="session")
+
 
 async def command(*words):
     done = await asyncio.to_thread(CliRunner().invoke, build(), ["token", *words])
     return str(done.exception) if done.exception else done.output.strip()
 
 
+@sharing
 async def test_an_operator_acts_by_name_and_revoking_ends_all_that_their_token_made(site, monkeypatch):
     assert "Set ONLYIF_TOKEN" in await command("Ann")
     monkeypatch.setenv("ONLYIF_TOKEN", site.token)
@@ -43,15 +46,15 @@ async def test_an_operator_acts_by_name_and_revoking_ends_all_that_their_token_m
     browser = site.holding((await ann.post("/api/session")).json()["token"])
     assert (await browser.get("/api/session")).json() == {"name": "Ann Lée"}
     customer = site.holding(
-        (await ann.post("/api/tokens", json={"flow": "paint", "id": "c"})).json()["token"]
+        (await ann.post("/api/tokens", json={"flow": "paint", "id": "named"})).json()["token"]
     )
     note = await customer.post("/api/chat/files", content="Red.", headers={"File-Name": "caf%C3%A9.txt"})
     await customer.post("/api/chat/messages", json={"text": "hello", "files": [note.json()["id"]]})
-    [file] = (await browser.get("/api/conversations/c/ledger")).json()["files"]
+    [file] = (await browser.get("/api/conversations/named/ledger")).json()["files"]
     assert file["name"] == "café.txt"
     for operator in (browser, bob, site.operator):
-        await operator.post("/api/conversations/c/reply", json={"text": "Hello."})
-    turns = (await ledger.read(site.client, "c")).turns
+        await operator.post("/api/conversations/named/reply", json={"text": "Hello."})
+    turns = (await ledger.read(site.client, "named")).turns
     assert [turn.messages[0].by for turn in turns] == [None, "Ann Lée", "bob", "admin"]
     codec = (await browser.post("/api/codec-link")).json()["path"]
 
@@ -73,6 +76,7 @@ async def test_an_operator_acts_by_name_and_revoking_ends_all_that_their_token_m
     assert await statuses() == {401}
 
 
+@sharing
 async def test_signing_out_ends_that_session_only(site):
     desk, phone = [site.holding((await site.operator.post("/api/session")).json()["token"]) for _ in range(2)]
     renewed = site.holding((await desk.post("/api/session")).json()["token"])
@@ -83,11 +87,12 @@ async def test_signing_out_ends_that_session_only(site):
     assert (await site.operator.delete("/api/session")).status_code == 400
 
 
+@sharing
 async def test_a_token_that_names_nobody_reaches_no_order(site):
-    nobody = site.holding(customer_token("returns", "c", settings=Settings(token=site.token)))
+    nobody = site.holding(customer_token("returns", "nobody", settings=Settings(token=site.token)))
     assert (await nobody.post("/api/chat/messages", json={"text": "4521"})).status_code == 403
 
-    other = await site.customer("returns", "c", customer="c2")
+    other = await site.customer("returns", "nobody", customer="c2")
     assert "can't find" in (await other.post("/api/chat/messages", json={"text": "4521"})).json()["text"]
 
 
@@ -130,14 +135,15 @@ async def test_customers_jobs_count_against_a_quota_even_when_started_together(r
     assert (await asyncio.gather(*rush, return_exceptions=True)).count(None) <= 2
 
 
+@sharing
 async def test_an_erased_conversations_token_is_dead_even_in_a_read_that_was_waiting(site):
-    first = await site.customer("paint", "c", member="ann")
+    first = await site.customer("paint", "reused", member="ann")
     await first.post("/api/chat/messages", json={"text": "hello"})
     before = (await first.get("/api/chat/messages")).json()["chat"]
     waiting = asyncio.create_task(first.get("/api/chat/messages?after=1&wait=25"))
 
-    await site.operator.delete("/api/conversations/c")
-    second = await site.customer("paint", "c", member="bob")
+    await site.operator.delete("/api/conversations/reused")
+    second = await site.customer("paint", "reused", member="bob")
     await second.post("/api/chat/messages", json={"text": "Bob's secret"})
 
     assert "secret" not in (await waiting).text
@@ -164,7 +170,8 @@ async def visitor(site, flow="paint"):
     return site.holding((await site.stranger.post("/api/chat/visitors", json={"flow": flow})).json()["token"])
 
 
-async def test_visitors_reach_only_anonymous_flows_under_ids_that_the_server_makes(site, monkeypatch):
+async def test_visitors_reach_only_anonymous_flows_under_ids_that_the_server_makes(serve, monkeypatch):
+    site = await serve()
     for flow in ("returns", "poster", "nothing"):
         assert (await site.stranger.post("/api/chat/visitors", json={"flow": flow})).status_code == 403
     for wish in ({"id": "ann"}, {"trusted": {"member": "ann"}}):

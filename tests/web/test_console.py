@@ -4,6 +4,13 @@ import pytest
 from playwright.async_api import expect
 
 from onlyif.store.cipher import new_key
+from tests.web.serving import browsing
+
+
+@pytest.fixture
+async def browser():
+    async with browsing() as browser:
+        yield browser
 
 
 @pytest.mark.slow

@@ -6,11 +6,15 @@ import logging
 import re
 from urllib.parse import quote
 
+import pytest
+
 from onlyif import Settings, customer_token
 from onlyif.runtime import admission
 from onlyif.store.cipher import new_key
 from onlyif.testing import Error, extracted, photo_file
 from onlyif.web import chat
+
+sharing = pytest.mark.asyncio(loop_scope="session")
 
 
 async def say(customer, text="", **more):
@@ -27,6 +31,7 @@ async def heard(customer, **query):
     return [(message["sender"], message["text"]) for message in found["messages"]]
 
 
+@sharing
 async def test_every_route_refuses_whoever_it_is_not_for(site):
     customer = await site.customer("returns", "mine")
     await say(customer, "4522", files=[(await upload(customer)).json()["id"]])
@@ -62,8 +67,11 @@ async def test_every_route_refuses_whoever_it_is_not_for(site):
     assert len(await heard(customer)) == 2
 
 
+@sharing
 async def test_a_customer_returns_headphones_and_sending_twice_is_safe(site):
-    token = customer_token(" Returns", "c", trusted={"customer": "c1"}, settings=Settings(token=site.token))
+    token = customer_token(
+        " Returns", "twice", trusted={"customer": "c1"}, settings=Settings(token=site.token)
+    )
     customer = site.holding(token)
     assert await heard(customer) == []
     asked = (await say(customer, "order 4522", message_id="1")).json()
@@ -76,9 +84,10 @@ async def test_a_customer_returns_headphones_and_sending_twice_is_safe(site):
     assert [sender for sender, _ in await heard(customer)] == ["customer", "bot"] * 2
     assert await heard(customer, after=1) == [("customer", ""), ("bot", first.json()["text"])]
     # The back end's own message 2 is another message.
-    assert (await site.client.say("returns", "c", "thanks", message_id="2")).step.name == "closing"
+    assert (await site.client.say("returns", "twice", "thanks", message_id="2")).step.name == "closing"
 
 
+@sharing
 async def test_a_customer_cannot_reach_anothers_conversation_or_files(site):
     ann, bob = await site.customer("returns", "ann"), await site.customer("returns", "bob")
     await say(ann, "order 4522, says Ann")
@@ -103,8 +112,9 @@ async def test_a_customer_cannot_reach_anothers_conversation_or_files(site):
     assert (await say(misnamed, "hello")).status_code == 400
 
 
+@sharing
 async def test_a_customer_neither_writes_nor_reads_trusted_fields_or_problems(site):
-    customer = await site.customer("paint", "c", member="member-77")
+    customer = await site.customer("paint", "private", member="member-77")
     token = customer.headers["Authorization"].split()[1]
     assert b"member-77" not in base64.urlsafe_b64decode(token)
 
@@ -120,11 +130,12 @@ async def test_a_customer_neither_writes_nor_reads_trusted_fields_or_problems(si
     assert failed.json()["text"].startswith("Sorry")
     seen = asked.text + refused[0].text + failed.text + (await customer.get("/api/chat/messages")).text
     assert not re.search("member|hunter2|price_of|state|problem", seen)
-    last = (await site.operator.get("/api/conversations/c/ledger?after=-1")).json()["turns"]
+    last = (await site.operator.get("/api/conversations/private/ledger?after=-1")).json()["turns"]
     assert [turn["reply"]["state"]["member"] for turn in last] == ["member-77"]
     assert "price_of" in last[0]["reply"]["problem"]
 
 
+@sharing
 async def test_a_token_that_could_not_work_is_refused_with_the_reason(site):
     for order, reason in [
         ({"flow": "nothing"}, "no flow named"),
@@ -137,26 +148,28 @@ async def test_a_token_that_could_not_work_is_refused_with_the_reason(site):
         ({"seconds": 0}, "cannot last"),
         ({"id": " "}, "is empty"),
     ]:
-        refusal = await site.operator.post("/api/tokens", json={"flow": "paint", "id": "c"} | order)
+        refusal = await site.operator.post("/api/tokens", json={"flow": "paint", "id": "refused"} | order)
         assert refusal.is_client_error and reason in refusal.json()["detail"]
-    for_a_job = site.holding(customer_token("poster", "c", settings=Settings(token=site.token)))
+    for_a_job = site.holding(customer_token("poster", "refused", settings=Settings(token=site.token)))
     assert (await say(for_a_job, "hello")).status_code == 403
 
 
+@sharing
 async def test_a_waiting_customer_hears_a_reminder_and_then_an_operator(site):
-    customer = await site.customer("nagging", "c")
+    customer = await site.customer("nagging", "waiting")
     await say(customer, "hello")
     assert await heard(customer, after=1, wait=25) == [("bot", "Are you still there?\nWhich colour?")]
 
     waiting = asyncio.create_task(heard(customer, after=2, wait=25))
-    await site.operator.post("/api/conversations/c/reply", json={"text": "Take your time."})
+    await site.operator.post("/api/conversations/waiting/reply", json={"text": "Take your time."})
     assert await waiting == [("operator", "Take your time.")]
     assert await heard(customer, after=3, wait=0.05) == []
 
 
+@sharing
 async def test_a_yes_confirms_only_the_question_that_it_names(site):
-    customer = await site.customer("paint", "c", member="ann")
-    await site.client.open("paint", "c", set={"member": "ann"})
+    customer = await site.customer("paint", "yes", member="ann")
+    await site.client.open("paint", "yes", set={"member": "ann"})
     [opener] = (await customer.get("/api/chat/messages")).json()["messages"]
     await say(customer, picks={"colour": "r1"}, answers=opener["question_id"])
 
@@ -179,8 +192,9 @@ async def test_a_long_conversation_gives_its_last_turns_and_says_so(serve, monke
         assert (found["after"], found["skipped"]) == (5, skipped)
 
 
+@sharing
 async def test_large_bodies_and_floods_are_refused(site, monkeypatch):
-    customer = await site.customer("returns", "c")
+    customer = await site.customer("returns", "large")
 
     async def undeclared():
         for _ in range(50):
@@ -207,6 +221,7 @@ async def test_large_bodies_and_floods_are_refused(site, monkeypatch):
     assert (await say(await site.customer("returns", "e"), "hello")).status_code == 200
 
 
+@sharing
 async def test_an_operator_runs_a_job_under_an_awkward_id_and_no_log_holds_it(site, caplog, monkeypatch):
     caplog.set_level(logging.INFO, "onlyif.web")
     id, operator = "+1 555/secret/ledger?é", site.operator
@@ -234,16 +249,17 @@ async def test_an_operator_runs_a_job_under_an_awkward_id_and_no_log_holds_it(si
     assert not re.search(f"secret|gAAAA|{site.token}", logged)
 
 
+@sharing
 async def test_erasing_takes_the_files_and_their_links(site):
-    customer = await site.customer("returns", "c")
+    customer = await site.customer("returns", "erased")
     await say(customer, "4522", files=[photo := (await upload(customer)).json()["id"]])
-    [file] = (await site.operator.get("/api/conversations/c/ledger")).json()["files"]
+    [file] = (await site.operator.get("/api/conversations/erased/ledger")).json()["files"]
 
-    assert (await site.operator.delete("/api/conversations/c")).json() == {"runs": 1}
+    assert (await site.operator.delete("/api/conversations/erased")).json() == {"runs": 1}
 
-    assert (await site.operator.get("/api/conversations/c/ledger")).status_code == 404
+    assert (await site.operator.get("/api/conversations/erased/ledger")).status_code == 404
     assert (await site.stranger.get(file["url"])).status_code == 404
-    assert (await say(await site.customer("returns", "c"), files=[photo])).status_code == 400
+    assert (await say(await site.customer("returns", "erased"), files=[photo])).status_code == 400
 
 
 async def test_an_operator_lifts_a_limit_and_reads_the_costs(serve, model):

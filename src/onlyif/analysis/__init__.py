@@ -45,11 +45,11 @@ def graph_of(flow: Flow) -> Graph:
     return analyse(flow).graph
 
 
-def mermaid(flow: Flow, path: Sequence[Branch] = ()) -> str:
-    """The flow as a Mermaid flowchart. `path`, from a turn's decision, is marked."""
-    return drawing.mermaid(graph_of(flow).picture(path))
+def mermaid(flow: Flow, path: Sequence[Branch] = (), stopped_at: str | None = None) -> str:
+    """The flow as a Mermaid flowchart. A turn's `path` is marked, up to the failed call `stopped_at`."""
+    return drawing.mermaid(graph_of(flow).picture(path, stopped_at))
 
 
 def svg(flow: Flow, path: Sequence[Branch] = (), stopped_at: str | None = None) -> str:
-    """The same graph as an SVG document. The mark ends at the call `stopped_at`, if one failed."""
+    """The same graph as an SVG document."""
     return drawing.svg(graph_of(flow).picture(path, stopped_at))

@@ -80,9 +80,9 @@ def graph(
     if turn and id is None:
         raise InputError("--turn needs a conversation. Give its id after the flow's name.")
     found = App.load().flow(flow)
-    path = [] if id is None else connected(lambda client: _path(client, found, id, turn))
+    path, stopped_at = ([], None) if id is None else connected(lambda client: _path(client, found, id, turn))
     draw = analysis.svg if svg or (output and output.suffix.lower() == ".svg") else analysis.mermaid
-    drawn = draw(found, path).encode()
+    drawn = draw(found, path, stopped_at).encode()
     if output is None:
         sys.stdout.buffer.write(drawn)
         return
@@ -92,7 +92,9 @@ def graph(
         raise InputError(f"{output} cannot be written: {error.strerror}. Choose another file.") from None
 
 
-async def _path(client: "Client", flow: "Flow", id: str, turn: int | None) -> "list[Branch]":
+async def _path(
+    client: "Client", flow: "Flow", id: str, turn: int | None
+) -> "tuple[list[Branch], str | None]":
     from onlyif import ledger
     from onlyif.analysis import graph_of
     from onlyif.errors import NotFound
@@ -111,4 +113,5 @@ async def _path(client: "Client", flow: "Flow", id: str, turn: int | None) -> "l
     note(
         plain(f"Marked: turn {last.number}, which ended with {last.reply.step.kind} {last.reply.step.name}.")
     )
-    return last.path
+    failed = [call.name for call in last.calls if call.kind != "delivery" and call.outcome != "ok"]
+    return last.path, failed[-1] if failed and last.reply.problem else None

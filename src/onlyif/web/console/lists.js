@@ -142,7 +142,8 @@ export async function queue({ values, signal }) {
       const place = JSON.stringify([row.id, row.waits.filter(isApproval)]);
       if (row.status !== "approval" || row.waits.length) waiting.set(place, [row, () => waitingOf(row, act)]);
     }
-    const isHeld = holder.matches(":hover") || Date.now() - decidedAt < CLOSING_UP_MS;
+    // The holder itself does not feel the pointer while it settles.
+    const isHeld = holder.parentNode?.matches(":hover") || Date.now() - decidedAt < CLOSING_UP_MS;
     const gap = (place, n) => [
       place,
       [place, () => goneOf(JSON.parse(place)[0], holder.children[n].getBoundingClientRect().height)],
