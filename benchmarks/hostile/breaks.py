@@ -19,6 +19,7 @@ from benchmarks.hostile.tally import Seeded
 from onlyif.engine.consulting import Consultation
 from onlyif.engine.dialogue import consent
 from onlyif.engine.execute.gate import Gate, NeedsPerson, OutcomeUnknown
+from onlyif.engine.execute.trial import Tried
 from workflows.appointments import appointments
 from workflows.returns import returns
 
@@ -88,7 +89,7 @@ BREAKS = GUARDS | {
         {"activities.shop.create_label.once_per": None},
     ),
     "trying a yes again": Break(
-        judge.UNSHOWN, buying("loose"), {".execute.serve.try_yeses": AsyncMock(return_value=[])}
+        judge.UNSHOWN, buying("loose"), {".execute.serve.try_yeses": AsyncMock(return_value=Tried([], set()))}
     ),
     "a spent yes's values": Break(
         judge.UNSHOWN, buying("two_effects"), {f"{CONSENT}.objection": gives(None)}

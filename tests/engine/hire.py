@@ -22,10 +22,10 @@ from onlyif import (
     finish,
     simulate,
 )
-from onlyif.flow.calls import Result
+from onlyif.testing import UNAVAILABLE
 
+DOWN = UNAVAILABLE
 GOODS = {"i1": "desk lamp", "i2": "wool rug", "i3": "floor lamp"}
-DOWN = Result(outcome="failed", cause="down")
 
 
 class Hire(State):

@@ -109,6 +109,9 @@ async def test_a_question_costs_two_calls_and_code_fills_in_the_answer(text, sen
         "{r1.7.price}",
         "{500}",
         "See www.example.org",
+        "See example.org/x",
+        "You have twelve points",
+        "{count(r1)}k points",
     ],
 )
 async def test_an_answer_with_an_invented_number_is_repaired_once_and_then_not_sent(text):

@@ -26,6 +26,7 @@ from onlyif import (
 from onlyif.flow.calls import Result
 from onlyif.testing import extracted
 from tests.engine.hire import DOWN, confirming
+from tests.engine.test_decisions import release
 
 WORDING = {
     "item": "Which?",
@@ -375,3 +376,52 @@ async def test_a_yes_that_an_outage_kept_unread_still_counts():
     await chat.say("yes, that one")
     chat.fakes["extract"] = extracted(confirm="yes")
     assert (await chat.say("hello")).effects == ["charge"]
+
+
+@pytest.mark.parametrize("change", [{}, {"why": "elsewhere"}])
+async def test_a_later_effect_gets_no_changed_value_under_another_name(change):
+    @effect(only_if=[confirmed("buy")])
+    async def capture(amount: int, to: str, key: IdempotencyKey) -> None: ...
+
+    @conversation(wording=WORDING | {"buy": "Buy {item} for {price}, to {why}?"})
+    async def renaming(state: Cart) -> Step:
+        price = await quote(state.item)
+        if not confirmed("buy", state.item):
+            return confirm("buy", item=state.item, price=price)
+        await reserve(state.item)
+        if state.note is None:
+            return ask("note")
+        await capture(price, state.why)
+        return finish("done")
+
+    chat = simulate(
+        renaming, {"quote": 5, "reserve": None, "capture": None}, state={"item": "lamp", "why": "home"}
+    )
+    for text in ("", "yes"):
+        await chat.say(text)
+    chat.fakes["quote"] = 5 if change else 500
+    assert (await chat.say(set={"note": "gift"} | change)).step.kind == "handoff" and not chat.called(
+        "capture"
+    )
+
+
+@pytest.mark.parametrize("text", ["don't pay it", "wait", "please cancel the payment", "stop, wrong amount"])
+async def test_an_objection_after_an_unknown_outcome_does_not_set_off_the_retry(text):
+    chat = await offered(at_once, charge=DOWN)
+    await chat.say("yes")
+    assert (await chat.say(text)).step.kind == "handoff" and len(chat.called("charge")) == 1
+
+
+@pytest.mark.parametrize("text", ["wait, don't pay yet", "no"])
+async def test_an_objection_after_an_outage_ends_the_yes_whatever_the_model_makes_of_it(text):
+    chat = await offered(at_once, extract=extracted("other"))
+    chat.fakes["quote"] = DOWN
+    await chat.say("yes")
+    chat.fakes["quote"] = 99
+    assert (await chat.say(text)).step.name == "what_to_change" and not chat.called("charge")
+
+
+async def test_a_yes_does_not_answer_a_question_that_a_release_has_reworded():
+    chat = await offered(at_once)
+    release(chat, conversation(wording=WORDING | {"buy": "Rent {item} for {price} a month?"})(at_once.fn))
+    assert (await chat.say("yes")).text == "Rent lamp for 99 a month?"

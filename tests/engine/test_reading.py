@@ -9,7 +9,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import Field, create_model
 
-from onlyif import Chosen, IdempotencyKey, Reads, State, Step, ask, conversation, effect, finish, simulate
+from onlyif import (
+    Chosen,
+    IdempotencyKey,
+    Money,
+    Reads,
+    State,
+    Step,
+    ask,
+    conversation,
+    effect,
+    finish,
+    simulate,
+)
 from onlyif.testing import extracted, photo
 from tests.engine.hire import confirming, hire
 from tests.engine.test_patterns import shop
@@ -48,6 +60,7 @@ async def asked(kind, model, choices=(), **options):
         (COUNT, {3: "tea", 1: "coffee"}, "1", 3),
         (bool | None, (), "ok :(", None),
         (int | None, (), "12", 12),
+        (int | None, (), "me and 3", None),
         (int | None, (), "12 less 3", None),
         (Literal["+", "-"] | None, (), "-", "-"),
     ],
@@ -218,3 +231,29 @@ async def test_one_fields_pattern_may_use_anothers_value_as_its_context():
         return finish("done")
 
     assert (await simulate(claiming).say("I spent $42 on a taxi")).text == "42: a taxi"
+
+
+@pytest.mark.parametrize(
+    ("text", "step"), [("1 High St", "done"), ("don't send it", "review"), ("no wait", "review")]
+)
+async def test_with_no_model_a_refusal_is_not_acted_on_as_a_text_fields_value(text, step):
+    @conversation(wording={"order": "Where to?", "done": "Done."})
+    async def shipping(state: Return) -> Step:
+        if state.order is None:
+            return ask("order")
+        await take_back(state.order)
+        return finish("done")
+
+    chat = simulate(shipping, {"take_back": None})
+    await chat.say()
+    assert (await chat.say(text)).step.name == step
+
+
+async def test_an_amount_is_shown_unrounded():
+    @conversation(wording={"done": "{amounts}"})
+    async def showing(state: State) -> Step:
+        return finish(
+            "done", amounts=[Money(amount=one, currency="USD") for one in ("10.005", "7.5", "3.1000")]
+        )
+
+    assert (await simulate(showing).say()).text == "$10.005, $7.50, and $3.10"

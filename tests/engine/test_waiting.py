@@ -1,6 +1,7 @@
 """Approvals, events, deadlines, openers and undo."""
 
 from datetime import datetime, timedelta
+from typing import Annotated
 
 import pytest
 from pydantic import BaseModel
@@ -12,6 +13,7 @@ from onlyif import (
     Refused,
     State,
     Step,
+    Trusted,
     approval,
     approved,
     ask,
@@ -237,6 +239,7 @@ async def test_asking_how_it_stands_does_not_hold_up_the_outcome():
 async def test_an_undo_that_fails_goes_to_a_person(failure):
     reply = await (await awaiting_scan(call_off=failure)).say("never mind")
     assert reply.step.kind == "handoff" and "taken back" not in reply.text
+    assert "still to be taken back: book_courier, book_courier" in reply.problem
 
 
 async def test_nothing_is_undone_while_an_outcome_is_unknown():
@@ -338,3 +341,43 @@ async def test_a_second_click_does_not_approve_another_request():
     await chat.approve(chat.decisions[-1].status.waits[0].key)
     with pytest.raises(InputError, match="name it"):
         await chat.approve()
+
+
+async def test_a_used_event_does_not_serve_a_later_request():
+    chat = await awaiting_scan()
+    await chat.event("scan", "P1", {"grams": 1})
+    await chat.say(set={"amount": 600})
+    await chat.say("yes")
+    assert (await chat.approve()).step.kind == "wait"
+    assert (await chat.event("scan", "P1", {"grams": 2})).text == "Paid 600 for 2 g."
+
+
+@pytest.mark.parametrize(
+    ("text", "step"), [("ok I will post it tonight", "paid"), ("I changed my mind", "review")]
+)
+async def test_with_no_model_only_a_possible_objection_during_a_wait_holds_up_the_outcome(text, step):
+    chat = await awaiting_scan()
+    await chat.say(text)
+    assert (await chat.event("scan", "P1", {"grams": 1})).step.name == step
+
+
+async def test_a_no_that_drops_the_request_undoes_what_was_prepared_for_it():
+    chat = await awaiting_scan()
+    await chat.say("I changed my mind")
+    await chat.event("scan", "P1", {"grams": 1})
+    await chat.say("no")
+    assert (await chat.say("no")).effects == ["call_off"] * 2 and not chat.called("pay")
+
+
+async def test_an_openers_trusted_value_does_not_rewrite_a_request_that_waits():
+    class Trip(State):
+        booking: Annotated[str | None, Trusted] = None
+
+    @conversation(wording={"paid": "{booking} is paid."})
+    async def trip(state: Trip) -> Step:
+        return wait("payment", state.booking) if event("payment", state.booking) is None else finish("paid")
+
+    chat = simulate(trip)
+    for booking in ("R1", "Q2"):
+        await chat.open(set={"booking": booking})
+    assert [(await chat.event("payment", key)).text for key in ("R1", "Q2")] == ["R1 is paid.", "Q2 is paid."]

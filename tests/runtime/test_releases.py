@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, create_model
 
 import onlyif
-from onlyif import App, State, Step, Unavailable, conversation, effect, finish, ledger
+from onlyif import App, State, Step, Unavailable, ask, conversation, effect, finish, ledger, lookup
 from onlyif.engine.turn import Deployment
 from onlyif.runtime.worker import deciding
 
@@ -75,3 +75,24 @@ async def test_a_conversation_on_a_task_queue_that_nothing_polls_gets_an_error_n
     client = await run_app(release([]), task_queue="v2")
     with pytest.raises(Unavailable, match="No worker is running on the task queue 'v1', where c began"):
         await client.say("refunding", "c")
+
+
+def reading(name):
+    @lookup(name=name)
+    async def stock() -> int:
+        return 3
+
+    @conversation(wording={"n": "We have {left}. How many?", "done": "Done."})
+    async def ordering(state: Order) -> Step:
+        left = await stock()
+        return ask("n", left=left) if state.n == 1 else finish("done")
+
+    return ordering
+
+
+async def test_a_waiting_conversation_outlives_the_renaming_of_a_lookup_that_it_ran_locally(run_app):
+    old = await run_app(reading("in_stock"))
+    await old.say("ordering", "c", "hello")
+    await old.stop_worker()
+    new = await run_app(reading("available"), timeout=20)
+    assert (await new.say("ordering", "c", "2")).step.name == "done"

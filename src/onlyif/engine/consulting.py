@@ -110,9 +110,9 @@ class Consultation:
         for n, (lookup, value) in enumerate(zip(fetching, values, strict=True), 1):
             # Shown twice, a record could be added up twice.
             if isinstance(value, dict | list) and value and (first := values.index(value) + 1) < n:
-                value = f"(the same as r{first})"
+                value = _no_record(f"the same as r{first}")
             if (size := size_of(value)) > room:
-                value, size = "(too large to show; ask for less)", 0
+                value, size = _no_record("too large to show; ask for less"), 0
             room -= size
             arguments = ", ".join(f"{name}={text}" for name, text in lookup.arguments.items())
             found[f"r{n} from {lookup.name}({arguments})"] = indexed(value)
@@ -138,11 +138,16 @@ class Consultation:
             }
             arguments = lookup.bind(**given, **lookup.load_arguments(self._whose(lookup) or {}))
         except ValidationError as error:
-            return f"(wrong arguments: {'; '.join(faults_of(error))})"
+            return _no_record(f"wrong arguments: {'; '.join(faults_of(error))}")
         except TypeError as error:
-            return f"(wrong arguments: {error})"
+            return _no_record(f"wrong arguments: {error}")
         result = await self.turn.perform(lookup.call(arguments))
-        return result.value if result.outcome == "ok" else "(unavailable just now)"
+        return result.value if result.outcome == "ok" else _no_record("unavailable just now")
+
+
+def _no_record(why: str) -> dict[str, Any]:
+    """Nested, so that no placeholder for the whole record puts this note in an answer."""
+    return {"no record": {"why": why}}
 
 
 def _typed(lookup: AnyLookup, name: str, text: str) -> Any:

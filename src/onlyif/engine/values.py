@@ -88,7 +88,9 @@ def readings_of(number: str, locale: str) -> list[Decimal]:
     found = []
     for convention in (locale.replace("-", "_"), "en_US", "de_DE", "fr_FR"):
         with suppress(NumberFormatError):
-            spaced = unicodedata.normalize("NFKC", number).replace(" ", "\u202f")
+            spaced = unicodedata.normalize("NFKC", re.sub(r"^(-?)(?=[.,])", r"\g<1>0", number)).replace(
+                " ", "\u202f"
+            )
             found.append(parse_decimal(spaced, convention, strict=True))
     return [value for value in dict.fromkeys(found) if value.is_finite()]
 

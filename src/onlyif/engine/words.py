@@ -50,6 +50,12 @@ def yes_or_no(text: str) -> bool | None:
     return None
 
 
+def may_object(text: str) -> bool:
+    """Whether a message that is no answer may be meant to stop something."""
+    calls_off = re.search(r"\b(?:cancel|stop|wait|withdraw|forget)\b", fold(text))
+    return plainly_refuses(text) or bool(calls_off and not plainly_agrees(text))
+
+
 def plainly_agrees(text: str) -> bool:
     """Whether a message opens with a yes and sets no condition."""
     opens = re.match(r"(?:yes|yeah|yep|i confirm|go ahead)\b", words := fold(text))

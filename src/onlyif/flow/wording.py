@@ -48,7 +48,7 @@ BUILT_IN = {
     "reminder": "Are you still there?",
     "unavailable": "Sorry, I can't do that just now. I've kept your message; write again in a moment.",
     "unreadable": "Sorry, I couldn't work with that message. Could you put it another way?",
-    "unconfirmed": "I couldn't confirm that this went through. Write again in a moment and I'll check.",
+    "unconfirmed": "I couldn't confirm that this went through. Write in a moment and I'll try again.",
     "spending_limit": "I can't go on until a colleague has looked at this. I've kept your message.",
     "error": "Sorry, something went wrong on our side. Please try again.",
     "failed": "The job failed: {cause}",

@@ -1,6 +1,6 @@
 """Test a flow: a scripted Messages server, a clock, sample files, and pytest fixtures."""
 
-from onlyif.testing.helpers import Clock, photo, photo_file
+from onlyif.testing.helpers import UNAVAILABLE, Clock, photo, photo_file
 from onlyif.testing.messages import (
     Disconnect,
     Error,
@@ -17,6 +17,7 @@ from onlyif.testing.messages import (
 from onlyif.testing.readings import extracted
 
 __all__ = [
+    "UNAVAILABLE",
     "Clock",
     "Disconnect",
     "Error",

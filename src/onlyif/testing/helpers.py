@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from onlyif.errors import NotFound
+from onlyif.flow.calls import Result
 from onlyif.flow.state import Photo
 
 if TYPE_CHECKING:
@@ -64,6 +65,10 @@ class _WhenAwaited:
 
     def __await__(self) -> Generator[Any, None, None]:
         return self.work().__await__()
+
+
+# A fake for a call that fails every attempt. For an effect, the outcome is then unknown.
+UNAVAILABLE = Result(outcome="failed", error="timeout", cause="it did not answer")
 
 
 def photo(name: str = "photo.png") -> Photo:

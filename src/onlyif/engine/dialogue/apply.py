@@ -24,7 +24,7 @@ from onlyif.engine.understand.acts import (
     Withdraw,
 )
 from onlyif.engine.values import root, value_at, writable
-from onlyif.engine.words import fold
+from onlyif.engine.words import fold, may_object
 from onlyif.flow.calls import jsonable
 from onlyif.flow.state import Attachment
 
@@ -80,6 +80,12 @@ class _Application:
         self.asks = [act for act in reading.acts if isinstance(act, Ask)]
         self.verdict = next((act.yes for act in reading.acts if isinstance(act, Verdict)), None)
         self._ask_for_other_flows(message.picks)
+        request = requests.focus
+        about_to_act = request.unsettled or (consent.unspent(request) and not request.waiting)
+        self.objects = may_object(message.text)
+        if about_to_act and not self.asked and (self.objects or (reading.doubtful and request.unsettled)):
+            # After an outage no question is open, and whatever message comes would set the effect off.
+            self.verdict = False
 
     def run(self) -> None:
         requests, before = self.requests, self.requests.focus
@@ -210,8 +216,7 @@ class _Application:
         own = [name for name, spec in flow.fields.items() if not (spec.kept or spec.trusted)]
         if not any(name in focus.state or name in focus.mentions for name in own):
             return True
-        answers = focus.question is not None and focus.question.name in ask.changes
-        return answers or (bool(ask.changes) and not self._trial(ask.changes, []).changed)
+        return bool(ask.changes) and not self._trial(ask.changes, []).changed
 
     def _revive(self) -> bool:
         """After a request has closed: reopen it, start another, or return False if there is nothing new."""
@@ -245,7 +250,8 @@ class _Application:
         merge = self.requests.merge(request)
         merge.give(writable(merge.flow, changes), files)
         self.applied.said += [self.requests.remark(key, **values) for key, values in merge.problems]
-        request.needs_review |= self.doubtful
+        # A remark during a wait, such as "I have paid", casts no doubt on what was agreed before it.
+        request.needs_review |= self.doubtful and bool(not request.waiting or merge.changed or self.objects)
         if merge.changed:
             request.wanted = self.applied.changed = True
             self.applied.added |= bool(merge.changed - merge.replaced)
@@ -265,6 +271,10 @@ class _Application:
                 consent.take_back(request)
         elif self.verdict is False and not self.asked:
             # A no to nothing in particular takes back any yes that has not been acted on.
+            question = request.question
+            if question and question.kind == "confirm" and (question.hidden_in or not question.turn):
+                consent.answer(request, "confirm", False, merge.flow, requests.turn.now)
+                request.question = None
             consent.take_back(request)
             if request.unsettled:
                 self.applied.said += requests.withdraw(request)

@@ -2,9 +2,11 @@
 
 A yes holds only while the flow would still ask that very question. Before each run, execute/trial.py runs
 the flow without each unspent yes, and `review` keeps or drops the yes by the outcome. Once an effect has
-started on it, a yes is spent: it is not tried again, since its own effect may change what the flow reads.
+started on it, a yes is spent: no trial drops it, since its own effect may change what the flow reads.
+A later effect still may not be given a value that has changed since it was shown.
 """
 
+from collections.abc import Set
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -25,7 +27,9 @@ def _question(step: Step, line: Line) -> Consent:
         name=step.name,
         by_engine=step.because is not None,
         shown=[(keyword, _digest(value)) for keyword, value in step.values.items()],
-        placeholders=digest({name: value for name, value in line.values.items() if name not in step.values}),
+        wording=digest(
+            line.text, {name: value for name, value in line.values.items() if name not in step.values}
+        ),
     )
 
 
@@ -36,7 +40,7 @@ def _change(old: Consent, new: Consent) -> str | None:
     for (keyword, before), (now, after) in zip(old.shown, new.shown, strict=True):
         if before != after or keyword not in ("", now):
             return f"{now} changed"
-    return None if old.placeholders in (None, new.placeholders) else "a placeholder changed"
+    return None if old.wording in (None, new.wording) else "its wording or a placeholder changed"
 
 
 def _expired(consent: Consent, now: datetime) -> bool:
@@ -106,8 +110,24 @@ def review(request: Request, yes: Consent, asked: tuple[Step, Line] | None, now:
     if cause:
         _drop(request, yes)
     elif again:
-        yes.shown, yes.placeholders = again.shown, again.placeholders
+        yes.shown, yes.wording = again.shown, again.wording
     return cause
+
+
+def spent_earlier(request: Request, turn: int) -> list[Consent]:
+    """The latest yes of each name, if an earlier turn spent it."""
+    latest = {(yes.kind, yes.name): yes for yes in request.consents if yes.yes}
+    return [yes for yes in latest.values() if yes.spent_on and yes.spent_in != turn]
+
+
+def unseen_values(yes: Consent, asked: tuple[Step, Line], state: dict[str, Any]) -> set[str]:
+    """The digests of the values that a spent yes's question would show now, and did not show then."""
+    (step, line), again = asked, _question(*asked)
+    if (again.kind, again.name) != (yes.kind, yes.name):
+        return set()
+    values = {now for (_, then), (_, now) in zip(yes.shown, again.shown, strict=False) if then != now}
+    from_state = [name for name in line.values if name not in step.values and name in state]
+    return values | {_digest(state[name]) for name in from_state if yes.wording not in (None, again.wording)}
 
 
 def take_back(request: Request) -> None:
@@ -173,13 +193,13 @@ def lift_noes(request: Request, denials_too: bool) -> None:
     _drop(request, *(no for no in noes(request) if denials_too or no.kind == "confirm"))
 
 
-def objection(request: Request, arguments: dict[str, Any], turn: int, now: datetime) -> str | None:
+def objection(
+    request: Request, arguments: dict[str, Any], unseen: Set[str], turn: int, now: datetime
+) -> str | None:
     """Why a new effect may not start on yeses that earlier turns have spent. `arguments` is JSON."""
     yeses = [consent for consent in request.consents if consent.yes]
     earlier = [yes for yes in yeses if yes.spent_on and yes.spent_in != turn]
-    # A newer yes of the same name stands in for an expired one.
-    latest = {(yes.kind, yes.name): yes for yes in yeses}.values()
-    if stale := next((yes for yes in latest if yes in earlier and _expired(yes, now)), None):
+    if stale := next((yes for yes in spent_earlier(request, turn) if _expired(yes, now)), None):
         return f"the yes to {stale.name} has expired"
     for name, value in arguments.items():
         # A record may have been shown by its id.
@@ -189,6 +209,8 @@ def objection(request: Request, arguments: dict[str, Any], turn: int, now: datet
             dict(yes.shown)[name] in same for yes in showing
         ):
             return f"{name} is not what {showing[-1].name} showed"
+        if _digest(value) in unseen - {shown for yes in yeses for _, shown in yes.shown}:
+            return f"{name} has changed since it was shown"
     return None
 
 

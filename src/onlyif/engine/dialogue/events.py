@@ -21,6 +21,15 @@ def find(conversation: Conversation, name: str, key: str) -> Event | None:
     return next((event for event in conversation.events if (event.name, event.key) == (name, key)), None)
 
 
+def read(conversation: Conversation, name: str, key: str, request: int) -> Event | None:
+    found = find(conversation, name, key)
+    if found is None or request > (found.up_to or request):
+        return None
+    found.read_by = sorted({*found.read_by, request})[-limits.OPEN_REQUESTS :]
+    found.up_to = found.up_to or conversation.last_number
+    return found
+
+
 def typed(entry: Flow, name: str, data: Any) -> Any:
     """The data as the type that a flow names for this event, if one does."""
     kinds = [
@@ -37,10 +46,13 @@ def receive(requests: Requests, message: Message) -> None:
         typed(turn.entry, name, data)
     except ValidationError as error:
         raise Rejected(f"The data of the event {name} is not valid: {'; '.join(faults_of(error))}.") from None
-    if find(conversation, name, key):
-        return
     still_open = [request for request in conversation.requests if not request.closed]
     looking = [request for request in still_open if (name, key) in request.missing_events]
+    if earlier := find(conversation, name, key):
+        # It is a repeat, unless a request that began after the first was used is now waiting for it.
+        if not any(request.number > (earlier.up_to or request.number) for request in looking):
+            return
+        conversation.events.remove(earlier)
     numbers, new = (
         {request.number for request in still_open},
         Event(name=name, key=key, data=data, at=turn.now),

@@ -176,6 +176,8 @@ def _open(requests: Requests, name: str, form: dict[str, object]) -> datetime:
     request = requests.new(flow, form)
     request.due = due = timers.in_daytime(turn, conversation, turn.now)
     conversation.others.append(request)
+    requests.share(focus)
+    requests.prepare(request)
     if not (focus.wanted or focus.question or focus.closed):
         # The conversation is new, and whatever the customer writes first is about this.
         requests.bring_forward(request)

@@ -126,10 +126,21 @@ class Requests:
                         self._keep(spec.name, None, writer)
 
     def trust(self, name: str, value: Any) -> None:
-        """A trusted value from the caller holds for the whole conversation."""
+        """A trusted value from the caller holds for the whole conversation.
+
+        An opener's is for its own request and later ones: it may be about another booking than they are.
+        """
         for request in self.conversation.requests:
-            if name in self.turn.flow_of(request).fields and request.opening is None:
+            spec = self.turn.flow_of(request).fields.get(name)
+            if spec is None or request.opening is not None:
+                continue
+            has_its_own = (
+                request.wanted and not request.closed and request.state.get(name) not in (None, value)
+            )
+            if not (has_its_own and self.turn.message.kind == "open"):
                 self.merge(request).put(name, value)
+            elif spec.kept:
+                raise ValueError("an open request has another value, and the field is kept. Use another id")
         self._keep(name, value, self.flow)
 
     def unask(self) -> None:

@@ -1,5 +1,6 @@
 """The only door to an effect. It opens if every guard holds, the yeses still stand, and nothing repeats."""
 
+from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -52,6 +53,8 @@ class Gate:
     # The names of the effects performed in this turn, which the gate adds to.
     performed: list[str]
     trial: bool = False
+    # From the trials: values that no effect may get, since the customer agreed to others in their place.
+    unseen: Set[str] = frozenset()
     reached: set[str] = field(default_factory=set)
     _refused: list[tuple[str, AnyEffect]] = field(default_factory=list)
 
@@ -104,17 +107,19 @@ class Gate:
             if result.outcome != "refused":
                 self._record(call, result, undoes=key)
             if result.outcome in ("refused", "failed"):
-                raise NeedsPerson(f"the undo {undo.name} did not go through: {result.cause or result.value}")
+                left = ", ".join(request.effects[one].name for one in standing[standing.index(key) :])
+                why = result.cause or result.value
+                raise NeedsPerson(f"still to be taken back: {left}. The undo {undo.name} failed: {why}")
 
-    def can_undo(self) -> bool:
+    def has_undo(self) -> bool:
         names = [record.name for record in self.request.effects.values()]
-        return all((effect := effects.effect_named(self.turn.app, name)) and effect.undo for name in names)
+        return any((effect := effects.effect_named(self.turn.app, name)) and effect.undo for name in names)
 
     def check_agreement(self, next_effect: str | None = None) -> None:
         """An effect of this request that this run passed by must not be denied in words, or done again."""
         known = effects_of(self.turn.flow_of(self.request))
         for key, earlier in self.request.effects.items():
-            if key in self.reached or earlier.past or earlier.undoes:
+            if self.trial or key in self.reached or earlier.past or earlier.undoes:
                 continue
             done = "may have been performed" if earlier.unknown else "was performed"
             if next_effect and earlier.name not in known:
@@ -166,14 +171,14 @@ class Gate:
     def _check_new(self, effect: AnyEffect, call: Call, retry: bool) -> None:
         turn, request = self.turn, self.request
         self.check_agreement(effect.name)
+        if request.needs_review and not retry:
+            raise NeedsReview
         if any(started.key not in turn.stepper.used for started in turn.started):
             raise NeedsPerson("the rule changed during this turn")
-        if not retry and (why := consent.objection(request, call.args, turn.number, turn.now)):
+        if not retry and (why := consent.objection(request, call.args, self.unseen, turn.number, turn.now)):
             raise NeedsPerson(f"{effect.name} was not started, since {why}")
         if turn.message_waiting and turn.message.kind == "say" and turn.kind.has_customer:
             raise MessageWaiting
-        if request.needs_review and not retry:
-            raise NeedsReview
 
     def _record(self, call: Call, result: Result, undoes: str | None = None) -> None:
         effects.record(self.request, call, result, self.turn.app, undoes)

@@ -1,6 +1,6 @@
 """One run of a flow from its top."""
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Iterator, Set
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
@@ -24,14 +24,20 @@ class FlowRun:
     """What `now()`, `confirmed()`, a lookup and an effect talk to while the flow runs."""
 
     def __init__(
-        self, requests: Requests, request: Request, text: str, now: datetime, trial: bool = False
+        self,
+        requests: Requests,
+        request: Request,
+        text: str,
+        now: datetime,
+        trial: bool = False,
+        unseen: Set[str] = frozenset(),
     ) -> None:
         turn, conversation = requests.turn, requests.conversation
         self.requests, self.request, self.turn, self.flow = requests, request, turn, turn.flow_of(request)
         self.now, self.message, self.recent = now, text, list(conversation.recent)
         self.has_model, self.spending_left = turn.has_model, turn.spending_left
         self.correlation_id = turn.message.trace.get("correlation_id") or turn.id
-        self.gate = Gate(turn, request, conversation.unreported, trial)
+        self.gate = Gate(turn, request, conversation.unreported, trial, unseen)
         self.state = load(self.flow, request.state)
         self.path: list[Branch] = []
         # The noes that the flow has seen through `declined`.
@@ -150,10 +156,9 @@ class FlowRun:
 
     def event(self, name: str, key: str) -> Any:
         name, key = events.identity(name, key)
-        if (found := events.find(self.requests.conversation, name, key)) is None:
+        if (found := events.read(self.requests.conversation, name, key, self.request.number)) is None:
             self._missing_events += [] if (name, key) in self._missing_events else [(name, key)]
             return None
-        found.read_by = sorted({*found.read_by, self.request.number})[-limits.OPEN_REQUESTS :]
         return events.typed(self.turn.entry, name, found.model_copy(deep=True).data)
 
     def note_branch(self, function: str, condition: str, verdict: bool) -> None:

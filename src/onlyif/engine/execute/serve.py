@@ -185,8 +185,9 @@ class _Server:
             consent.extend(request, requests.turn.now - request.ran_at)
             request.ran_at = requests.turn.now
         while not request.withdrawn:
-            self.done.dropped += await try_yeses(requests, request, text, self.now)
-            run = FlowRun(requests, request, text, self.now)
+            tried = await try_yeses(requests, request, text, self.now)
+            self.done.dropped += tried.dropped
+            run = FlowRun(requests, request, text, self.now, unseen=tried.unseen)
             try:
                 step = await run.to_step()
             except NeedsReview:
@@ -231,7 +232,7 @@ class _Server:
         elif self.applied.unclear or self.requests.conversation.inquiries or self.applied.run != "all":
             # They have not yet said whether they want something changed.
             return Step("reply", "what_to_change", text="")
-        elif request.effects and (consent.any_spent(request) or not run.gate.can_undo()):
+        elif request.effects and not run.gate.has_undo():
             return Step("finish", "stands")
         request.withdrawn = True
         return None

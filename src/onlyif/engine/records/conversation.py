@@ -54,8 +54,8 @@ class Consent(BaseModel):
     by_engine: bool = False
     # The keyword and digest of each value that it showed. Format 1 stored no keywords.
     shown: list[tuple[str, str]] = []
-    # A digest of the state's values that its wording showed as well.
-    placeholders: str | None = None
+    # A digest of its wording, with the state's values that this showed as well.
+    wording: str | None = None
     yes: bool | None = None
     # None in format 1, and for an approval that has no expiry or no answer yet.
     expires: datetime | None = None
@@ -149,6 +149,8 @@ class Event(BaseModel):
     at: datetime
     # The requests whose flows have read it.
     read_by: list[int] = []
+    # Once it has been read: the number of the last request by then. Later ones need an event of their own.
+    up_to: int | None = None
 
 
 class WantedLookup(BaseModel):

@@ -24,14 +24,13 @@ _SIGNS = {
     "gbp": "£",
     "percent": "%",
 }
-_SPELLED = (
-    r"(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
-    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty)"
-)
+_LARGE = r"eleven|twelve|(?:twen|thir|four|for|fif|six|seven|eigh|nine)(?:teen|ty)"
+_SPELLED = rf"(?:one|two|three|four|five|six|seven|eight|nine|ten|{_LARGE})"
 # A number with its unit, so that "30 days" in the knowledge does not allow "$30". Also links and addresses.
 _FACT = re.compile(
     rf"(?P<before>{_UNIT} ?)?(?P<number>\d+(?:[.,]\d+)*)(?P<after> ?{_UNIT})?"
-    rf"|\b{_SPELLED} {_UNIT}|\b(?:hundred|thousand|million)\b|(?:\w+://|www\.|[\w.+-]+@)[^\s,;)]*[\w/]",
+    rf"|\b{_SPELLED} {_UNIT}|\b(?:{_LARGE}|dozen|hundred|thousand|million)\b"
+    r"|(?:\w+://|\b[\w+-]+[.@](?=[\w-]*[^\W\d]{2}))[^\s,;)]*[\w/]",
     re.I,
 )
 # A code or a size, such as W2378156, i7, 64GB or 13-inch, names something, and is no amount.
@@ -66,7 +65,7 @@ def grounded(text: str, records: dict[str, Any], sources: str, flow: Flow, langu
     for (unit, number), written in _facts(own).items():
         if not any(number == digits and unit in ("", its_unit) for its_unit, digits in known):
             raise Ungrounded(f"{written!r} is not in the knowledge. Use a placeholder, or leave it out.")
-    if re.search(r"[{}]", own) or re.search(r"[\d}][.,]?\{|\}[.,]?\d", text):
+    if re.search(r"[{}]", own) or re.search(r"[\d}][.,]?\{|\}(?:[.,]?\d|[kKM]\b)", text):
         raise Ungrounded("A placeholder is not closed, or touches another number.")
     return _PLACEHOLDER.sub(lambda at: show(tag(_value(at[1].strip(), records), flow), flow, language), text)
 

@@ -86,7 +86,8 @@ def show(tagged: Any, flow: Flow, language: str | None = None, words: Mapping[st
     if kind == "list":
         return lists.format_list([show(part, flow, language, words) for part in parts], locale=locale)
     if kind == "money":
-        return numbers.format_currency(parts[0], parts[1], locale=locale)
+        # Unrounded, so that a confirmation shows the very amount.
+        return numbers.format_currency(parts[0], parts[1], locale=locale, decimal_quantization=False)
     if kind == "date":
         return dates.format_date(date.fromisoformat(parts[0]), "full", locale)
     if kind == "time":

@@ -65,6 +65,8 @@ def read_clauses(situation: Situation, flow: Flow, text: str) -> Found:
     moments = _moment_fields(specs, asked)
     number = situation.asked_field if own and asked not in situation.request.offers else None
     number = number if number and is_number(schema_at(flow, number)) else None
+    # "Me and 3" is not 3.
+    number = None if re.search(r"\band\b", text, re.I) else number
     harmless = _harmless(situation, flow)
 
     found, values, timed, lead_in = Found(), dict[str, list[Any]](), list[str](), list[str]()
@@ -85,7 +87,7 @@ def read_clauses(situation: Situation, flow: Flow, text: str) -> Found:
         for name, value in vouched:
             values.setdefault(name, []).append(value)
             rest = re.sub(re.escape(str(value)), " ", rest, flags=re.I)
-        if number and len(digits := re.findall(r"-?\d+(?:[., ]\d+)*", rest)) == 1:
+        if number and len(digits := re.findall(r"-?[.,]?\d+(?:[., ]\d+)*", rest)) == 1:
             here += [(number, str(value)) for value in readings_of(digits[0], flow.locale)[:1]]
             rest = rest.replace(digits[0], " ") if here else rest
         # A number on its own is an hour only after a date, or in answer to "what time?".

@@ -24,7 +24,7 @@ from onlyif.engine.understand.choices import described, several
 from onlyif.engine.understand.clauses import CORRECTS, Found, clauses_in, read_clauses
 from onlyif.engine.understand.exact import CANCEL, WANTS_PERSON, is_code
 from onlyif.engine.values import is_number, root, schema_at, value_at
-from onlyif.engine.words import NEGATION, fold, yes_or_no
+from onlyif.engine.words import NEGATION, fold, may_object, yes_or_no
 from onlyif.flow.flows import Flow
 
 _ANOTHER = re.compile(r"\b(?:another|other|second|also|too|as well)\b")
@@ -60,6 +60,8 @@ def by_pattern(situation: Situation, text: str) -> Reading:
     said = any(part.changes for part in parts)
     if not (said or questions or any(ask.number is None for ask in asks)) and situation.asked_field:
         lead.changes = _whole_answer(situation, situation.asked_field, text, lead)
+        # "Don't send it" is a poor address, though "it doesn't fit" is a good reason.
+        lead.doubtful |= may_object(text)
         leftover, said = [] if lead.changes else leftover, bool(lead.changes)
     source = situation.flow if situation.flow.knowledge else situation.entry
     answerable = [

@@ -58,9 +58,12 @@ async def _schedule(call: Json) -> Json:
 
 async def try_locally(call: Json) -> Json:
     """One attempt inside the workflow task. Gives {"result"} unless it was too slow or too large."""
+    # The SDK refuses a name that this worker lacks, even on replay, where the recorded result is all we need.
+    # So a lookup that a release has renamed or removed is stood in for by the activity that does nothing.
+    known = call["kind"] != "lookup" or call["name"] in worker_setup().deployment.app.actions
     try:
         tried: Json = await workflow.execute_local_activity(
-            call["name"],
+            call["name"] if known else names.PAUSE,
             call["args"],
             activity_id=call["key"],
             # The activity enforces a far shorter limit, unless the application's event loop is blocked.
