@@ -108,7 +108,7 @@ function waitingOf(row, act) {
 }
 
 function goneOf(id, height) {
-  const card = h("div.card.dim", h("p", linkTo({ id }), " no longer waits here."));
+  const card = h("div.card", h("p.empty", linkTo({ id }), " no longer waits here."));
   card.style.height = `${height}px`;
   return card;
 }
