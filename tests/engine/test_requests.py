@@ -126,3 +126,8 @@ async def test_each_request_keeps_its_own_kept_value_and_nothing_that_rests_on_a
         "Ana",
         False,
     )
+
+
+async def test_a_request_that_comes_with_a_correction_is_not_merged_into_it():
+    both = asking(("cancel", {"order": "W3"}), kind="correction", confirm="no", order="W2")
+    assert (await play(extracted(order="W1"), both, "yes", "yes"))[0] == ["cancel W2", "cancel W3"]

@@ -11,7 +11,9 @@ ARCHIVE = "archive"
 REWORDINGS = "rewordings"
 PAUSE = "onlyif-pause"
 RECALL = "onlyif-recall"
-ACTIVITIES = DECIDE, ARCHIVE, REWORDINGS, PAUSE, RECALL
+# Replay needs a local activity's name to be registered still, and a release may rename a lookup.
+LOCAL_LOOKUP = "onlyif-lookup"
+ACTIVITIES = DECIDE, ARCHIVE, REWORDINGS, PAUSE, RECALL, LOCAL_LOOKUP
 MIGRATE = "migrate"
 CLAIM = "onlyif-claim"
 MEMO = "onlyif"
@@ -23,6 +25,11 @@ BUSY, RENEWING = "Busy", "Renewing"
 UNKNOWN_CALL = "unknown_call"
 # In the content store: a finished job's flow, its outcome and the name of its last run.
 ENDED = "ended"
+
+
+def of_call(activity_type: str, activity_id: str) -> str:
+    """The name of the call that an activity runs. A call's key, which is the id, starts with it."""
+    return activity_id.rsplit(":", 2)[0] if activity_type == LOCAL_LOOKUP else activity_type
 
 
 def archived_run(origin: str, number: int) -> str:

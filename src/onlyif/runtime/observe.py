@@ -178,7 +178,7 @@ class _Stage(worker.ActivityInboundInterceptor):
 
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         info, exporter = activity.info(), self._observer.exporter
-        kind = self._observer.kinds.get(info.activity_type)
+        kind = self._observer.kinds.get(name := names.of_call(info.activity_type, info.activity_id))
         if kind is None or (
             kind == "decide" and ("undecided" in input.args[0] or "turn" not in input.args[0])
         ):
@@ -193,7 +193,7 @@ class _Stage(worker.ActivityInboundInterceptor):
                 self._decided(info, record, input.args[0], turn)
                 return await self.next.execute_activity(input)
             record |= {
-                "name": info.activity_type,
+                "name": name,
                 "attempt": info.attempt,
                 "outcome": "failed",
                 "error": None,

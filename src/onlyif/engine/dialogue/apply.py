@@ -210,7 +210,8 @@ class _Application:
         """Whether a request for the flow in focus is that request again, and not a second one."""
         focus, flow = self.requests.focus, self.requests.flow
         if self.intent == "correction" or consent.noes(focus):
-            return True
+            # It holds the correction, unless the message gives that apart from it.
+            return not (self.changes and self._conflicts(ask.changes))
         if self.verdict or focus.waiting or self._conflicts(ask.changes):
             return False
         own = [name for name, spec in flow.fields.items() if not (spec.kept or spec.trusted)]

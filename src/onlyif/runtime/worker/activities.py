@@ -122,7 +122,7 @@ class Activities:
     def all(self) -> list[Callable[[Any], Awaitable[Any]]]:
         named = [self._named(name, partial(self._action, part)) for name, part in self.app.actions.items()]
         named += [self._named(names.REWORDINGS, self._rewordings), self._named(names.RECALL, self._recall)]
-        named += [self._named(names.PAUSE, self._pause)]
+        named += [self._named(names.PAUSE, self._pause), self._named(names.LOCAL_LOOKUP, self._local_lookup)]
         return [*self.prompts(), *named, self.decide, self.archive]
 
     def _named(self, name: str, run: Callable[[Any], Awaitable[Result]]) -> Any:
@@ -153,7 +153,9 @@ class Activities:
             result = None if error.type == names.UNKNOWN_CALL else failed_result({"kind": "lookup"}, error)
             tried["retryable"] = not error.non_retryable
         if result is None or (size := size_of(result)) > limits.LOCAL_BYTES:
-            self._not_local_until[info.activity_type] = time.monotonic() + NOT_LOCAL_SECONDS
+            self._not_local_until[names.of_call(info.activity_type, info.activity_id)] = (
+                time.monotonic() + NOT_LOCAL_SECONDS
+            )
             return tried
         return tried | {"result": dump(result), "size": size, "seconds": round(time.monotonic() - began, 3)}
 
@@ -188,6 +190,12 @@ class Activities:
             except Unavailable:
                 return  # The call does not need it, and the next one tries again.
             self._stored_templates.add(prompt.version)
+
+    async def _local_lookup(self, args: Any) -> Result:
+        action = self.app.actions.get(names.of_call(names.LOCAL_LOOKUP, activity.info().activity_id))
+        if action is None or action.kind != "lookup":
+            raise _unknown_call()
+        return await self._action(action, args)
 
     async def _action(self, action: Action[..., Any], args: Any) -> Result:
         try:

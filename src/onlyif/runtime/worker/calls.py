@@ -58,18 +58,15 @@ async def _schedule(call: Json) -> Json:
 
 async def try_locally(call: Json) -> Json:
     """One attempt inside the workflow task. Gives {"result"} unless it was too slow or too large."""
-    # The SDK refuses a name that this worker lacks, even on replay, where the recorded result is all we need.
-    # So a lookup that a release has renamed or removed is stood in for by the activity that does nothing.
-    known = call["kind"] != "lookup" or call["name"] in worker_setup().deployment.app.actions
     try:
         tried: Json = await workflow.execute_local_activity(
-            call["name"] if known else names.PAUSE,
+            names.LOCAL_LOOKUP if call["kind"] == "lookup" else call["name"],
             call["args"],
             activity_id=call["key"],
             # The activity enforces a far shorter limit, unless the application's event loop is blocked.
             start_to_close_timeout=timedelta(seconds=30),
             retry_policy=RetryPolicy(maximum_attempts=1),
-            summary=call.get("summary"),
+            summary=call.get("summary") or call["name"],
         )
     except exceptions.FailureError as error:
         if isinstance(error.cause or error, exceptions.CancelledError):
