@@ -18,6 +18,7 @@ from onlyif import ledger
 from onlyif.runtime import names, server
 from onlyif.store.cipher import new_key
 from onlyif.testing import MessagesServer, extracted, photo_file
+from tests.formats import waits
 
 HERE = Path(__file__).parent
 BOOK = HERE.parent / "itinerary/lantern.txt"
@@ -29,9 +30,10 @@ async def converse(home):
         await client.say("returns", "labelled", "order 4523", message_id="first")
         for text in ("thanks", "is shipping free?", "thanks", "order 4522"):
             await client.say("returns", "labelled", text)
-        await client.say("returns", "with-person", "order 4524, get me a person", attach=[photo_file()])
+        await client.say("returns", "with-person", "get me a person")
+        await client.say("returns", "with-person", "order 4524", attach=[photo_file()])
         known = {"patient": "Sample Patient", "insurance": "Evergreen"}
-        for text in ("", "1", "yes", "book another", "1", "and cancel my other appointment"):
+        for text in ("", "1", "yes", "book another", "1", "cancel my appointment"):
             await client.say("appointments", "confirming", text, set=known)
         await client.say("assistant", "remembering", "remember that I keep bees")
         await client.start("itinerary", "published", attach=[BOOK])
@@ -45,7 +47,29 @@ async def converse(home):
         )
         async with await onlyif.connect(locked) as client:
             await client.say("returns", "encrypted", "o pedido 4522")
-    return {"at": datetime.now(UTC).isoformat(), "key": key, "replies": ledgers}
+    return {
+        "at": datetime.now(UTC).isoformat(),
+        "key": key,
+        "replies": ledgers,
+        "waits": await stop_in_each_wait(),
+    }
+
+
+async def stop_in_each_wait():
+    """Gives each conversation's status."""
+    settings, app = onlyif.Settings.load(task_queue="waits"), onlyif.App(waits.claiming, waits.collecting)
+    async with await onlyif.connect(settings, app=app) as client:
+        client.clock = lambda: waits.NIGHT
+        await client.open("claiming", "opener")
+        await client.start("collecting", "job")
+        amounts = {"approval": 1, "event": 2, "deadline": 3, "withdrawn": 4, "unsettled": waits.LOST}
+        for id, amount in amounts.items():
+            await client.say("claiming", id, set={"amount": amount})
+            await client.say("claiming", id, "yes")
+            if id != "approval":
+                await client.approve(id, by="manager")
+        await client.event("approval", "receipt", "H1")
+        return {id: (await ledger.read(client, id)).status for id in ("opener", "job", *amounts)}
 
 
 def main():

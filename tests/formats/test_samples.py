@@ -18,6 +18,7 @@ from onlyif.runtime import server
 from onlyif.testing import photo_file
 from rules.itinerary.policy import POLICY
 from rules.itinerary.records import Route
+from tests.formats import waits
 
 HERE = Path(__file__).parent
 
@@ -52,8 +53,12 @@ async def test_a_stored_home_replays_and_each_waiting_conversation_goes_on(sampl
         assert await client.store.read("with-person", onlyif.Photo(**back.state["defect_photo"]))
         assert back.step.name == "label_created"
 
-        booked = await client.say("appointments", "confirming", "yes")
-        assert booked.effects == ["book"] and len(booked.step.choices) == 2
+        # Format 1 holds a confirmation with a request behind it; later ones, one that a request interrupted.
+        first, second = [await client.say("appointments", "confirming", "yes") for _ in range(2)]
+        if "waits" in sample:
+            assert (first.effects, second.effects) == (["release"], ["book"])
+        else:
+            assert first.effects == ["book"] and len(first.step.choices) == 2
         assert "keep bees" in (await client.say("assistant", "remembering", "remember my hive")).text
 
         resumed = await client.say("itinerary", "paused", "1")
@@ -67,3 +72,26 @@ async def test_a_stored_home_replays_and_each_waiting_conversation_goes_on(sampl
     async with await onlyif.connect(locked) as client:
         client.clock = lambda: datetime.fromisoformat(sample["at"])
         assert (await client.say("returns", "encrypted", attach=[photo_file()])).step.name == "label_created"
+    if "waits" in sample:
+        await each_kind_of_wait_goes_on(sample["waits"])
+
+
+async def each_kind_of_wait_goes_on(statuses):
+    settings, app = onlyif.Settings.load(task_queue="waits"), onlyif.App(waits.claiming, waits.collecting)
+    async with await onlyif.connect(settings, app=app) as client:
+        replayer = Replayer(workflows=[], plugins=[onlyif.OnlyifPlugin(app)])
+        for id, status in statuses.items():
+            await replayer.replay_workflow(await client.temporal.get_workflow_handle(id).fetch_history())
+            assert (await ledger.read(client, id)).status == status
+
+        client.clock = lambda: waits.NIGHT.replace(hour=9)
+        await client.wake("opener")
+        assert (await client.say("claiming", "opener", "5")).text == "Claim 5?"
+        assert (await client.approve("approval")).text == "Paid on H1."
+        assert (await client.event("event", "receipt", "H2")).text == "Paid on H2."
+        assert (await client.say("claiming", "withdrawn", "never mind")).effects == ["release"]
+        await client.settle("unsettled", done=True, result="H13")
+        assert (await client.hand_back("unsettled")).step.kind == "wait"
+        assert (await client.event("job", "payment")).step.name == "collected"
+        client.clock = lambda: waits.DEADLINE
+        assert (await client.wake("deadline")).effects == ["release"]

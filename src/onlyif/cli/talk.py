@@ -127,7 +127,9 @@ def open_(
 def event(
     id: Id,
     name: Annotated[str, typer.Argument(metavar="NAME", help="What happened, as the flow names it.")],
-    key: Annotated[str, typer.Argument(metavar="KEY", help="What it happened to, such as an order's id.")],
+    key: Annotated[
+        str, typer.Argument(metavar="[KEY]", help="What it happened to, such as an order's id.")
+    ] = "",
     data: Annotated[str | None, typer.Option(metavar="JSON", help="What the flow is given.")] = None,
     as_json: AsJson = False,
 ) -> None:

@@ -52,7 +52,7 @@ class Opening(Values):
 
 class Happening(Body):
     name: str
-    key: str | int
+    key: str | int = ""
     data: Any = None
     message_id: str | None = None
 

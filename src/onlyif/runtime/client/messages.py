@@ -92,10 +92,11 @@ class Messages(ABC):
         )
 
     async def event(
-        self, id: str, name: str, key: str, data: Any = None, *, message_id: str | None = None
+        self, id: str, name: str, key: str = "", data: Any = None, *, message_id: str | None = None
     ) -> Reply:
         """Tell a conversation or job of something that happened. A repeat of a name and key acts once."""
-        name, key = limits.clean_id("The event's name", name), limits.clean_id("The event's key", str(key))
+        name = limits.clean_id("The event's name", name)
+        key = str(key).strip() and limits.clean_id("The event's key", str(key))
         return await self._send("event", id, name=name, key=key, data=data, message_id=message_id)
 
     async def wake(self, id: str, timer: Timer | None = None) -> Reply:
