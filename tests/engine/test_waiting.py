@@ -381,3 +381,13 @@ async def test_an_openers_trusted_value_does_not_rewrite_a_request_that_waits():
     for booking in ("R1", "Q2"):
         await chat.open(set={"booking": booking})
     assert [(await chat.event("payment", key)).text for key in ("R1", "Q2")] == ["R1 is paid.", "Q2 is paid."]
+
+
+async def test_a_no_right_behind_a_yes_counts_although_the_request_has_lost_the_focus():
+    chat = start()
+    await chat.say()
+    await chat.open("rate")
+    await chat.say("500")
+    await chat.send(chat.message(text="yes"), chat.message(text="no"))
+    await chat.say("4")
+    assert (await chat.approve()).step.kind == "confirm" and not chat.called("book_courier")

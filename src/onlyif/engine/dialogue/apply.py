@@ -86,6 +86,10 @@ class _Application:
         if about_to_act and not self.asked and (self.objects or (reading.doubtful and request.unsettled)):
             # After an outage no question is open, and whatever message comes would set the effect off.
             self.verdict = False
+        if self.objects and message.seen < requests.turn.number - 1:
+            # It crossed a reply, so it may be about a request that has since lost the focus.
+            for other in requests.conversation.others:
+                consent.take_back(other)
 
     def run(self) -> None:
         requests, before = self.requests, self.requests.focus
@@ -272,15 +276,27 @@ class _Application:
                 consent.take_back(request)
         elif self.verdict is False and not self.asked:
             # A no to nothing in particular takes back any yes that has not been acted on.
-            question = request.question
-            if question and question.kind == "confirm" and (question.hidden_in or not question.turn):
-                consent.answer(request, "confirm", False, merge.flow, requests.turn.now)
-                request.question = None
+            self._no_to_a_covered_question(request)
             consent.take_back(request)
             if request.unsettled:
                 self.applied.said += requests.withdraw(request)
             elif request.effects and not (request.question or request.waiting or consent.noes(request)):
                 self.applied.said.append(requests.remark("already_done"))
+
+    def _no_to_a_covered_question(self, request: Request) -> None:
+        """A yes needs the question to be fresh in mind. A no counts for the last confirmation on screen."""
+        requests, behind = self.requests, self.requests.conversation.others[:1]
+        if behind and not (
+            request.question or request.effects or request.waiting or consent.is_involved(request)
+        ):
+            # This request took the focus in a turn that failed, so the customer has not heard of it.
+            if (question := behind[0].question) and question.kind == "confirm":
+                self.applied.said.append(requests.remark("next_request", request=Words(requests.flow.title)))
+            request = behind[0]
+        question = request.question
+        if question and question.kind == "confirm" and (question.hidden_in or not question.turn):
+            consent.answer(request, "confirm", False, requests.turn.flow_of(request), requests.turn.now)
+            request.question = None
 
     def _lift_noes(self, request: Request, merge: Merge, asked_again: bool) -> None:
         # What the flow asks after a no, such as the reason for it, changes nothing that was refused.
