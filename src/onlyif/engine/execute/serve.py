@@ -130,7 +130,8 @@ class _Server:
         request = next(one for one in candidates if not self._blockers(one, candidates))
         interrupting = [other for other in others if other.at_once]
         begun = request.question or request.effects
-        line = None if request.at_once else "resuming" if begun else "next_request"
+        # What this very message asked for needs no introduction.
+        line = None if request.at_once and self.applied.added else "resuming" if begun else "next_request"
         for other in interrupting:
             other.at_once = False
         problems = requests.bring_forward(request, behind=sum(other is not request for other in interrupting))
