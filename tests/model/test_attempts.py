@@ -9,6 +9,7 @@ import time
 from email.utils import formatdate
 from enum import Enum
 from functools import partial
+from types import SimpleNamespace
 from typing import Literal
 
 import anthropic
@@ -380,3 +381,14 @@ async def test_vertex_without_a_region_says_what_to_set(monkeypatch):
         judge, PromptArgs(input={"text": ""}), source=SOURCE
     )
     assert not tried.retry and not tried.result.permanent and "CLOUD_ML_REGION" in tried.result.cause
+
+
+async def test_a_schema_is_prepared_and_a_usage_is_priced_only_once(attempt, monkeypatch):
+    first = (await attempt(GLAD)).result
+    monkeypatch.setattr("anthropic.transform_schema", None)
+    monkeypatch.setattr("onlyif.model.output.inlined", None)
+    monkeypatch.setattr("onlyif.model.prices.time", SimpleNamespace(time=lambda: 0))
+    assert (await attempt(GLAD)).result.value == first.value
+
+    monkeypatch.setattr("genai_prices.calc_price", None)
+    assert (await attempt(GLAD)).result.cost_usd == first.cost_usd > 0

@@ -39,13 +39,21 @@ def schema_of(output: type[BaseModel]) -> dict[str, Any]:
     return schema
 
 
+@cache
+def _inlined_schema(output: type[BaseModel]) -> Any:
+    return inlined(schema_of(output))
+
+
+def unfenced(text: str) -> str:
+    """Servers that do not enforce the schema let a model fence its JSON."""
+    return text.strip().removeprefix("```json").strip("`").strip()
+
+
 def read_reply(text: str, output: type[BaseModel]) -> Result:
     try:
         size = len(text.encode(errors="replace"))
         limits.within("The reply", size, limits.CALL_BYTES, "bytes", "Write less.")
-        # Servers that do not enforce the schema let a model fence its JSON.
-        bare = text.strip().removeprefix("```json").strip("`")
-        data = _tidy(json.loads(bare, strict=False), [inlined(schema_of(output))])
+        data = _tidy(json.loads(unfenced(text), strict=False), [_inlined_schema(output)])
         value = jsonable(output.model_validate_json(json.dumps(data), by_name=True))
         size = len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
         limits.within("The reply", size, limits.CALL_BYTES, "bytes", "Write less.")

@@ -1,7 +1,10 @@
 """What a provider charges for a call's attempts."""
 
 import json
+import time
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 import genai_prices
 
@@ -64,5 +67,12 @@ def _price(settings: Settings, model: str, usage: Usage) -> float:
         ) / 1e6
     if prefix == CLAUDE:
         prefix, name = _CLOUDS[settings.provider], claude_id(settings, name)
-    tokens = genai_prices.Usage(**usage.model_dump())
-    return float(genai_prices.calc_price(tokens, name, provider_id=prefix).total_price)
+    return _listed_price(prefix, name, int(time.time() // 60), **usage.model_dump())
+
+
+@lru_cache(maxsize=1024)
+def _listed_price(provider: str, name: str, minute: int, **tokens: Any) -> float:
+    """An attempt is priced for its result and again for telemetry. Some prices change with the hour."""
+    return float(
+        genai_prices.calc_price(genai_prices.Usage(**tokens), name, provider_id=provider).total_price
+    )

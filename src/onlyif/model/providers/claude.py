@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import anthropic
@@ -132,13 +132,23 @@ class Claude(Provider):
             raise ProviderError(replace(failures.NOT_A_MESSAGE, status=response.status_code)) from None
 
 
+@lru_cache(maxsize=1024)
+def _transformed(schema: str) -> dict[str, Any]:
+    return anthropic.transform_schema(json.loads(schema))
+
+
+@lru_cache(maxsize=1024)
+def _nearest_effort(model: str, effort: str) -> str | None:
+    older = next((efforts for name, efforts in _OLDER_EFFORTS.items() if re.search(name, model)), {})
+    return older.get(effort, effort)
+
+
 def _options(request: Request) -> dict[str, Any]:
     output: dict[str, Any] = {}
     if request.schema:
         with failing_as(failures.BAD_SCHEMA):
-            output["format"] = {"type": "json_schema", "schema": anthropic.transform_schema(request.schema)}
-    older = next((efforts for name, efforts in _OLDER_EFFORTS.items() if re.search(name, request.model)), {})
-    if effort := request.effort and older.get(request.effort, request.effort):
+            output["format"] = {"type": "json_schema", "schema": _transformed(json.dumps(request.schema))}
+    if effort := request.effort and _nearest_effort(request.model, request.effort):
         output["effort"] = effort
     tools = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in request.tools]
     options = {"output_config": output, "system": request.system, "tools": tools}
