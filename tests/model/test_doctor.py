@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 from typer.testing import CliRunner
@@ -83,3 +84,23 @@ async def test_in_the_wrong_folder_nothing_is_started(doctor, monkeypatch, tmp_p
     monkeypatch.chdir(tmp_path)
     ran, failed = await doctor()
     assert ran.stdout.splitlines() == failed and "no workflows folder" in ran.stdout
+
+
+async def test_a_model_that_never_gives_json_fails_and_one_that_fences_it_passes(doctor, api, monkeypatch):
+    monkeypatch.setenv("ONLYIF_MODEL", "openai:small")
+    for text, failures in (("Happy to help!", 1), ("```json\n{}\n```", 0)):
+        for name in App.load().prompts:
+            api.script(name, text)
+        ran, failed = await doctor()
+        assert ran.exit_code == len(failed) == ran.stdout.count("never in JSON") == failures
+        assert "openai:NAME" not in ran.stdout and "repairs" not in ran.stdout
+
+
+async def test_a_price_or_a_rate_for_no_model_in_use_is_named(doctor, monkeypatch):
+    price = {"input": 1, "output": 1}
+    monkeypatch.setenv("ONLYIF_MODEL", "openai:small")
+    monkeypatch.setenv("ONLYIF_PRICES", json.dumps({"small": price, "smal": price}))
+    monkeypatch.setenv("ONLYIF_MODEL_RATES", json.dumps({"openai:small": 1, "small": 1}))
+    ran, _ = await doctor("--free")
+    unused = re.findall(r"'(.*)' in (\w+) matches no model", ran.stdout)
+    assert unused == [("smal", "ONLYIF_PRICES"), ("small", "ONLYIF_MODEL_RATES")]

@@ -47,6 +47,10 @@ def check() -> None:
     )
     if count := count + len(faults):
         raise DefinitionError(f"The check found {count} problem{'s' * (count > 1)}, listed above.")
+    # Making a worker's plugin raises whatever else would stop a worker from starting.
+    from onlyif.runtime.worker.plugin import OnlyifPlugin
+
+    OnlyifPlugin(app)
 
 
 def _proved(flow: "Flow") -> list[str]:

@@ -22,8 +22,10 @@ def reword(
     from onlyif.settings import Settings
     from onlyif.studio.rewordings import write
 
-    for line in asyncio.run(write(App.load(), Settings.load(), languages, Path(REWORDINGS))):
+    added, left_out = asyncio.run(write(App.load(), Settings.load(), languages, Path(REWORDINGS)))
+    for line in left_out:
         note(line)
-    print(
-        f"Wrote {REWORDINGS}. Review it and commit it: workers use it, with no call, from their next start."
-    )
+    if added:
+        print(f"Wrote {REWORDINGS}. Review it and commit it: workers use it from their next start.")
+    else:
+        print(f"Nothing was written: {'no new line passed its check' if left_out else 'no line is missing'}.")

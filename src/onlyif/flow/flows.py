@@ -153,9 +153,16 @@ class Flow:
         return load_rewordings(read_text(path), path.name) if path else {}
 
     def reviewed(self, wording: str, language: str) -> str | None:
-        """For "pt-BR", the rewording in that language, or else the one in "pt". Scripts never mix."""
+        """For "pt-BR", its own or else that in "pt". For "pt", its own or else that of its only region.
+
+        Scripts never mix.
+        """
         parts = language.lower().split("-")
-        tags = ("-".join(parts[:n]) for n in range(len(parts), 0, -1) if all(len(p) != 4 for p in parts[n:]))
+        tags = ["-".join(parts[:n]) for n in range(len(parts), 0, -1) if all(len(p) != 4 for p in parts[n:])]
+        regional = [tag for tag in self.rewordings if tag.rpartition("-")[0] == tags[0] and "-" in tag[-4:]]
+        # In Chinese, a region implies a script.
+        if len(regional) == 1 and parts != ["zh"]:
+            tags += regional
         return next(filter(None, (self.rewordings.get(tag, {}).get(wording) for tag in tags)), None)
 
 

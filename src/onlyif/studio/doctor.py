@@ -3,26 +3,26 @@
 import asyncio
 import secrets
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from temporalio.service import RPCError
 
-from onlyif.analysis import require_sound
 from onlyif.engine.app import App
 from onlyif.errors import NotFound, OnlyifError
 from onlyif.flow.calls import PromptArgs
 from onlyif.flow.prompt import AnyPrompt
 from onlyif.model.call import Model, Tried
-from onlyif.model.check import check_prompt
+from onlyif.model.output import unfenced
 from onlyif.model.prices import cost_of, most_for
-from onlyif.model.providers import Message, Request, Text
+from onlyif.model.providers import Message, Request, Text, split
 from onlyif.model.request import request_for
 from onlyif.runtime import search
 from onlyif.runtime.connection import connect_unguarded, uses_cluster
 from onlyif.runtime.keys import KeyRecord
 from onlyif.runtime.pollers import live_workers
+from onlyif.runtime.worker.plugin import OnlyifPlugin
 from onlyif.settings import NO_MODEL, Settings
 from onlyif.store import Store
 from onlyif.store.cipher import Cipher, KeyMissing
@@ -47,9 +47,8 @@ async def examine(settings: Settings, call_models: bool = True) -> AsyncIterator
     prompts: list[AnyPrompt] = []
     try:
         app = App.load()
-        require_sound(app.flows.values())
-        for prompt in app.prompts.values():
-            check_prompt(prompt)
+        # This raises whatever would stop a worker from starting.
+        OnlyifPlugin(app, settings)
     except OnlyifError as error:
         yield Finding("FAIL", "application", str(error))
         # In the wrong folder, going on would start a server there.
@@ -57,6 +56,8 @@ async def examine(settings: Settings, call_models: bool = True) -> AsyncIterator
             return
     else:
         prompts = list(app.prompts.values())
+        for finding in _unused_keys(settings, {prompt.model_under(settings) for prompt in prompts}):
+            yield finding
 
     if not settings.has_model:
         yield Finding("FAIL", "model", NO_MODEL)
@@ -71,6 +72,16 @@ async def examine(settings: Settings, call_models: bool = True) -> AsyncIterator
             yield Finding("FAIL", part, str(error))
         except RPCError as error:
             yield Finding("FAIL", part, f"It refused a request ({error}). Check this client's rights.")
+
+
+def _unused_keys(settings: Settings, models: set[str]) -> Iterator[Finding]:
+    for variable, keys in (
+        ("ONLYIF_PRICES", settings.prices.keys() - models - {split(model)[1] for model in models}),
+        ("ONLYIF_MODEL_RATES", settings.model_rates.keys() - models),
+    ):
+        for key in sorted(keys):
+            text = f"{key!r} in {variable} matches no model in use. Those are: {', '.join(sorted(models))}."
+            yield Finding("note", "settings", text)
 
 
 async def _models(settings: Settings, prompts: list[AnyPrompt]) -> AsyncIterator[Finding]:
@@ -94,22 +105,31 @@ async def _models(settings: Settings, prompts: list[AnyPrompt]) -> AsyncIterator
         await model.aclose()
     # A bad key fails every prompt in the same way, and should take one line.
     alike = defaultdict(list)
+    gave_json = {one.result.model for one in tried if _is_json(one)}
     for prompt, one in zip(prompts, tried, strict=True):
-        alike[_verdict(one, prompt.timeout_under(settings, PromptArgs(input={})))].append(prompt.name)
+        timeout = prompt.timeout_under(settings, PromptArgs(input={}))
+        alike[_verdict(one, timeout, one.result.model in gave_json)].append(prompt.name)
     for (status, text), names in alike.items():
         yield Finding(status, "model", f"{text} Prompts: {', '.join(names)}.")
 
 
-def _verdict(tried: Tried, timeout: float) -> tuple[Status, str]:
+def _is_json(tried: Tried) -> bool:
+    """By its start, since the reply may be cut off."""
+    return tried.reply is not None and unfenced(tried.reply.text).startswith("{")
+
+
+def _verdict(tried: Tried, timeout: float, ever_json: bool) -> tuple[Status, str]:
     model = tried.result.model
     # A reply that is cut off or declined still shows that the key, the model and the schema were taken.
     if tried.reply is None or tried.result.outcome == "failed":
         return "FAIL", str(tried.result.cause)
-    if tried.result.outcome == "ok" and not tried.reply.text.lstrip().startswith("{"):
-        return "note", (
-            f"{model} answers, but not in JSON, so its server ignores schemas and calls will need repairs. "
-            "If that server has an OpenAI-compatible API, name the model openai:NAME."
-        )
+    if tried.result.outcome == "ok" and not _is_json(tried):
+        advice = "Choose a model and a server that support structured output."
+        if split(str(model))[0] != "openai":
+            advice += " If this server has an OpenAI-compatible API, try naming the model openai:NAME."
+        if ever_json:
+            return "note", f"{model} sometimes ignores schemas, so calls will need repairs. {advice}"
+        return "FAIL", f"{model} answers, but never in JSON. {advice}"
     if (tried.result.attempts[-1].seconds or 0) > timeout:
         return "note", (
             f"{model} took longer than the {timeout:g} seconds that a real call gets. Run this again, and if "

@@ -17,7 +17,7 @@ from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import read_text
 from onlyif.flow.wording import load_rewordings
 from onlyif.model.call import Model
-from onlyif.settings import Settings
+from onlyif.settings import NO_MODEL, Settings
 
 AT_ONCE = 8
 
@@ -51,21 +51,22 @@ def _lines(app: App) -> dict[str, Flow]:
     return lines
 
 
-async def write(app: App, settings: Settings, languages: list[str], path: Path) -> list[str]:
-    """Add what the file lacks, and keep what it has. Gives a sentence for each line that was left out."""
+async def write(app: App, settings: Settings, languages: list[str], path: Path) -> tuple[int, list[str]]:
+    """Add what the file lacks, and keep what it has. Gives how many were added, and why others were not."""
     languages = [language.strip().lower().replace("_", "-") for language in languages]
     if wrong := [tag for tag in languages if not re.fullmatch(r"[a-z]{2,3}(-[a-z0-9]{2,4}){0,2}", tag)]:
         raise InputError(f"{wrong[0]!r} is not a language tag. Write one like pt or pt-BR.")
     if not settings.has_model:
-        raise InputError("No model is configured, so nothing can be reworded. Set ANTHROPIC_API_KEY.")
+        raise InputError(f"Nothing can be reworded. {NO_MODEL}")
     table = load_rewordings(read_text(path), path.name) if path.exists() else {}
-    caller, left_out = _Caller(app, Model(settings)), []
+    caller, added, left_out = _Caller(app, Model(settings)), [], []
 
     async def add(language: str, wording: str, flow: Flow) -> None:
         context.current.set(caller)  # type: ignore[arg-type]
         try:
             given = PhraseInput(wording=wording, language=language, mood="neutral", tone=flow.tone)
             table[language][wording] = await reword(given, flow)
+            added.append(wording)
         except Unfit as why:
             left_out.append(f"{language}: {wording!r} was left out ({why}).")
 
@@ -79,9 +80,9 @@ async def write(app: App, settings: Settings, languages: list[str], path: Path) 
         await asyncio.gather(*wanted)
     finally:
         await caller.model.aclose()
-        path.write_text(
-            json.dumps(table, ensure_ascii=False, indent=2, sort_keys=True) + "\n", encoding="utf-8"
-        )
+        if added:
+            text = json.dumps(table, ensure_ascii=False, indent=2, sort_keys=True)
+            path.write_text(f"{text}\n", encoding="utf-8")
     if caller.failure:
         raise caller.failure
-    return sorted(left_out)
+    return len(added), sorted(left_out)

@@ -20,7 +20,7 @@ def _sections(flow: Flow) -> list[tuple[str, str, str]]:
     return [
         (name, heading.lstrip("# ").strip(), body.strip())
         for name, page in flow.knowledge.items()
-        for heading, body in re.findall(r"^(#+ .*\n)?((?:(?!#+ ).*\n)*)", f"{page}\n", re.M)
+        for heading, body in re.findall(r"^(#+[^\S\n].*\n)?((?:(?!#+[^\S\n]).*\n)*)", f"{page}\n", re.M)
         if body.strip()
     ]
 
