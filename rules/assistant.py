@@ -109,7 +109,7 @@ def command(message: str, facts: list[Fact]) -> Revision | None:
         if words in ("everything", "all", str(n))
         or (not words.isdecimal() and f" {words} " in f" {_words(fact.text)} ")
     ]
-    return Revision(new=[], drop=drop) if drop else None
+    return Revision(new=[], drop=drop) if words else None
 
 
 def listed(facts: list[Fact]) -> str:

@@ -56,7 +56,9 @@ from rules.assistant import (
 WORDING = {
     "empty": "What can I help you with?",
     "no_model": "No model is configured, so I can't answer that. I can only keep notes: write "
-    '"remember ..." (up to {limit} characters), "forget NUMBER" or "forget everything". I remember:{notes}',
+    '"remember ..." (up to {limit} characters), "forget NUMBER", "forget WORDS" or "forget everything". '
+    "I remember:{notes}",
+    "no_such_note": "I have no such note. I remember:{notes}",
     "noted": "Done. No model is configured, so I can only keep notes. I remember:{notes}",
 }
 NOT_SAVED = "\n\n(I couldn't update my memory just now. Tell me again if I should keep or forget something.)"
@@ -159,4 +161,6 @@ async def keep_notes(state: Memory) -> Step:
         await remember(turns_since_forgetting=0)
     else:
         await count_turn(state)
+    if not (revision.new or revision.drop):
+        return reply("no_such_note", notes=listed(state.facts))
     return reply("noted", notes=listed(state.facts))

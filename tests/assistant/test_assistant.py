@@ -205,8 +205,11 @@ async def test_with_no_model_it_says_so_and_keeps_notes():
     await chat.say("Remember that I live at number 2")
     await chat.say("please REMEMBER:  my cat is Miso.")
     await chat.say("remember I like {tea}")
-    for unusable in ("remember when we met?", "remember " + "x" * 201, "forget 9", "forget ..."):
+    for unusable in ("remember when we met?", "remember " + "x" * 201, "forget ..."):
         assert (await chat.say(unusable)).step.name == "no_model"
+    assert "forget WORDS" in reply.text
+    for missing in ("forget 9", "forget my dog"):
+        assert (await chat.say(missing)).text.startswith("I have no such note. I remember:\n1. ")
     assert (await chat.say("forget 2")).text.endswith("\n1. I live at number 2\n2. I like {tea}")
     assert facts(await chat.say("Forget TEA")) == ["I live at number 2"]
     reply = await chat.say("forget everything, please")
