@@ -3,10 +3,12 @@
 import re
 from bisect import bisect
 from collections import Counter, defaultdict
+from pathlib import Path
 
 from activities.itinerary.book import Book
 from activities.itinerary.gazetteer import TOWNS, Town, gazetteer, km
 from activities.itinerary.namesakes import REGION_KM
+from activities.itinerary.regions import Regions
 from rules.itinerary.journey import chapter_at
 from rules.itinerary.records import MAX_STOPS, MIN_QUOTATION, Passage
 from rules.itinerary.text import fold
@@ -14,6 +16,17 @@ from rules.itinerary.text import fold
 # People follow these words too, but only now and then: they are mostly the subjects of sentences.
 _WHERE = {"in", "at", "near", "reach", "reached", "en", "em", "à", "nach"}
 _TOWARDS = _WHERE | {"to", "from", "for", "of", "into", "through", "left", "leave", "leaving", "de"}
+# After these, "in" and "at" lead to a person.
+_ABOUT_A_PERSON = re.compile(
+    r"\b(?:believ|belief|confid|trust|faith|interest|delight|pride|hope|look|glanc|gaz|star[ei]|smil"
+    r"|laugh|wink|nod|frown|shout|wonder|angry|saw|see|found)\w*(?: up| down| back| \w+ly)? (?:in|at|near) $"
+)
+# Towns that are also given names or surnames. They count only after words that no person could follow.
+_PEOPLE = set(map(fold, Path(__file__).with_name("people.txt").read_text(encoding="utf-8").split()))
+_ONLY_A_PLACE = re.compile(
+    r"\b(?:(?:arriv|land|liv|lodg|stay|settl)(?:e|es|ed|ing|s)? (?:in|at)|(?:born|slept|died) (?:in|at)"
+    r"|(?:city|town|port|streets?) of|(?:train|steamer|ship|road|sailed) (?:to|for|from)) $"
+)
 # "In March" is no town.
 _MONTHS = {
     "January",
@@ -50,6 +63,7 @@ def certain_towns(book: Book) -> list[tuple[str, Town, Passage]]:
     }
     landmarks = sorted((at, name) for name in cities for at in mentions[name])
 
+    regions = Regions(book.text)
     chosen: dict[Town, str] = {}
     for name, towns in namesakes.items():
         others = [town for other, town in guesses.items() if other != name]
@@ -61,7 +75,11 @@ def certain_towns(book: Book) -> list[tuple[str, Town, Passage]]:
             # A name that is used in passing may mean a village or a ruin, which the list does not have.
             plain = len(mentions[name]) >= 5 or (near == _rivals(towns, 10) and towns[0].population >= 30_000)
             town = near[0] if plain and len(near) == 1 and _belongs(name, near[0], company) else None
-        if town:
+        if (
+            town
+            and regions.allow(name, town, mentions[name])
+            and not _may_be_a_person(book.text, name, town, mentions[name])
+        ):
             chosen.setdefault(town, name)
 
     headings = [(found.start(), found[0]) for found in _CHAPTER.finditer(book.text)]
@@ -89,6 +107,16 @@ def _used_as_towns(text: str) -> dict[str, list[int]]:
         if _WHERE & set(before) and share * len(alone[name]) >= 0.6 * uses:
             used[name] = alone[name]
     return used
+
+
+def _may_be_a_person(text: str, name: str, town: Town, positions: list[int]) -> bool:
+    leads = [text[max(at - 40, 0) : at].lower() for at in _sample(positions)]
+    as_place = sum(bool(_ONLY_A_PLACE.search(lead)) for lead in leads)
+    as_person = sum(bool(_ABOUT_A_PERSON.search(lead)) for lead in leads)
+    if fold(name) in _PEOPLE:
+        return as_place < 2 or as_person > 0
+    # GeoNames' other names for towns include many people's: Jeddah is also Judah.
+    return as_person > as_place or not (as_place or _is_called(town, name))
 
 
 def _sample(positions: list[int]) -> list[int]:

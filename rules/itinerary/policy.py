@@ -22,7 +22,7 @@ from rules.itinerary.records import (
 from rules.itinerary.text import flatten, fold
 
 # Routes are cached under this. Change it with any rule here, or in the evidence sources.
-POLICY = "2"
+POLICY = "3"
 
 ABOUT: dict[Method, str] = {
     "pipeline": "A model read the book, chose these stops and wrote their notes. "

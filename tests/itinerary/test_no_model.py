@@ -35,12 +35,39 @@ async def test_towns_are_published_as_named_and_people_ships_months_and_the_head
         "We slept at Richmond that night.",
         "We landed at Goa in the rain.",
         "We fished at Perth, and slept in Edinburgh.",
+        "She believed in Adelaide. She went to Adelaide for advice, and came from Adelaide in tears.",
+        "There was no harm in Pest, the dog, and we threw the bone to Pest.",
+        "He sat near Sofia, and gave the ring to Sofia.",
+        "There was no malice in Sydney, and we owed much to Sydney.",
+        "We had faith in Sheffield, and left the accounts to Sheffield.",
+        "We slept in Lisbon, Me., and fished in Lisbon.",
+        "We slept in Moscow, Ayrshire.",
+        "We slept in Madrid, Colombia, and ate in Madrid.",
     ],
 )
 def test_a_person_or_a_doubtful_namesake_is_left_out(doubtful):
     certain = {"London, United Kingdom", "Paris, France", "Edinburgh, United Kingdom"}
 
     assert len(found := towns(ENGLAND + doubtful)) >= 2 and set(found) <= certain
+
+
+@pytest.mark.parametrize(
+    ("story", "certain"),
+    [
+        ("We slept in Lisbon. " + "It rained. " * 300 + "We went to Belgrade, Maine.", []),
+        ("We never left Maine. We slept in Lisbon, and then in Stockholm.", []),
+        ("We lived in London, Ontario, and had an aunt in Toronto.", ["Toronto, Canada"]),
+        ("We were born in Warsaw (Indiana), and wed in Lisbon, Portugal.", ["Lisbon, Portugal"]),
+        ("We slept in Moscow, in Idaho, and later in Vienna.", []),
+        ("We were at Moscow, a village in Ayrshire. In Moscow we had tea.", []),
+        ("They farmed in County Cork, and sold their fish in Baltimore.", []),
+        ("We slept in Lisbon, N.H. that night.", []),
+        ("We lived in London, England.", ["London, United Kingdom"]),
+        ("We landed at Adelaide, and saw the streets of Adelaide.", ["Adelaide, Australia"]),
+    ],
+)
+def test_what_the_book_says_around_a_name_must_agree_with_the_town(story, certain):
+    assert towns(story) == certain
 
 
 def test_a_small_town_that_is_named_often_is_the_one_near_the_rest():
