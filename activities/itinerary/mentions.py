@@ -19,7 +19,8 @@ _TOWARDS = _WHERE | {"to", "from", "for", "of", "into", "through", "left", "leav
 # After these, "in" and "at" lead to a person.
 _ABOUT_A_PERSON = re.compile(
     r"\b(?:believ|belief|confid|trust|faith|interest|delight|pride|hope|look|glanc|gaz|star[ei]|smil"
-    r"|laugh|wink|nod|frown|shout|wonder|angry|saw|see|found)\w*(?: up| down| back| \w+ly)? (?:in|at|near) $"
+    r"|laugh|wink|nod|frown|shout|wonder|angry|saw|see|found|no \w)\w*"
+    r"(?: up| down| back| \w+ly)? (?:in|at|near) $"
 )
 # Towns that are also given names or surnames. They count only after words that no person could follow.
 _PEOPLE = set(map(fold, Path(__file__).with_name("people.txt").read_text(encoding="utf-8").split()))
@@ -116,7 +117,7 @@ def _may_be_a_person(text: str, name: str, town: Town, positions: list[int]) -> 
     if fold(name) in _PEOPLE:
         return as_place < 2 or as_person > 0
     # GeoNames' other names for towns include many people's: Jeddah is also Judah.
-    return as_person > as_place or not (as_place or _is_called(town, name))
+    return as_person > as_place or not (as_place or len(positions) >= 5 or _is_called(town, name))
 
 
 def _sample(positions: list[int]) -> list[int]:

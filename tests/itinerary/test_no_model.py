@@ -41,7 +41,6 @@ async def test_towns_are_published_as_named_and_people_ships_months_and_the_head
         "There was no malice in Sydney, and we owed much to Sydney.",
         "We had faith in Sheffield, and left the accounts to Sheffield.",
         "We slept in Lisbon, Me., and fished in Lisbon.",
-        "We slept in Moscow, Ayrshire.",
         "We slept in Madrid, Colombia, and ate in Madrid.",
     ],
 )
@@ -62,6 +61,7 @@ def test_a_person_or_a_doubtful_namesake_is_left_out(doubtful):
         ("We were at Moscow, a village in Ayrshire. In Moscow we had tea.", []),
         ("They farmed in County Cork, and sold their fish in Baltimore.", []),
         ("We slept in Lisbon, N.H. that night.", []),
+        ("We slept in Moscow, Ayrshire.", []),
         ("We lived in London, England.", ["London, United Kingdom"]),
         ("We landed at Adelaide, and saw the streets of Adelaide.", ["Adelaide, Australia"]),
     ],
