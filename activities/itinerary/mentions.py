@@ -117,7 +117,9 @@ def _may_be_a_person(text: str, name: str, town: Town, positions: list[int]) -> 
     if fold(name) in _PEOPLE:
         return as_place < 2 or as_person > 0
     # GeoNames' other names for towns include many people's: Jeddah is also Judah.
-    return as_person > as_place or not (as_place or len(positions) >= 5 or _is_called(town, name))
+    return as_person > as_place + len(leads) // 10 or not (
+        as_place or len(positions) >= 5 or _is_called(town, name)
+    )
 
 
 def _sample(positions: list[int]) -> list[int]:
