@@ -14,7 +14,8 @@ DEFAULT_MODEL = "claude-sonnet-5-6"
 DEFAULT_ENGINE_MODEL = "claude-haiku-5-5"
 NO_MODEL = (
     "No model is configured, so messages are read by pattern and replies use fixed wording. "
-    "Set ANTHROPIC_API_KEY to use Claude, or ONLYIF_MODEL to openai:NAME, google:NAME or ollama:NAME."
+    "Set ANTHROPIC_API_KEY to use Claude, or ONLYIF_MODEL to openai:NAME, google:NAME or ollama:NAME. "
+    "A name with no such prefix is taken for a Claude model."
 )
 
 

@@ -104,3 +104,10 @@ async def test_a_price_or_a_rate_for_no_model_in_use_is_named(doctor, monkeypatc
     ran, _ = await doctor("--free")
     unused = re.findall(r"'(.*)' in (\w+) matches no model", ran.stdout)
     assert unused == [("smal", "ONLYIF_PRICES"), ("small", "ONLYIF_MODEL_RATES")]
+
+
+async def test_a_model_named_without_its_provider_is_explained(doctor, monkeypatch):
+    monkeypatch.setattr(Settings, "has_claude", False)
+    monkeypatch.setenv("ONLYIF_MODEL", "gpt-4o")
+    (failed,) = (await doctor())[1]
+    assert "no such prefix is taken for a Claude model" in failed
