@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import sqlite3
+import sys
 import tarfile
 import tempfile
 from contextlib import closing
@@ -73,6 +74,7 @@ async def stop_in_each_wait():
 
 
 def main():
+    sys.tracebacklimit = 0  # A stored failure would name this machine's folders.
     with tempfile.TemporaryDirectory() as folder:
         os.environ["ONLYIF_HOME"], home = folder, Path(folder)
         try:
