@@ -312,3 +312,9 @@ async def test_a_parent_is_told_whose_slot_is_whose_and_when_it_is_again(call):
     assert (
         await talk(bot, "1", "yes", "when is Bo's again?")
     ).text == "Bo: Wednesday, March 10, 2027, 8:15 AM PST"
+
+
+async def test_a_move_that_the_calendar_refuses_at_the_last_moment_gets_new_offers(call):
+    bot = call(reschedule=Refused("taken"))
+    reply = await talk(bot, ANA + "Friday at 9", "yes", "move my appointment to Friday at 11", "yes")
+    assert "taken" in reply.text and (reply.step.name, reply.effects) == ("slot", [])

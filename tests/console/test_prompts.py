@@ -10,8 +10,8 @@ from tests.console.helpers import SCRIPT, file, press, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
-# With no digit, since an answer may hold no number of the model's own.
-MODELS_MARKUP = SCRIPT.replace("1", "true")
+# With no digit or dotted name, since an answer may hold no number or link of the model's own.
+MODELS_MARKUP = SCRIPT.replace("window.hacked=1", "hacked=true")
 
 
 @pytest.fixture(scope="module")

@@ -108,6 +108,17 @@ async def test_what_the_parts_cost_is_not_held_against_the_estimate_again(desk, 
     assert reply.step.name == "generated"
 
 
+async def test_a_job_that_goes_on_after_lift_is_not_estimated_again(desk, lantern, draft, good_reading):
+    dear = Result(value=good_reading, cost_usd=11)
+    stopped = await desk.run(lantern, {"estimate_cost": 9, "read_part": dear, "generate_route": draft()})
+    assert stopped.step.name == "spending_limit"
+
+    [reply] = await desk.last.send(desk.last.message(kind="lift"))
+
+    assert reply.step.name == "generated"
+    assert len(desk.last.called("estimate_cost")) == 1
+
+
 @settings(derandomize=True, max_examples=20, deadline=None)
 @given(st.sampled_from(["It rained. ", "and so on ", "雨"]), st.integers(1, 20_000))
 def test_the_parts_hold_the_whole_text_once_and_end_with_a_sentence(piece, times):
