@@ -142,7 +142,8 @@ def _endpoints(record: Record, http: httpx2.Client, folder: Path, size: int, id:
     for route in ("GET /", "GET /openapi.json", "GET /api/application", "GET /api/prompts"):
         timed(NOTHING, route)
     timed(NOTHING, "POST /api/flows/{name}/diagram", {"name": "returns"}, json={})
-    token = timed(NOTHING, "POST /api/tokens", json={"flow": "returns", "id": id})["token"]
+    signed_in = {"flow": "returns", "id": id, "trusted": {"customer": "c1"}}
+    token = timed(NOTHING, "POST /api/tokens", json=signed_in)["token"]
     customer = {"Authorization": f"Bearer {token}"}
     timed(PHOTO, "POST /api/chat/files", headers=customer, **photo)
     sent = {"text": TURNS[1].text, "files": [timed(PHOTO, f"POST {one}/files", **photo)["id"]]}
