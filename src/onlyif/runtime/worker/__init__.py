@@ -1,0 +1,1 @@
+"""The worker's side: the workflow, its activities, and the plugin that registers them."""
