@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
 
 from onlyif.channels import inbox
 from onlyif.channels.receiving import Receiving
@@ -17,13 +16,12 @@ from onlyif.channels.seam import NotSent, channel_named
 from onlyif.channels.senders import Sender
 from onlyif.channels.sending import send_reply
 from onlyif.engine import records
-from onlyif.engine.app import describe
-from onlyif.errors import DefinitionError, OnlyifError
+from onlyif.errors import DefinitionError
 from onlyif.flow.calls import Result, dump
 from onlyif.flow.extension import Extension
 from onlyif.runtime.admission import Rates
 from onlyif.runtime.client import Client
-from onlyif.runtime.worker.activities import beating
+from onlyif.runtime.worker.activities import beating, failure_of
 from onlyif.settings import Settings
 
 # After this many attempts, a message goes on without a file that cannot be fetched.
@@ -71,18 +69,15 @@ class Activities:
 
 @contextmanager
 def _reported(*, may_give_up: bool) -> Iterator[None]:
-    """An error's text may quote a customer. Logs and spans copy a failure's message, but not its details."""
     try:
         yield
     except Exception as error:
-        name, kind = activity.info().activity_type, type(error).__name__
         if isinstance(error, DefinitionError):
             log.error("%s", error)
         pause = error.after if isinstance(error, NotSent) else None
-        raise ApplicationError(
-            f"{name} raised {kind}",
-            (str(error) if isinstance(error, OnlyifError) else describe(error))[:1000],
-            type=kind,
-            non_retryable=may_give_up and isinstance(error, NotSent) and not error.retry,
-            next_retry_delay=timedelta(seconds=min(pause, LONGEST_PAUSE)) if pause else None,
+        raise failure_of(
+            activity.info().activity_type,
+            error,
+            final=may_give_up and isinstance(error, NotSent) and not error.retry,
+            delay=timedelta(seconds=min(pause, LONGEST_PAUSE)) if pause else None,
         ) from None

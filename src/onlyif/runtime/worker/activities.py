@@ -83,6 +83,16 @@ def beating(*details: Any) -> Iterator[None]:
         timer.cancel()
 
 
+def failure_of(
+    name: str, error: Exception, *, final: bool, delay: timedelta | None = None
+) -> ApplicationError:
+    """An error's text may quote a customer. Logs and spans copy a failure's message, but not its details."""
+    kind, text = type(error).__name__, str(error) if isinstance(error, OnlyifError) else describe(error)
+    return ApplicationError(
+        f"{name} raised {kind}", text[:1000], type=kind, non_retryable=final, next_retry_delay=delay
+    )
+
+
 def _has_unknown_fields(sent: Any, understood: Any) -> bool:
     """Whether reading JSON as this release's types dropped a field, at any depth."""
     if isinstance(sent, dict) and isinstance(understood, dict) and not sent.keys() >= _FILE_FIELDS:
@@ -216,13 +226,8 @@ class Activities:
                     raise
                 error = TimeoutError(f"it took more than {seconds:g} seconds")
             final = isinstance(error, OnlyifError) and not isinstance(error, Unavailable)
-            # Its text may quote a customer. Logs and spans copy a failure's message, but not its details.
-            raise ApplicationError(
-                f"{action.name} raised {type(error).__name__}",
-                (str(error) if isinstance(error, OnlyifError) else describe(error))[:1000],
-                type=type(error).__name__,
-                non_retryable=final or (isinstance(error, ApplicationError) and error.non_retryable),
-            ) from None
+            final |= isinstance(error, ApplicationError) and error.non_retryable
+            raise failure_of(action.name, error, final=final) from None
 
     @activity.defn(name=names.DECIDE)
     async def decide(self, decision: Any) -> Any:
