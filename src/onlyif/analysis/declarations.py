@@ -36,7 +36,7 @@ def _is_verdict(hint: Any) -> bool:
 
 
 def _may_read_faults(flow: Flow, code: Reach) -> Iterator[str]:
-    trusted = {name for one in flow.family.values() for name, spec in one.fields.items() if spec.trusted}
+    trusted = flow.trusted.keys()
     for entry in flow.may_read:
         name = getattr(entry, "__name__", repr(entry))
         if not isinstance(entry, Lookup):

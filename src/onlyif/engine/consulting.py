@@ -57,9 +57,7 @@ def _readable(entry: Flow) -> dict[str, AnyLookup]:
 def _trusted_defaults(entry: Flow) -> dict[str, Any]:
     return {
         name: flow.state.model_fields[name].get_default(call_default_factory=True)
-        for flow in entry.family.values()
-        for name, spec in flow.fields.items()
-        if spec.trusted
+        for name, flow in entry.trusted.items()
     }
 
 

@@ -114,6 +114,12 @@ class Flow:
         """The flows that can serve a request in this flow's conversations, itself first."""
         return {flow.name: flow for flow in (self, *self.offers)}
 
+    @cached_property
+    def trusted(self) -> dict[str, "Flow"]:
+        """The trusted fields of its family, each with a flow that has it."""
+        flows = self.family.values()
+        return {name: flow for flow in flows for name, spec in flow.fields.items() if spec.trusted}
+
     @property
     def language(self) -> str:
         return self.locale.replace("-", "_").partition("_")[0]

@@ -38,12 +38,6 @@ class Rates:
         self.count(what, "", FROM_ALL_STRANGERS)
 
 
-def fields_in(entry: Flow, *, trusted: bool) -> dict[str, Flow]:
-    """The fields of a conversation's flows, each with a flow that has it."""
-    flows = entry.family.values()
-    return {spec.name: flow for flow in flows for spec in flow.fields.values() if spec.trusted == trusted}
-
-
 def closed_to_strangers(entry: Flow) -> Flow | None:
     """The flow that keeps them out. Offering one that has trusted fields does not open it."""
     guarded = [flow for flow in entry.offers if any(spec.trusted for spec in flow.fields.values())]
@@ -57,7 +51,7 @@ def check_trusted(flow: Flow, trusted: Mapping[str, Any]) -> None:
         raise InputError(
             f"{closed.name} is not open to strangers. Give a Trusted field that says who this is{opening}."
         )
-    owners = fields_in(flow, trusted=True)
+    owners = flow.trusted
     for name, value in trusted.items():
         if name not in owners:
             raise InputError(f"{name!r} is not a Trusted field of {flow.name}. Mark it, or leave it out.")

@@ -15,7 +15,7 @@ from onlyif.engine.values import root
 from onlyif.errors import InputError, NotFound, OnlyifError, TurnFailed
 from onlyif.flow.wording import BUILT_IN
 from onlyif.ledger import budget
-from onlyif.runtime.admission import admit, closed_to_strangers, fields_in
+from onlyif.runtime.admission import admit, closed_to_strangers
 from onlyif.web import files
 from onlyif.web.access import Here, Signed, Site, router_for
 from onlyif.web.files import UploadIds
@@ -113,7 +113,7 @@ async def customer_say(
     """Send a message, and get its reply."""
     client, flow, is_stranger = site.client, site.app.flow(customer.flow), not customer.trusted
     site.count("messages", customer.id, request if is_stranger else None)
-    own = {name.lower() for name in fields_in(flow, trusted=False)}
+    own = {name.lower() for one in flow.family.values() for name in one.fields if name not in flow.trusted}
     # The engine refuses these too, but in words that name the trusted fields.
     if any(root(path.strip()).lower() not in own for path in sent.picks):
         raise InputError("`picks` names something that you cannot set. Use the name of the open question.")

@@ -7,10 +7,6 @@ from onlyif.engine.values import renamed, root
 from onlyif.flow.flows import Flow
 
 
-def _trusted(entry: Flow) -> set[str]:
-    return {name for flow in entry.family.values() for name, spec in flow.fields.items() if spec.trusted}
-
-
 def newly_trusted(entry: Flow, conversation: Conversation) -> set[str]:
     """The fields whose stored values may be the customer's own, and so must not be trusted."""
     if conversation.trusted is None:
@@ -18,13 +14,13 @@ def newly_trusted(entry: Flow, conversation: Conversation) -> set[str]:
     before = dict.fromkeys(conversation.trusted)
     for flow in entry.family.values():
         before = renamed(flow, before)
-    return _trusted(entry) - set(before)
+    return set(entry.trusted) - set(before)
 
 
 def adapt(requests: Requests) -> list[Saying]:
     turn, conversation = requests.turn, requests.conversation
     entry, distrusted = turn.entry, newly_trusted(turn.entry, conversation)
-    conversation.trusted = sorted(_trusted(entry))
+    conversation.trusted = sorted(entry.trusted)
     for flow in entry.family.values():
         conversation.kept = renamed(flow, conversation.kept)
     conversation.kept = {name: value for name, value in conversation.kept.items() if name not in distrusted}

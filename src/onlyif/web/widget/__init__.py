@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 
-from onlyif.runtime.admission import closed_to_strangers, fields_in
+from onlyif.runtime.admission import closed_to_strangers
 from onlyif.web.access import Here, router_for
 
 FOLDER = Path(__file__).parent
@@ -52,7 +52,7 @@ async def samples(site: Here) -> list[dict[str, Any]]:
     for flow in flows:
         if flow.kind == "conversation" and flow.name not in offered:
             examples, blanks = {}, {}
-            for name, owner in fields_in(flow, trusted=True).items():
+            for name, owner in flow.trusted.items():
                 if given := owner.state.model_fields[name].examples:
                     examples[name] = given[0]
                 elif owner.fields[name].schema.get("type") in ("string", "integer"):
