@@ -15,7 +15,7 @@ from babel import Locale, UnknownLocaleError
 from onlyif import limits
 from onlyif.errors import DefinitionError
 from onlyif.flow.actions import Delivery, Lookup
-from onlyif.flow.prompt import locate, read_text
+from onlyif.flow.prompt import folders_of, locate, read_text
 from onlyif.flow.state import FieldSpec, State, fields_of
 from onlyif.flow.steps import Step
 from onlyif.flow.wording import REWORDINGS, Rewordings, load_rewordings
@@ -154,8 +154,7 @@ class Flow:
     @cached_property
     def rewordings(self) -> Rewordings:
         """Those that the team has reviewed, from the file in the application's folder."""
-        folders = Path(inspect.getfile(self.fn)).resolve().parents[: self.fn.__module__.count(".") + 1]
-        path = next(filter(Path.is_file, (folder / REWORDINGS for folder in folders)), None)
+        path = next(filter(Path.is_file, (folder / REWORDINGS for folder in folders_of(self.fn))), None)
         return load_rewordings(read_text(path), path.name) if path else {}
 
     def reviewed(self, wording: str, language: str) -> str | None:

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
@@ -151,16 +151,16 @@ class Prompt(Generic[In, Out]):
             return Failed(error.result.outcome, str(error))
 
 
+def folders_of(fn: Callable[..., Any]) -> Sequence[Path]:
+    """From a flow's own folder up to the one that its package is imported from, and no further."""
+    return Path(fn.__code__.co_filename).resolve().parents[: fn.__module__.count(".") + 1]
+
+
 def with_own_templates(
     prompts: dict[str, "AnyPrompt"], flows: Iterable[Callable[..., Any]]
 ) -> dict[str, "AnyPrompt"]:
     """The prompts, with each of the engine's reading `prompts/NAME.md` if the application has that file."""
-    # From a flow's own folder up to the one that its package is imported from, and no further.
-    folders = [
-        folder
-        for fn in flows
-        for folder in Path(fn.__code__.co_filename).resolve().parents[: fn.__module__.count(".") + 1]
-    ]
+    folders = [folder for fn in flows for folder in folders_of(fn)]
     taken = {Path(prompt._template).name for prompt in prompts.values() if not prompt.engine}
     replaced = {}
     for name, prompt in prompts.items():

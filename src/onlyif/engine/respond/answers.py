@@ -11,7 +11,7 @@ from onlyif.engine.replay.stepper import OverLimit
 from onlyif.engine.respond import knowledge
 from onlyif.engine.respond.grounding import Ungrounded, grounded
 from onlyif.engine.respond.lines import saying
-from onlyif.engine.respond.locale import render, show, untagged
+from onlyif.engine.respond.locale import render, show, untagged, without_choices
 from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import Failed
 from onlyif.flow.steps import Step
@@ -67,8 +67,7 @@ async def _by_model(
         facts={name: show(value, flow) for line in lines for name, value in line.values.items()},
         now=moment(turn.now),
         recent=recent_turns(conversation, told),
-        # The choices are among the records.
-        reply="\n".join(render(line.model_copy(update={"choices": []}), flow) for line in lines),
+        reply="\n".join(without_choices(line, flow) for line in lines),
     )
     sources = "\n".join([given.knowledge, *told, *given.facts.values()])
     round = 0

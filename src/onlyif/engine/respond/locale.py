@@ -109,6 +109,11 @@ def is_numbered(labels: list[str]) -> bool:
     return not all(map(own_number, labels))
 
 
+def without_choices(line: Line, flow: Flow) -> str:
+    """For the model, which is shown the choices apart."""
+    return render(line.model_copy(update={"choices": []}), flow)
+
+
 def render(
     line: Line,
     flow: Flow,

@@ -8,7 +8,7 @@ from onlyif.engine.kinds import kind_of
 from onlyif.engine.prompts import Mood
 from onlyif.engine.records import Conversation, Offer, Outgoing, Saying
 from onlyif.engine.respond.answers import language_of
-from onlyif.engine.respond.locale import render, show
+from onlyif.engine.respond.locale import render, show, without_choices
 from onlyif.engine.respond.rewording import Voice
 from onlyif.flow.calls import Call, digest, dump
 
@@ -50,8 +50,7 @@ def note_exchange(
     if kind_of(flow).reads_text:
         pair, turns = (heard[: limits.RECENT_CHARS], sent[: limits.RECENT_CHARS]), limits.RECENT_TURNS
     elif turn.has_model and turn.kind.has_customer:
-        # The model is shown the choices with the request.
-        lines = "\n".join(render(one.line.model_copy(update={"choices": []}), flow) for one in said)
+        lines = "\n".join(without_choices(one.line, flow) for one in said)
         pair, turns = (heard[: limits.SHOWN_CHARS], lines[-limits.SHOWN_CHARS :]), limits.SHOWN_TURNS
     else:
         return

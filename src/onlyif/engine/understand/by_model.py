@@ -10,7 +10,7 @@ from onlyif.engine.consulting import Consultation, moment, recent_turns, wanted
 from onlyif.engine.context import Turn
 from onlyif.engine.prompts import EXTRACT, Change, ExtractInput, Extraction
 from onlyif.engine.records import Conversation, Request
-from onlyif.engine.respond.locale import render
+from onlyif.engine.respond.locale import render, without_choices
 from onlyif.engine.understand.acts import (
     Act,
     Ask,
@@ -98,7 +98,7 @@ def _input(turn: Turn, conversation: Conversation, situation: Situation, text: s
     done = [render(line, flow) for line in conversation.outcomes]
     recent, asked = recent_turns(conversation, done), None
     if question:
-        words = render(question.line.model_copy(update={"choices": []}), flow)
+        words = without_choices(question.line, flow)
         asked = {question.kind: question.name, "text": words}
         recent = [*recent[:-1], *((said, reply.removesuffix(words).strip()) for said, reply in recent[-1:])]
     return ExtractInput(
