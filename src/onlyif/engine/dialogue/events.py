@@ -1,5 +1,6 @@
 """Events, kept by name and key so that an early one is not lost and a repeat acts once."""
 
+from functools import lru_cache
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -32,10 +33,16 @@ def read(conversation: Conversation, name: str, key: str, request: int) -> Event
 
 def typed(entry: Flow, name: str, data: Any) -> Any:
     """The data as the type that a flow names for this event, if one does."""
+    adapter = _adapter(entry, name)
+    return adapter.validate_python(data) if adapter else data
+
+
+@lru_cache(256)
+def _adapter(entry: Flow, name: str) -> TypeAdapter[Any] | None:
     kinds = [
         kind for flow in entry.family.values() for own, kind in flow.events.items() if own.lower() == name
     ]
-    return TypeAdapter(kinds[0]).validate_python(data) if kinds else data
+    return TypeAdapter(kinds[0]) if kinds else None
 
 
 def receive(requests: Requests, message: Message) -> None:
