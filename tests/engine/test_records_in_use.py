@@ -7,7 +7,7 @@ import pytest
 from onlyif import Choice, Chosen, Money, RestsOn, State, Step, ask, conversation, finish, lookup, simulate
 from onlyif.engine.prompts import ANSWER, EXTRACT, PICK
 from onlyif.engine.respond.grounding import Ungrounded, grounded
-from onlyif.model.template import render
+from onlyif.model.template import render_blocks
 from onlyif.testing import extracted
 
 SHELVES = {"s1": {"b1": "Emma", "b2": "Ulysses"}, "s2": {"b3": "Dracula", "b4": "Ivanhoe"}}
@@ -45,7 +45,8 @@ def desk(reading, *picks):
 
 
 def shown(chat, prompt):
-    return render(prompt.source, prompt.input(**chat.called(prompt.name)[-1]["input"]))
+    given = prompt.input(**chat.called(prompt.name)[-1]["input"])
+    return "".join(render_blocks(prompt.source, given, {}))
 
 
 def share(number, value, **more):

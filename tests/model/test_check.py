@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, create_model
 
 from onlyif import DefinitionError, Prompt
 from onlyif.model.check import check_prompt
-from onlyif.model.template import render
+from onlyif.model.template import render_blocks
 
 
 class Item(BaseModel):
@@ -48,7 +48,7 @@ pack = Prompt("pack", Basket, Item)
 )
 def test_a_sound_template_passes_and_renders(source, text):
     check_prompt(pack, source)
-    assert render(source, Basket(items=[Item(title="café")])) == text
+    assert "".join(render_blocks(source, Basket(items=[Item(title="café")]), {})) == text
 
 
 @pytest.mark.parametrize(

@@ -74,10 +74,6 @@ def reads_files(source: str) -> bool:
     return any(use.name == "text" for use in JINJA.parse(source).find_all(nodes.Filter))
 
 
-def render(source: str, input: BaseModel) -> str:
-    return "".join(render_blocks(source, input, {}))
-
-
 def render_blocks(source: str, input: BaseModel, files: Mapping[str, bytes]) -> list[str]:
     """The text, cut at each `{{ cache_break }}`. Every block but the last is to be cached."""
     *fixed, rest = _text(source, input, files).replace(f"{_BREAK}\n", _BREAK).split(_BREAK)
