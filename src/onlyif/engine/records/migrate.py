@@ -1,4 +1,4 @@
-"""Records of earlier formats, in today's shape. No other module knows the earlier shapes."""
+"""Conversations of earlier formats, in today's shape. runtime/worker/timers.py replays their reminders."""
 
 from typing import Any
 
