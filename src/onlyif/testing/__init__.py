@@ -1,5 +1,6 @@
-"""Test a flow: a scripted Messages server, a clock, sample files, and pytest fixtures."""
+"""Test a flow: a scripted Messages server, a clock, sample files, an explorer, and pytest fixtures."""
 
+from onlyif.testing.explorer import explore
 from onlyif.testing.helpers import UNAVAILABLE, Clock, photo, photo_file
 from onlyif.testing.messages import (
     Disconnect,
@@ -30,6 +31,7 @@ __all__ = [
     "Stop",
     "ToolUse",
     "Truncated",
+    "explore",
     "extracted",
     "photo",
     "photo_file",
