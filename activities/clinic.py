@@ -95,11 +95,17 @@ async def find_appointments(
 
 
 @lookup
-async def my_appointments(
-    patient_id: str | None, booked_here: list[str], clinic: Database = provided(open_clinic)
+async def my_appointments(patient_id: str, clinic: Database = provided(open_clinic)) -> list[Appointment]:
+    """The signed-in patient's own appointments, past and coming."""
+    return await _appointments(clinic, _theirs(patient_id, []))
+
+
+@lookup
+async def booked_in_this_chat(
+    booked_here: list[str], clinic: Database = provided(open_clinic)
 ) -> list[Appointment]:
-    """The caller's own appointments, past and coming."""
-    return await _appointments(clinic, _theirs(patient_id, booked_here))
+    """The appointments that were booked in this conversation, past and coming."""
+    return await _appointments(clinic, _theirs(None, booked_here))
 
 
 @effect(only_if=[covered, in_opening_hours, upcoming, confirmed("booking", "patient", "slot", "payment")])

@@ -75,7 +75,10 @@ class BackEnd:
         self.fields |= {name: value for name, value in (("day", day), ("time", clock)) if value}
         return nearest(day, clock, self._local(after), {one.starts for one in self.calendar.values()}, hours)
 
-    def my_appointments(self, patient_id: str | None, booked_here: list[str]) -> list[Appointment]:
+    def my_appointments(self, patient_id: str) -> list[Appointment]:
+        return []
+
+    def booked_in_this_chat(self, booked_here: list[str]) -> list[Appointment]:
         return [one for one in self.calendar.values() if one.reference in booked_here]
 
     def find_appointments(

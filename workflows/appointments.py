@@ -5,6 +5,7 @@ from pydantic import Field
 
 from activities.clinic import (
     book,
+    booked_in_this_chat,
     find_appointments,
     free_slots,
     is_free,
@@ -131,6 +132,12 @@ async def offer_slots(wish: Wish, day: dt.date | None, patient: str, because: st
     return ask("slot", because=because, choices=slots, days=DAYS_AHEAD, patient=patient)
 
 
+async def keep_the_day(wish: Wish) -> None:
+    """So that "make it 3pm" stays on the day of the slot that was picked."""
+    if wish.slot is not None:
+        await remember(day=wish.slot.date(), slot=wish.slot)
+
+
 async def ask_which(state: Existing, theirs: list[Appointment]) -> Step:
     if theirs:
         return ask("appointment", choices={one.reference: one.starts for one in theirs})
@@ -152,6 +159,7 @@ async def move(state: Move) -> Step:
     current = the_one(theirs, state.appointment)
     if current is None:
         return await ask_which(state, theirs)
+    await keep_the_day(state)
     day = state.day or current.starts.date()
     slot = state.slot or wished(day, state.time, now())
     if slot is None:
@@ -196,7 +204,7 @@ async def cancel(state: Existing) -> Step:
     trigger=r"\b(?:re)?book\b|\bschedule\b(?! it\b)|\b(?:make|need|want|like) (?:an|another) appointment",
     remind_after=[dt.timedelta(hours=4), dt.timedelta(days=1)],
     deliver=notify,
-    may_read=[my_appointments],
+    may_read=[my_appointments, booked_in_this_chat],
 )
 async def appointments(state: Booking) -> Step:
     """Book a new appointment at the clinic."""
@@ -209,6 +217,7 @@ async def appointments(state: Booking) -> Step:
         if state.private is None:
             return ask("private", name=name, plans=ACCEPTED)
         return finish("not_covered", name=name)
+    await keep_the_day(state)
     slot = state.slot or wished(state.day, state.time, now())
     if slot is None:
         return await offer_slots(state, state.day, state.patient)

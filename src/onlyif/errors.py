@@ -18,6 +18,17 @@ class InputError(OnlyifError):
     """What the caller sent was refused, and nothing changed."""
 
 
+class Rejected(InputError):
+    """The engine cannot take a message, and its turn changes nothing."""
+
+
+class OtherCustomer(Rejected):
+    """A token or sender does not have the trusted values of the conversation's own customer."""
+
+    def __init__(self, text: str = "The conversation belongs to another customer. Use another id.") -> None:
+        super().__init__(text)
+
+
 class NotFound(InputError):
     """There is no such conversation, flow, prompt or file."""
 

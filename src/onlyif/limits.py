@@ -27,6 +27,14 @@ INQUIRIES = 5
 EVENTS = 100
 EVENTS_BYTES = 200_000
 EVENT_KEPT = timedelta(days=90)
+# What a request's effects have committed, and the effects of earlier messages that a free-text flow keeps.
+JOURNAL_BYTES = 200_000
+PAST_EFFECTS = 100
+# Lines that are sent again after a failed delivery.
+OWED_NEWS = 50
+# Of a question's choices, what the model is shown, and the details that are stored.
+SHOWN_CHOICES = 200
+CHOICES_BYTES = 100_000
 REASON_CHARS = 300
 RECORDED_ARGUMENT_BYTES = 10_000
 # One file of up to this size is shown whole. More is searched.
@@ -47,6 +55,8 @@ FLOW_SECONDS = 2
 # A lookup past either of these runs again, as a regular activity.
 LOCAL_SECONDS = 1
 LOCAL_BYTES = 100_000
+# For one request to a channel's service.
+CHANNEL_SECONDS = 10
 OUTPUT_TOKENS = 64_000
 # The most seconds that ONLYIF_ENGINE_TIMEOUT can give an attempt.
 ENGINE_TIMEOUT = 900

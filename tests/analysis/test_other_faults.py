@@ -120,9 +120,14 @@ FAULTS = {
         WORDING["coded"] = "For {slot}: {code}"
     """,
     ("placeholder in the engine's line", "The engine says 'cancelled' itself"): """
-        return finish("cancelled")
+        return finish("done")
         ---
         WORDING["cancelled"] = "Dropped {slot}"
+    """,
+    ("no such line of the engine's", "no line named 'engine.canceled'"): """
+        return finish("done")
+        ---
+        WORDING["engine.canceled"] = "Dropped."
     """,
     ("no such field", "Shop has no field 'done' to ask for"): """
         return ask("done")

@@ -16,6 +16,7 @@ ACTIONS = [
     "release",
     "notify",
     "my_appointments",
+    "booked_in_this_chat",
 ]
 
 

@@ -302,7 +302,7 @@ async def test_a_parent_is_told_whose_slot_is_whose_and_when_it_is_again(call):
         extracted(requests={"appointments": {"patient": n, "insurance": "Evergreen"}}) for n in ("Al", "Bo")
     ]
     both = children[0] | {"requests": [one["requests"][0] for one in children]}
-    readings = iter([both, extracted("question", reads={"my_appointments": {}})])
+    readings = iter([both, extracted("question", reads={"booked_in_this_chat": {}})])
     bot = call(
         extract=lambda _: next(readings), answer={"known": True, "text": "{r1.1.patient}: {r1.1.starts}"}
     )

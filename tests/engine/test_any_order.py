@@ -61,7 +61,7 @@ async def test_no_turn_fails_and_no_deadline_or_undo_is_lost(lead, moves):
         if chat.conversation.request:
             assert (
                 sum(
-                    one.question is not None and one.question.turn is not None
+                    one.question is not None and one.question.put_in is not None
                     for one in chat.conversation.requests
                 )
                 <= 1
@@ -69,7 +69,9 @@ async def test_no_turn_fails_and_no_deadline_or_undo_is_lost(lead, moves):
 
     await chat.advance(days=40)
     conversation = chat.conversation
-    assert conversation.handed_over or not any(one.withdrawn or one.due for one in conversation.requests)
+    assert conversation.handed_over or not any(
+        one.status == "withdrawing" or one.schedule.due for one in conversation.requests
+    )
     assert conversation.handed_over or not any(
         one.waiting and one.waiting.until for one in conversation.requests
     )

@@ -241,11 +241,12 @@ async def test_a_yes_that_names_an_earlier_question_confirms_nothing():
     assert (await chat.say("yes", answers=second.question)).step.name == "done"
 
 
-@pytest.mark.parametrize("then", ["thanks", "ok", "yes", "no"])
-async def test_after_a_no_the_customer_is_asked_once_what_to_change_and_then_it_is_dropped(then):
+@pytest.mark.parametrize("then", ["thanks", "ok", "yes"])
+async def test_after_a_no_the_customer_is_asked_what_to_change_and_only_a_second_no_drops_it(then):
     chat = await offered(at_once)
     assert (await chat.say("no")).step.name == "what_to_change"
-    assert "dropped" in (await chat.say(then)).text
+    assert (await chat.say(then)).step.name == "what_to_change"
+    assert "dropped" in (await chat.say("no")).text
     assert (await chat.say("yes")).step.name == "closing" and not chat.called("charge")
 
 

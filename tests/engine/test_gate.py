@@ -67,10 +67,10 @@ async def paying(state: Work) -> Step:
     return finish("done") if state.note else ask("note")
 
 
-def test_consent_has_one_writer_and_effects_have_one_door():
+def test_effects_have_one_door():
     library, users = (
         Path(onlyif.__file__).parent,
-        {"consents": set(), "record": set(), "perform_effect": set()},
+        {"record": set(), "perform_effect": set()},
     )
     for path in library.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
@@ -80,7 +80,6 @@ def test_consent_has_one_writer_and_effects_have_one_door():
             if node.attr != "record" or isinstance(node.ctx, ast.Store):
                 users[node.attr].add(path.relative_to(library).as_posix())
     assert users == {
-        "consents": {"engine/dialogue/consent.py"},
         "record": {"engine/execute/gate.py"},
         "perform_effect": {"flow/actions.py"},
     }
@@ -204,7 +203,7 @@ async def test_a_hand_back_never_reopens_a_finished_request():
     assert (await chat.hand_back(set={"n": 5})).step.name == "closing" and len(chat.called("wire")) == 1
 
 
-async def test_what_the_customer_sent_during_the_hand_over_counts_and_the_operators_value_wins():
+async def test_of_what_the_customer_sent_during_the_hand_over_only_the_files_count():
     class Claim(Work):
         proof: Photo | None = None
 
@@ -221,7 +220,7 @@ async def test_what_the_customer_sent_during_the_hand_over_counts_and_the_operat
     for text in readings:
         await chat.say(text, attach=[photo()])
     back = await chat.hand_back(set={"n": 4})
-    assert (back.step.name, back.state["note"], back.state["n"]) == ("done", "red", 4)
+    assert (back.step.name, back.state["note"], back.state["n"]) == ("done", None, 4)
 
 
 async def test_a_release_that_adds_a_default_to_a_performed_effect_lets_the_request_go_on():

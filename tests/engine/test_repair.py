@@ -63,7 +63,8 @@ async def test_a_correction_that_cannot_be_read_stops_the_old_value_being_used()
 async def test_a_bare_no_asks_what_to_change_and_a_yes_to_that_confirms_nothing():
     chat = await confirming()
     assert (await chat.say("No.")).step.name == "what_to_change"
-    assert (await chat.say("yes")).step.name == "cancelled" and not chat.called("reserve")
+    assert (await chat.say("yes")).step.name == "what_to_change"
+    assert not chat.called("reserve")
 
 
 async def test_a_yes_sent_before_the_confirmation_was_shown_does_not_answer_it():

@@ -177,7 +177,7 @@ async def test_an_approval_covers_only_the_values_that_the_approver_was_shown():
     shown = chat.decisions[-1].status.waits[0].key
     await chat.say(set={"amount": 9000})
     await chat.say("yes")
-    with pytest.raises(InputError, match="no such approval"):
+    with pytest.raises(InputError, match="its values changed"):
         await chat.approve(shown)
     with pytest.raises(InputError, match="amount=9000"):
         await chat.approve()
@@ -223,7 +223,8 @@ async def test_while_it_waits_the_customer_can_ask_do_something_else_and_withdra
         "How many stars?",
         "Thanks.",
     ]
-    gone = await chat.say("never mind")
+    assert (await chat.say("never mind")).step.name == "withdrawal"
+    gone = await chat.say("yes")
     assert "taken back" in gone.text and gone.effects == ["call_off"] * 2
     await chat.event("scan", "P1", {"grams": 1})
     assert not chat.called("pay") and await chat.advance(days=30) == []
@@ -339,7 +340,7 @@ async def test_a_second_click_does_not_approve_another_request():
     for text in ("and another", "yes"):
         await chat.say(text)
     await chat.approve(chat.decisions[-1].status.waits[0].key)
-    with pytest.raises(InputError, match="name it"):
+    with pytest.raises(InputError, match="Name the approval"):
         await chat.approve()
 
 
@@ -348,7 +349,7 @@ async def test_a_used_event_does_not_serve_a_later_request():
     await chat.event("scan", "P1", {"grams": 1})
     await chat.say(set={"amount": 600})
     await chat.say("yes")
-    assert (await chat.approve()).step.kind == "wait"
+    assert (await chat.approve(chat.decisions[-1].status.waits[0].key)).step.kind == "wait"
     assert (await chat.event("scan", "P1", {"grams": 2})).text == "Paid 600 for 2 g."
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from onlyif.analysis import drawing
+from onlyif.analysis.declarations import remarks_on
 from onlyif.analysis.graph import Graph
 from onlyif.analysis.problems import Problem
 from onlyif.analysis.reach import Reach
@@ -12,7 +13,7 @@ from onlyif.engine.records import Branch
 from onlyif.errors import DefinitionError
 from onlyif.flow.flows import Flow
 
-__all__ = ["Problem", "analyse", "check", "graph_of", "mermaid", "require_sound", "svg"]
+__all__ = ["Problem", "analyse", "check", "graph_of", "mermaid", "remarks_on", "require_sound", "svg"]
 
 
 @cache

@@ -11,7 +11,8 @@ from types import FunctionType, GeneratorType, GenericAlias
 from typing import Any, cast
 
 from onlyif.analysis import hints
-from onlyif.analysis.effects import Arguments, Effects, result_of
+from onlyif.analysis.clocks import Clocks
+from onlyif.analysis.effects import Arguments, result_of
 from onlyif.analysis.expressions import root_of, spreads
 from onlyif.analysis.graph import Group, Node
 from onlyif.analysis.logic import ALWAYS, TooIntricate
@@ -56,7 +57,7 @@ _COPYING = (sorted, list, tuple)
 _ITERATORS = (iter, map, filter, zip, enumerate, reversed)
 
 
-class Calls(Effects):
+class Calls(Clocks):
     def call(self, node: ast.Call, awaited: bool) -> Value:
         name, func = ast.unparse(node.func), node.func
         base = func.value if isinstance(func, ast.Attribute) and func.attr == "attempt" else None
@@ -187,7 +188,7 @@ class Calls(Effects):
         """A call that is not awaited, if the proof knows what it means."""
         logic, plain = self.logic, not (node.keywords or spreads(node))
         if among(target, STEP_MAKERS):
-            return make_step(self, target, node, self.questions)
+            return make_step(self, target, node, self.questions, self.steps)
         if among(target, self.code.guards):
             self.use(self.object(target), node.func)
             arguments = self.bind(inspect.signature(target), node)
@@ -276,6 +277,7 @@ class Calls(Effects):
             arguments = self.bind(target.signature, node)
             self.vet_body(target, node)
             if isinstance(target, Effect):
+                self.note_effect(target, node)
                 return self.effect(target, arguments, node)
         else:
             self.arguments(node)

@@ -29,6 +29,21 @@ def declaration_faults(flow: Flow, code: Reach, effects: Iterable[Effect[..., An
             )
 
 
+def remarks_on(flow: Flow) -> Iterator[str]:
+    """What an author should know, although the flow is sound."""
+    for lookup in flow.may_read:
+        names = (
+            [name for name in lookup.signature.parameters if name in flow.trusted]
+            if isinstance(lookup, Lookup)
+            else []
+        )
+        if names[1:] and not lookup.public:
+            yield (
+                f"{lookup.name} is locked until each of {', '.join(names)} has a value. "
+                "If one is enough, split it into a lookup for each."
+            )
+
+
 def _is_verdict(hint: Any) -> bool:
     if hint in (None, bool, Confirmed, bool | Confirmed) or get_origin(hint) is TypeGuard:
         return True

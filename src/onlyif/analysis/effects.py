@@ -14,7 +14,7 @@ from onlyif.analysis.graph import Node
 from onlyif.analysis.logic import ALWAYS, Formula
 from onlyif.analysis.problems import unreadable_syntax
 from onlyif.analysis.reach import Reach, among, parts_of
-from onlyif.analysis.steps import Shown
+from onlyif.analysis.steps import Made, Shown
 from onlyif.analysis.values import CONSENT, MANY, Term, Value, marks_of, unknown
 from onlyif.flow import context
 from onlyif.flow.actions import Action, Effect, Guard, Refused
@@ -46,6 +46,7 @@ class Effects(Expressions):
         # The `confirm` and `approval` steps, the tests of their answers, and what each `only_if` expects.
         self.questions: list[Shown] = []
         self.answers: list[Shown] = []
+        self.steps: dict[Term, Made] = {}
         self._expected: list[tuple[str, Shown]] = []
         # Each call of a plain function: what it was, how it was written, and its paths.
         self.tests: list[tuple[Any, str, Formula]] = []

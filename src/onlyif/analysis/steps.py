@@ -13,6 +13,7 @@ from onlyif.analysis.logic import ALWAYS
 from onlyif.analysis.problems import Place
 from onlyif.analysis.values import Term, Value, marks_of, unknown
 from onlyif.flow.flows import Flow
+from onlyif.flow.step_wording import ENGINE, replacing_key, wording_of
 from onlyif.flow.steps import Step
 from onlyif.flow.wording import BUILT_IN, placeholders
 
@@ -31,7 +32,20 @@ class Shown:
     values: dict[str, Value]
 
 
-def make_step(walk: Expressions, maker: Any, node: ast.Call, questions: list[Shown]) -> Value:
+@dataclass(frozen=True)
+class Made:
+    """What the proof knows of a step, beyond how it is drawn."""
+
+    kind: str
+    name: str
+    # The expression given as its deadline.
+    until: ast.expr | None
+    undo: bool
+
+
+def make_step(
+    walk: Expressions, maker: Any, node: ast.Call, questions: list[Shown], steps: dict[Term, Made]
+) -> Value:
     """A call of `ask`, `confirm`, `finish` or another function that makes a step."""
     kind, values, nothing = maker.__name__, walk.arguments(node), walk.constant(None)
     parameters = list(inspect.signature(maker).parameters.values())
@@ -64,6 +78,9 @@ def make_step(walk: Expressions, maker: Any, node: ast.Call, questions: list[Sho
             else Step(kind, title, text="")
         )
         made.append((step_value(walk, step, node, *values, checked=_is_text(named), notes=notes), when))
+        [term], until = made[-1][0], next((word.value for word in node.keywords if word.arg == "until"), None)
+        undo = options.get("undo", nothing) not in (nothing, walk.constant(False))
+        steps[term] = Made(kind, title, until if options.get("until", nothing) != nothing else None, undo)
     return walk.mix(made) or unknown(*values, marks=["step"])
 
 
@@ -113,12 +130,11 @@ def _is_text(term: Term) -> bool:
 
 
 def _wording(step: Step, flow: Flow) -> tuple[str, str | None]:
-    """The key of the step's wording, and that wording if it has any."""
-    key = step.wording_key
+    """The key of the step's wording, and that wording, unless it is the engine's line for any wait."""
+    key, wording = wording_of(step, flow, flow)
     if step.kind in _WAITING:
-        key = own if (own := f"{step.name}.{step.kind}") in flow.wording else step.name
-        return key, flow.wording.get(key)
-    return key, (flow.wording.get(key) or BUILT_IN.get(key)) if step.text is None else None
+        return key, None if key.startswith(ENGINE) else wording
+    return key, wording if step.text is None else None
 
 
 def _faults(step: Step, flow: Flow) -> Iterator[str]:
@@ -137,7 +153,7 @@ def _faults(step: Step, flow: Flow) -> Iterator[str]:
             yield f"The step {key!r} has no wording. Add {key!r} to the wording of {flow.name}."
         return
     lines = {key: wording}
-    if step.kind in ("ask", "confirm") and (again := f"{key}.again") in flow.wording:
+    if step.kind in ("ask", "confirm") and (again := f"{step.wording_key}.again") in flow.wording:
         lines[again] = flow.wording[again]
     for key, line in lines.items():
         for name in sorted(placeholders(line) - {*step.values, *flow.fields}):
@@ -148,6 +164,10 @@ def _faults(step: Step, flow: Flow) -> Iterator[str]:
 
 def built_in_faults(flow: Flow) -> Iterator[str]:
     """The engine fills only its own placeholders in the lines that it says itself."""
-    for key in sorted(flow.wording.keys() & BUILT_IN.keys()):
-        for name in sorted(placeholders(flow.wording[key]) - placeholders(BUILT_IN[key])):
-            yield f"The engine says {key!r} itself, with no {{{name}}}. Give your own step another name."
+    for key in sorted(flow.wording):
+        if key.startswith(ENGINE) and key.removeprefix(ENGINE) not in BUILT_IN:
+            yield f"The engine has no line named {key!r}. The reference lists those that it has."
+    for line, built_in in sorted(BUILT_IN.items()):
+        if own := replacing_key(line, flow, flow):
+            for name in sorted(placeholders(flow.wording[own]) - placeholders(built_in)):
+                yield f"The engine says {own!r} itself, with no {{{name}}}. Take that out of its wording."

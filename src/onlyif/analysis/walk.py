@@ -74,6 +74,8 @@ class Walk(Loops):
             if term.kind == "object" and isinstance(term.value, Step):
                 [term] = step_value(self, term.value, place)
             if term.kind == "step":
+                if made := self.steps.get(term):
+                    self.note_step(made, place, paths)
                 self.graph.end(term.value, paths)
             else:
                 what = "no step" if term.kind == "constant" else "something that is not known to be a step"
@@ -160,6 +162,7 @@ class Walk(Loops):
 
     def _statement(self, node: ast.stmt) -> None:
         if isinstance(node, ast.If):
+            self.note_condition(node.test)
             test = self.truth(self.value(node.test))
             self.fork(node, test, _edge_labels(node.test))
             self.either(test, lambda: self.block(node.body), lambda: self.block(node.orelse))
@@ -177,6 +180,7 @@ class Walk(Loops):
                 self.jump(node)
             case ast.Assign(value=right) | ast.AnnAssign(value=ast.expr() as right):
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+                self.note_assignment(targets, right)
                 value = self._assigned(right, targets[0])
                 for target in targets:
                     self.assign(target, value if isinstance(target, ast.Name) else self.use(value, right))

@@ -1,10 +1,11 @@
 """Messaging services through which customers reach a conversation.
 
 A message comes in by `webhooks`, waits in its sender's `inbox`, and is given to the conversation by
-`receiving`. Replies leave by `sending`. All that is particular to a service is behind `seam.Channel`.
+`receiving`. Replies leave by `sending`. All that is particular to a service is behind `seam.Service`.
 """
 
-from onlyif.channels.seam import Channel, File, Incoming, NotSent, Recipient, Webhook
+from onlyif.channels.channel import Channel
+from onlyif.channels.seam import File, Incoming, NotSent, Recipient, Webhook
 from onlyif.channels.slack import Slack
 from onlyif.channels.twilio import Twilio
 

@@ -66,6 +66,14 @@ class Activities:
             await send_reply(channel, sender, args["id"], message, args["key"])
         return dump(Result())
 
+    @activity.defn(name="look_in_inbox")
+    async def look_in_inbox(self, args: Any) -> Any:
+        """Whether the customer has written something that their conversation has yet to get."""
+        with beating(), _reported(may_give_up=True):
+            route = records.Channel.model_validate(args["channel"])
+            sender = await Sender.find(self.client.store, route.name, route.address.get("to", ""))
+            return dump(Result(value=await inbox.holds_message(self.client, sender)))
+
 
 @contextmanager
 def _reported(*, may_give_up: bool) -> Iterator[None]:

@@ -3,17 +3,21 @@
 The message waits in the content store. Temporal holds only its name, so nothing here needs erasing.
 """
 
+import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 
 from pydantic import BaseModel
 from temporalio import workflow
 from temporalio.common import RetryPolicy
+from temporalio.service import RPCError, RPCStatusCode
 
-from onlyif.channels.seam import Channel, Incoming
+from onlyif.channels.seam import Incoming, Service
 from onlyif.channels.senders import Delivered, Sender
 from onlyif.errors import NotFound
 from onlyif.runtime.client import Client
+from onlyif.runtime.names import INBOX as IN_STORE
+from onlyif.runtime.names import INBOX_DONE
 from onlyif.runtime.worker.calls import HEARTBEAT_TIMEOUT
 from onlyif.store import Store
 
@@ -21,19 +25,19 @@ INBOX, RECEIVE = "onlyif-inbox", "receive_from_channel"
 DEADLINE = timedelta(seconds=10)
 # Operators are shown an inbox from this attempt on. Only so many inboxes are looked at, in one page.
 STUCK_ATTEMPT, LOOKED_AT = 3, 20
-# Takes a message's place once the conversation has it, so that a repeat is still known.
-_DONE = b"done"
 
 
 class Item(BaseModel):
     channel: str
     incoming: Incoming
     arrived: datetime
+    # The same by the real clock, as `time.time()` gives it. None in format 2.
+    stored_at: float | None = None
     # The question that the sender had been given when they wrote.
     seen: Delivered | None
 
 
-async def accept(client: Client, channel: Channel, incoming: Incoming) -> None:
+async def accept(client: Client, channel: Service, incoming: Incoming) -> None:
     """When this returns, the message will reach its conversation whatever crashes."""
     sender = await Sender.find(client.store, channel.name, incoming.sender)
     name = sender.item(incoming.id)
@@ -42,12 +46,14 @@ async def accept(client: Client, channel: Channel, incoming: Incoming) -> None:
         arrived, seen = client.clock(), await sender.last_question()
         if seen and incoming.written is not None and incoming.written < seen.at:
             seen = None
-        item = Item(channel=channel.name, incoming=incoming, arrived=arrived, seen=seen)
+        item = Item(
+            channel=channel.name, incoming=incoming, arrived=arrived, stored_at=time.time(), seen=seen
+        )
         if await _take_note(sender, name, incoming, arrived):
-            stored = await client.store.put_once(sender.id, f"inbox/{name}", item.model_dump_json().encode())
+            stored = await client.store.put_once(sender.id, IN_STORE + name, item.model_dump_json().encode())
         else:
             await mark_done(client.store, sender.id, name)
-    if stored not in (None, _DONE):
+    if stored not in (None, INBOX_DONE):
         await client.temporal.start_workflow(
             INBOX,
             [],
@@ -67,7 +73,7 @@ async def _take_note(sender: Sender, name: str, incoming: Incoming, arrived: dat
         await sender.note("heard", {"via": incoming.via, "heard": incoming.written or arrived.timestamp()})
     if incoming.kind == "stop":
         await sender.note("opted_out", True)
-    elif incoming.kind == "start" and await sender.recall("opted_out"):
+    elif incoming.kind == "start" and await sender.has_opted_out():
         await sender.note("opted_out", False)
         return False
     return True
@@ -75,18 +81,29 @@ async def _take_note(sender: Sender, name: str, incoming: Incoming, arrived: dat
 
 async def _stored(store: Store, inbox: str, name: str) -> bytes | None:
     with suppress(NotFound):
-        return await store.get(inbox, f"inbox/{name}")
+        return await store.get(inbox, IN_STORE + name)
     return None
 
 
 async def waiting(store: Store, inbox: str, name: str) -> Item | None:
     """None once it is done. NotFound if this worker has another store than the webhook had."""
-    stored = await store.get(inbox, f"inbox/{name}")
-    return None if stored == _DONE else Item.model_validate_json(stored)
+    stored = await store.get(inbox, IN_STORE + name)
+    return None if stored == INBOX_DONE else Item.model_validate_json(stored)
 
 
 async def mark_done(store: Store, inbox: str, name: str) -> None:
-    await store.put(inbox, f"inbox/{name}", _DONE)
+    await store.put(inbox, IN_STORE + name, INBOX_DONE)
+
+
+async def holds_message(client: Client, sender: Sender) -> bool:
+    """An inbox runs only until it has given the conversation its last message."""
+    try:
+        described = await client.temporal.get_workflow_handle(sender.id).describe(rpc_timeout=DEADLINE)
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        return False
+    return described.close_time is None
 
 
 class Stuck(BaseModel):

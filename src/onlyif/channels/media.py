@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import httpx2
 
 from onlyif import limits
-from onlyif.channels.seam import REQUEST_SECONDS
 from onlyif.errors import InputError, Unavailable
 
 REDIRECTS = 4
@@ -16,7 +15,7 @@ FETCH_SECONDS = 60
 async def fetch(url: str, sources: Mapping[str, Mapping[str, str]]) -> bytes:
     """InputError if the file cannot be had, and Unavailable if it may be later. Customers read both."""
     try:
-        async with asyncio.timeout(FETCH_SECONDS), httpx2.AsyncClient(timeout=REQUEST_SECONDS) as http:
+        async with asyncio.timeout(FETCH_SECONDS), httpx2.AsyncClient(timeout=limits.CHANNEL_SECONDS) as http:
             address = httpx2.URL(url)
             for _ in range(1 + REDIRECTS):
                 async with http.stream("GET", address, headers=_headers_for(address, sources)) as response:

@@ -7,23 +7,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from onlyif import limits
-from onlyif.channels.inbox import Item
-from onlyif.channels.seam import Channel, File, NotSent
+from onlyif.channels.inbox import Item, holds_message
+from onlyif.channels.seam import File, NotSent, Service
 from onlyif.channels.senders import Sender
 from onlyif.channels.sending import OPTED_OUT, send_once
 from onlyif.engine import records
 from onlyif.engine.app import describe
-from onlyif.engine.records import Outgoing, Reply
+from onlyif.engine.records import NO_QUESTION, Outgoing, Reply
 from onlyif.errors import Busy, DefinitionError, InputError, NotFound, TurnFailed, Unavailable
 from onlyif.flow.state import Attachment
-from onlyif.flow.wording import BUILT_IN, PLACEHOLDER
+from onlyif.flow.step_wording import engine_line
+from onlyif.flow.wording import PLACEHOLDER
 from onlyif.ledger import budget
 from onlyif.runtime.admission import Rates, check_trusted, closed_to_strangers
 from onlyif.runtime.client import Client
 from onlyif.store.attachments import base_name
-
-# No question has this id, so a message that names it answers none.
-NO_QUESTION = "none"
 
 log = logging.getLogger("onlyif.channels")
 
@@ -33,7 +31,7 @@ class Receiving:
     """One item's way from the inbox to the conversation. Any step may be repeated."""
 
     client: Client
-    channel: Channel
+    channel: Service
     sender: Sender
     item: Item
     rates: Rates
@@ -58,6 +56,8 @@ class Receiving:
                 f"`trusted` of the channel {self.channel.name} raised {describe(error)}"
             ) from None
         id = self.sender.conversation(flow, trusted)
+        if (self.item.stored_at or self.item.arrived.timestamp()) < await self.client.store.erased_at(id):
+            return
         # A message over a limit on rate waits in the inbox.
         self.rates.count("messages", id)
         if not trusted:
@@ -106,6 +106,7 @@ class Receiving:
                 text,
                 attach=attached,
                 set=trusted,
+                identifies=True,
                 answers=seen.question if seen and seen.conversation == id else NO_QUESTION,
                 channel=_route(self.sender),
                 message_id=self.name,
@@ -136,7 +137,10 @@ class Receiving:
     async def _tell_operators(self, cause: str) -> None:
         if id := await self.sender.recall("conversation"):
             with suppress(NotFound):
-                await self.client.undelivered(id, cause, message_id=self.name, wait=False)
+                opted_out = self.item.incoming.kind == "stop"
+                await self.client.undelivered(
+                    id, cause, opted_out=opted_out, message_id=self.name, wait=False
+                )
 
     async def _refuse(self, why: str) -> None:
         log.warning("The channel %s refused a sender: %s.", self.channel.name, why)
@@ -158,13 +162,22 @@ class Receiving:
             )
 
     def _line(self, key: str, **values: str) -> str:
-        wording = self.channel.flow.wording.get(key, BUILT_IN[key])
+        wording = engine_line(key, self.channel.flow, self.channel.flow)
         return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), wording)
+
+
+async def conversation_of(client: Client, channel: Service, address: str) -> str:
+    sender = await Sender.find(client.store, channel.name, address)
+    id = sender.conversation(channel.flow, await channel.identify(address))
+    if await holds_message(client, sender):
+        # It may be their first, and the caller may be about to erase it.
+        await sender.belongs_to(id)
+    return id
 
 
 async def speak_first(
     client: Client,
-    channel: Channel,
+    channel: Service,
     address: str,
     flow: str | None,
     values: Mapping[str, Any],
@@ -176,7 +189,7 @@ async def speak_first(
         check_trusted(channel.flow, trusted)
     except InputError as error:
         raise InputError(f"The channel {channel.name} would refuse this customer's answer. {error}") from None
-    if await sender.recall("opted_out"):
+    if await sender.has_opted_out():
         raise InputError(f"{OPTED_OUT}. Reach them another way.")
     if clashing := [name for name in trusted if values.get(name, trusted[name]) != trusted[name]]:
         raise InputError(

@@ -8,23 +8,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from onlyif.engine.records import Outgoing, Reply
+from onlyif.engine.records import Outgoing
 from onlyif.errors import DefinitionError, NotFound, OnlyifError, Unavailable
 from onlyif.flow.calls import jsonable
-from onlyif.flow.extension import Extension, WorkerParts
+from onlyif.flow.extension import Extension
 from onlyif.flow.flows import Flow
-from onlyif.settings import Settings
-
-if TYPE_CHECKING:
-    from onlyif.runtime.client import Client
 
 Values = Mapping[str, Any] | None
-# Seconds for one request to a service.
-REQUEST_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -86,12 +80,8 @@ class NotSent(OnlyifError):
         return cls(f"{service} got the request and gave no answer, so the text may or may not have arrived")
 
 
-class Channel(Extension, ABC):
-    """Declare one in the `workflows` package, and it is served at /channels/NAME.
-
-    `trusted` is a function, plain or async, from a sender to their Trusted values. A sender with none is told
-    `refusal`, at most once a day, unless the flow is anonymous.
-    """
+class Service(Extension, ABC):
+    """All that is particular to one messaging service. Subclass `Channel`, which adds the rest."""
 
     # The longest text that the service takes, in UTF-16 units.
     chars = 4000
@@ -175,38 +165,9 @@ class Channel(Extension, ABC):
         """The webhook's public URL, as the service has it."""
         return self.required("webhook_url")
 
-    async def conversation_id(self, client: "Client", address: str) -> str:
-        """The id of the conversation with this customer, as `show` and `erase` need it."""
-        from onlyif.channels.senders import Sender
 
-        sender = await Sender.find(client.store, self.name, self.clean(address))
-        return sender.conversation(self.flow, await self.identify(sender.address))
-
-    async def open(
-        self,
-        client: "Client",
-        address: str,
-        *,
-        flow: str | None = None,
-        set: Mapping[str, Any] | None = None,
-        message_id: str | None = None,
-    ) -> Reply:
-        """Speak first, with the channel's flow or one that it offers."""
-        from onlyif.channels.receiving import speak_first
-
-        return await speak_first(client, self, self.clean(address), flow, set or {}, message_id)
-
-    @staticmethod
-    def worker_parts(extensions: Mapping[str, Extension], settings: Settings) -> WorkerParts:
-        from onlyif.channels.activities import Activities
-        from onlyif.channels.inbox import Inbox
-
-        made = Activities(extensions, settings)
-        return WorkerParts([Inbox], [made.receive, made.send])
-
-
-def channel_named(extensions: Mapping[str, Extension], name: str) -> Channel:
-    if not isinstance(found := extensions.get(name.strip().lower()), Channel):
+def channel_named(extensions: Mapping[str, Extension], name: str) -> Service:
+    if not isinstance(found := extensions.get(name.strip().lower()), Service):
         raise NotFound(f"There is no channel named {name[:40]!r}. Declare it in the `workflows` package.")
     return found
 

@@ -6,6 +6,7 @@ None holds the sender's address or words, and so all of them, an opt-out above a
 
 import hmac
 import json
+import re
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from pydantic import BaseModel
 from onlyif.channels.seam import Recipient
 from onlyif.errors import NotFound
 from onlyif.flow.flows import Flow
+from onlyif.runtime import names
 from onlyif.store import Store
 from onlyif.store.cipher import KeyMissing
 
@@ -28,7 +30,7 @@ Note = Literal[
     "heard",  # the `via` and time of their latest message
     "opted_out",
     "conversation",  # the id of the one that last wrote to them
-    "asked",  # a Delivered
+    "asked",  # a Delivered, or None once a later message has covered it
     "missed",  # changes whenever a text may not have reached them
     "refused",  # the day on which they were last told so
 ]
@@ -73,6 +75,11 @@ class Sender:
         """Other trusted values give another id, so a number's next owner does not inherit a conversation."""
         return f"{self.channel}-{self._hash(flow.name, trusted)}"
 
+    def owns(self, conversation_id: str, flow: Flow, trusted: dict[str, Any]) -> bool:
+        """False if the id was made for whoever had this address before. A caller's own id says nothing."""
+        is_derived = re.fullmatch(rf"{self.channel}-[0-9a-f]{{24}}", conversation_id)
+        return not is_derived or conversation_id == self.conversation(flow, trusted)
+
     def item(self, incoming_id: str) -> str:
         """A name for what a webhook told. A service's own ids may hold the address."""
         return self._hash("item", incoming_id)
@@ -81,6 +88,20 @@ class Sender:
         with suppress(NotFound, KeyMissing):
             return json.loads(await self.store.get(self.id, note))
         return None
+
+    async def has_opted_out(self) -> bool:
+        """An opt-out that cannot be read counts as one."""
+        try:
+            return bool(json.loads(await self.store.get(self.id, "opted_out")))
+        except (NotFound, KeyMissing) as error:
+            return isinstance(error, KeyMissing)
+
+    async def belongs_to(self, conversation_id: str) -> None:
+        """So that erasing the conversation finds the messages that still wait in this sender's inbox."""
+        try:
+            await self.store.get(conversation_id, names.SENDER)
+        except (NotFound, KeyMissing):
+            await self.store.put(conversation_id, names.SENDER, self.id.encode())
 
     async def note(self, note: Note, value: Any) -> None:
         await self.store.put(self.id, note, json.dumps(value).encode())

@@ -8,7 +8,7 @@ from functools import partial
 
 from pydantic import BaseModel
 
-from onlyif.channels.seam import Channel, NotSent, Recipient
+from onlyif.channels.seam import NotSent, Recipient, Service
 from onlyif.channels.senders import Delivered, Sender
 from onlyif.engine.records import Outgoing
 from onlyif.errors import NotFound
@@ -42,16 +42,21 @@ def split(text: str, chars: int) -> list[str]:
     return parts
 
 
-async def send_reply(channel: Channel, sender: Sender, id: str, message: Outgoing, key: str) -> None:
+async def send_reply(channel: Service, sender: Sender, id: str, message: Outgoing, key: str) -> None:
+    if not sender.owns(id, channel.flow, await channel.identify(sender.address)):
+        raise NotSent("The address now belongs to another customer, or to none")
     await sender.note("conversation", id)
+    await sender.belongs_to(id)
     seen, missed = await sender.last_question(), await sender.recall("missed")
     began = await send_once(channel, sender, id, message, key)
     if message.question and not (seen and (seen.conversation, seen.question) == (id, message.question)):
         asked = Delivered(conversation=id, question=message.question, at=began, missed=missed)
         await sender.note("asked", asked.model_dump())
+    elif seen and not message.question:
+        await sender.note("asked", None)
 
 
-async def send_once(channel: Channel, sender: Sender, id: str, message: Outgoing, key: str) -> float:
+async def send_once(channel: Service, sender: Sender, id: str, message: Outgoing, key: str) -> float:
     """Send the parts that no earlier attempt with this key did. Gives the time just before the last one."""
     to, store, progress = await sender.recipient(), sender.store, f"sent/{digest(key, length=32)}"
     *earlier, last = split(message.text, channel.chars) or [""]
@@ -64,7 +69,7 @@ async def send_once(channel: Channel, sender: Sender, id: str, message: Outgoing
     with suppress(NotFound):
         done = int(await store.get(id, progress))
     for number, send in enumerate(parts[done:], done + 1):
-        if await sender.recall("opted_out"):
+        if await sender.has_opted_out():
             raise NotSent(OPTED_OUT)
         if time.monotonic() > deadline:
             raise NotSent(f"Only {number - 1} of {len(parts)} parts were sent in time", retry=True, after=0.1)
@@ -74,7 +79,7 @@ async def send_once(channel: Channel, sender: Sender, id: str, message: Outgoing
     return began
 
 
-async def _send_file(channel: Channel, to: Recipient, store: Store, id: str, file: Artifact) -> None:
+async def _send_file(channel: Service, to: Recipient, store: Store, id: str, file: Artifact) -> None:
     token, link = secrets.token_hex(16), Link(file=file, expires=time.time() + LINK_SECONDS)
     await store.put(id, f"links/{token}", link.model_dump_json().encode())
     await channel.send_file(to, file.name, await store.read(id, file), f"files/{id}/{token}")

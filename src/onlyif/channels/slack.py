@@ -9,9 +9,9 @@ from typing import Any
 from urllib.error import URLError
 from urllib.parse import urljoin
 
+from onlyif import limits
+from onlyif.channels.channel import Channel
 from onlyif.channels.seam import (
-    REQUEST_SECONDS,
-    Channel,
     File,
     Incoming,
     NotSent,
@@ -94,7 +94,7 @@ class Slack(Channel):
 
         api = self.setting("api_url") or WebClient.BASE_URL
         # The SDK's own retry after a lost connection could repeat a text.
-        client = WebClient(self.required("bot_token"), api, timeout=REQUEST_SECONDS, retry_handlers=[])
+        client = WebClient(self.required("bot_token"), api, timeout=limits.CHANNEL_SECONDS, retry_handlers=[])
         try:
             return getattr(client, method)(**fields)
         except SlackApiError as error:

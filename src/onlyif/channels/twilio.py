@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 from urllib.parse import parse_qsl
 
+from onlyif import limits
+from onlyif.channels.channel import Channel
 from onlyif.channels.seam import (
-    REQUEST_SECONDS,
-    Channel,
     File,
     Incoming,
     NotSent,
@@ -127,7 +127,7 @@ class Twilio(Channel):
         # The SDK's errors leave out the response's headers, and so Retry-After.
         headers: dict[str, str] = {}
         hooks = {"response": lambda response, **_: headers.update(response.headers)}
-        http = TwilioHttpClient(pool_connections=False, request_hooks=hooks, timeout=REQUEST_SECONDS)
+        http = TwilioHttpClient(pool_connections=False, request_hooks=hooks, timeout=limits.CHANNEL_SECONDS)
         client = Client(self.required("account_sid"), self.required("auth_token"), http_client=http)
         client.api.base_url = self._api
         try:

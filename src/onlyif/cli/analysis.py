@@ -34,7 +34,8 @@ def check() -> None:
             problems.append(str(error))
         count += len(problems)
         print(f"{flow.name}: {'FAILED' if problems else 'ok'}")
-        for line in "\n".join(problems or _proved(flow)).splitlines():
+        remarks = [f"note: {remark}" for remark in analysis.remarks_on(flow)]
+        for line in "\n".join([*(problems or _proved(flow)), *remarks]).splitlines():
             print(f"  {line}")
     faults = []
     for prompt in app.prompts.values():

@@ -127,7 +127,7 @@ class _Screen:
 
     def show(self, reply: "Reply | None") -> None:
         if reply and reply.text:
-            self.question = reply.question or self.question
+            self.question = reply.question
             print(f"{'person' if reply.step.name == 'operator' else 'bot'}> {plain(reply.text)}", flush=True)
 
 

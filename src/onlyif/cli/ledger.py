@@ -201,7 +201,7 @@ def erase(id: Id) -> None:
 
 @commands.command()
 def migrate() -> None:
-    """After an upgrade: index open conversations for lists, and copy finished jobs to the store."""
+    """After an upgrade or a new key: index conversations, keep finished jobs, and encrypt the store anew."""
     from onlyif import ledger
     from onlyif.ledger.story import counted
 

@@ -116,10 +116,12 @@ def open_(
     values = fields(sets)
     if channel is None:
         return _take_turn(lambda client: client.open(flow, id, set=values, message_id=message_id), as_json)
+    from onlyif.channels import Channel
     from onlyif.channels.seam import channel_named
     from onlyif.engine.app import App
 
     named = channel_named(App.load().extensions, channel)
+    assert isinstance(named, Channel)
     _take_turn(lambda client: named.open(client, id, flow=flow, set=values, message_id=message_id), as_json)
 
 
@@ -131,11 +133,12 @@ def event(
         str, typer.Argument(metavar="[KEY]", help="What it happened to, such as an order's id.")
     ] = "",
     data: Annotated[str | None, typer.Option(metavar="JSON", help="What the flow is given.")] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Correct one that nothing has used.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Tell a conversation or job of something that it may be waiting for."""
     value = json_option("--data", data)
-    _take_turn(lambda client: client.event(id, name, key, value), as_json)
+    _take_turn(lambda client: client.event(id, name, key, value, replace=replace), as_json)
 
 
 @commands.command()

@@ -17,7 +17,15 @@ from onlyif.flow.prompt import AnyPrompt, Prompt, with_own_templates
 from onlyif.flow.search import reachable
 from onlyif.flow.tracing import instrument
 
-_ENGINE_ACTIVITIES = ("decide", "archive", "claim", "rewordings", "send_to_channel", "receive_from_channel")
+_ENGINE_ACTIVITIES = (
+    "decide",
+    "archive",
+    "claim",
+    "rewordings",
+    "send_to_channel",
+    "look_in_inbox",
+    "receive_from_channel",
+)
 Part = Flow | AnyPrompt | Action[..., Any] | Extension
 
 

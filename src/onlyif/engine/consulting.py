@@ -1,11 +1,12 @@
 """Running the lookups in `may_read` for the model. No other lookup's result is fetched for it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
-from typing import Any
+from itertools import count
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -20,6 +21,7 @@ from onlyif.flow.flows import Flow
 from onlyif.flow.state import plain_schema
 
 AnyLookup = Lookup[..., Any]
+T = TypeVar("T")
 
 
 def moment(now: datetime) -> str:
@@ -30,7 +32,7 @@ def recent_turns(conversation: Conversation, shown: list[str]) -> list[tuple[str
     """The last few turns, without the lines that the prompt shows elsewhere."""
     return [
         (said, "\n".join(line for line in reply.split("\n") if line not in shown))
-        for said, reply in conversation.recent[-limits.SHOWN_TURNS :]
+        for said, reply in conversation.memory.recent[-limits.SHOWN_TURNS :]
     ]
 
 
@@ -89,6 +91,12 @@ class Consultation:
     def locked(self) -> list[str]:
         return [name for name, lookup in _readable(self.turn.entry).items() if self._whose(lookup) is None]
 
+    def knows_customer(self, among: Iterable[WantedLookup] = ()) -> bool:
+        """Whether a lookup of the customer's own records is unlocked: one of these, or else any."""
+        names, locked = {lookup.name for lookup in among}, self.locked
+        private = [name for name, lookup in _readable(self.turn.entry).items() if not lookup.public]
+        return any(name not in locked and (name in names or not names) for name in private)
+
     def want(self, lookups: Iterable[WantedLookup]) -> bool:
         """True if there is now a record to fetch that was not wanted before."""
         before, locked = len(self.wanted), self.locked
@@ -98,10 +106,21 @@ class Consultation:
                 self.wanted.append(lookup)
         return any(lookup.name not in locked for lookup in self.wanted[before:])
 
-    async def records(self, round: int) -> Records:
+    async def consult(
+        self, ask: Callable[[Records], Awaitable[T]], wants: Callable[[T], Iterable[LookupRequest]]
+    ) -> T:
+        """Ask a prompt, and again with the records that its reply `wants`, for a few rounds at most."""
+        for round in count(1):
+            records = await self._records(is_last=round == limits.RECORD_ROUNDS)
+            reply = await ask(records)
+            if records.last_round or not self.want(wanted(wants(reply))):
+                break
+        return reply
+
+    async def _records(self, is_last: bool) -> Records:
         """What is wanted and on offer, as it is after the effects performed so far."""
         stepper, locked = self.turn.stepper, self.locked
-        stepper.restart(f"records {len(self.conversation.unreported)}")
+        stepper.restart(f"records {len(self.conversation.backlog.unreported)}")
         fetching = [lookup for lookup in self.wanted if lookup.name not in locked]
         values = await stepper.together([*map(self._fetch, fetching)])
         found, room = {}, limits.RECORDS_BYTES
@@ -114,15 +133,19 @@ class Consultation:
             room -= size
             arguments = ", ".join(f"{name}={text}" for name, text in lookup.arguments.items())
             found[f"r{n} from {lookup.name}({arguments})"] = indexed(value)
-        last = round == limits.RECORD_ROUNDS - 1
-        return Records(lookups=_described(self.turn.entry), locked=locked, found=found, last_round=last)
+        return Records(lookups=_described(self.turn.entry), locked=locked, found=found, last_round=is_last)
 
     def _whose(self, lookup: AnyLookup) -> dict[str, Any] | None:
         """The trusted values that the lookup runs with, or None while it is not on offer."""
         defaults, request = _trusted_defaults(self.turn.entry), self.conversation.request
-        stored = self.conversation.kept | (request.state if request else {})
+        # A field that the request in focus has cleared is a sign-in that has ended.
+        own = self.turn.flow_of(request).fields if request else {}
+        stored = {name: value for name, value in self.conversation.kept.items() if name not in own}
+        stored |= request.state if request else {}
         names = [name for name in lookup.signature.parameters if name in defaults]
-        if not (lookup.public or any(stored.get(name) for name in names)):
+        if not (
+            lookup.public or (names and all(stored.get(name) not in (None, "", [], {}) for name in names))
+        ):
             return None
         return {name: stored.get(name, defaults[name]) for name in names}
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from onlyif.engine.app import App
 from onlyif.engine.kinds import Kind, kind_of
 from onlyif.engine.records import Message, Request
-from onlyif.engine.replay.stepper import Stepper
+from onlyif.engine.stepper import Stepper
 from onlyif.flow.calls import Call, Result
 from onlyif.flow.flows import Flow
 

@@ -74,6 +74,7 @@ class NewRequest(BaseModel):
     changes: list[Change]
     number: int = 0
     when: Literal["now", "afterwards", "never"] = "now"
+    another: bool = False
 
 
 class Extraction(BaseModel):

@@ -56,6 +56,16 @@ def may_object(text: str) -> bool:
     return plainly_refuses(text) or bool(calls_off and not plainly_agrees(text))
 
 
+def may_withdraw(text: str) -> bool:
+    """Whether words that no model has read may call a request off."""
+    calls_off = r"\b(?:cancel|stop|withdraw|never ?mind|forget it|changed my mind|(?:don't|do not) want)\b"
+    return bool(re.search(calls_off, fold(text)))
+
+
+def wants_another(text: str) -> bool:
+    return bool(re.search(r"\b(?:another|a second|one more)\b", fold(text)))
+
+
 def plainly_agrees(text: str) -> bool:
     """Whether a message opens with a yes and sets no condition."""
     opens = re.match(r"(?:yes|yeah|yep|i confirm|go ahead)\b", words := fold(text))

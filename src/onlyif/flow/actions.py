@@ -159,6 +159,7 @@ class Action(Generic[P, R]):
 class Lookup(Action[P, R]):
     kind = "lookup"
     fresh = False
+    pinned = False
     public = False
 
     async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -278,6 +279,7 @@ def lookup(fn: Callable[P, R], /) -> Lookup[P, R]: ...
 def lookup(
     *,
     fresh: bool = ...,
+    pinned: bool = ...,
     public: bool = ...,
     name: str | None = ...,
     timeout: float = ...,
@@ -288,6 +290,7 @@ def lookup(
     /,
     *,
     fresh: bool = False,
+    pinned: bool = False,
     public: bool = False,
     name: str | None = None,
     timeout: float = 30,
@@ -295,12 +298,16 @@ def lookup(
 ) -> Any:
     """A read. A conversation makes it on every turn; a job resumed from an `ask` reuses it unless `fresh`.
 
+    Above a performed effect it hides what the request's own effects changed. `fresh` hides nothing, and
+    `pinned` keeps the value from before the effect, whoever has changed it.
     `public` says that anyone may see its results, so that `may_read` can offer it before sign-in.
     """
+    if fresh and pinned:
+        raise DefinitionError("A lookup cannot be both fresh and pinned. Choose one.")
 
     def declare(fn: Callable[..., Any]) -> Lookup[..., Any]:
         action = Lookup[..., Any](fn, name, timeout, attempts)
-        action.fresh, action.public = fresh, public
+        action.fresh, action.pinned, action.public = fresh, pinned, public
         return action
 
     return declare(fn) if fn else declare

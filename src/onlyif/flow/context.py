@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 class Run(Protocol):
     """One run of a flow from its top. The engine provides it."""
 
-    now: datetime
     message: str
     recent: list[tuple[str, str]]
     has_model: bool
     correlation_id: str
     spending_left: float
 
+    @property
+    def now(self) -> datetime: ...
     async def perform(self, call: Call) -> Result: ...
     async def perform_effect(self, effect: "Effect[..., Any]", arguments: dict[str, Any]) -> Any: ...
     async def together(self, branches: list[Awaitable[Any]]) -> list[Any]: ...
@@ -59,7 +60,7 @@ def note_branch(function: str, condition: str, verdict: object) -> bool:
 
 
 def now() -> datetime:
-    """When the message arrived, in the flow's zone."""
+    """When the message arrived, in the flow's zone. Above a performed effect, it stands still."""
     return running("now()").now
 
 

@@ -51,6 +51,8 @@ class Flow:
     approve_within: timedelta | None = None
     daytime: tuple[time, time] | None = None
     anonymous: bool = False
+    # The trusted fields that say who the customer is. None stands for all of them.
+    identity: tuple[str, ...] | None = None
     state: type[State] = field(init=False)
     zone: ZoneInfo = field(init=False)
 
@@ -89,6 +91,11 @@ class Flow:
                     raise DefinitionError(
                         f"{name} is trusted in only some flows of {self.name}. Mark it in all."
                     )
+        for name in self.identity or ():
+            if name not in self.trusted:
+                raise DefinitionError(
+                    f"identity of {self.name} names {name!r}, which is not a Trusted field."
+                )
 
     @property
     def name(self) -> str:
@@ -193,6 +200,7 @@ def conversation(
     approve_within: timedelta | None = None,
     daytime: tuple[time, time] | None = DAYTIME,
     anonymous: bool = False,
+    identity: Iterable[str] | None = None,
 ) -> Callable[[FlowFunction], Flow]:
     """Declare a flow that talks with a person. docs/reference.md describes each option."""
     return lambda fn: Flow(
@@ -218,6 +226,7 @@ def conversation(
         approve_within=approve_within,
         daytime=daytime if timezone or daytime is not DAYTIME else None,
         anonymous=anonymous,
+        identity=None if identity is None else (identity,) if isinstance(identity, str) else tuple(identity),
     )
 
 

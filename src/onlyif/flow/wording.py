@@ -12,7 +12,7 @@ Rewordings = dict[str, dict[str, str]]
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 
-# A flow replaces any of these by using the same key in its own wording.
+# A flow replaces any of these in its own wording, under the key with "engine." before it.
 BUILT_IN = {
     "closing": "Is there anything else I can help with?",
     "handoff": "I'm passing this to a colleague, who will reply here.",
@@ -25,6 +25,9 @@ BUILT_IN = {
     "approval": "That needs a colleague's approval. I'll write as soon as I have their answer.",
     "wait": "That is under way. I'll write as soon as there is news.",
     "check_reading": "Before I go ahead, please check your request: {request}{values}. Is that right?",
+    "check_withdrawal": "Do you want me to drop this request: {request}{values}?",
+    "under_way": "That request is already under way. If you want a second one, say 'another one'.",
+    "earlier_question": "I took that for a reply to an earlier message.",
     "yes_or_no": "Sorry, was that a yes or a no?",
     "also_changed": "I have also changed the {field}.",
     "next_request": "Next: {request}.",

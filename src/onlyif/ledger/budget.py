@@ -9,6 +9,7 @@ from onlyif.ledger.history import read
 from onlyif.runtime.client import Client
 
 MILLIONTHS = 1_000_000
+_ROOM = "\0anonymous"
 
 
 async def spent_today(client: Client) -> float:
@@ -20,6 +21,8 @@ async def spent_today(client: Client) -> float:
 async def check(client: Client) -> None:
     if await spent_today(client) >= client.settings.anonymous_budget:
         raise Busy("This chat has reached its limit for today. Try again after 00:00 UTC.")
+    # A store that is full could not count what this message costs, so it is refused here.
+    await client.store.put(_ROOM, "probe", b"room")
 
 
 async def charge(client: Client, id: str) -> None:

@@ -18,7 +18,10 @@ from onlyif.store.cipher import Cipher
 async def migrate(client: Client) -> tuple[int, int]:
     """Ask each open conversation that lacks today's search attributes to set them, which a worker then does,
     and copy each finished job to the content store. Gives how many of each. It is safe to repeat.
+
+    It also encrypts the content store again, under the newest key.
     """
+    await client.store.encrypt_again()
     temporal, cipher, asked, copied = client.temporal, Cipher(client.settings.encryption_keys), 0, 0
     if not await search.register(temporal):
         raise Unavailable(search.INSTRUCTION)

@@ -21,6 +21,7 @@ _SENDERS = {
     "remind": "timer",
     "deadline": "timer",
     "undelivered": "channel",
+    "opted_out": "channel",
 }
 _ACTS = {
     "open": "opened {flow}",
@@ -28,6 +29,7 @@ _ACTS = {
     "remind": "a reminder is due",
     "deadline": "a deadline is due",
     "undelivered": "a message did not arrive",
+    "opted_out": "the customer opted out",
     "hand_back": "handed it back to the flow",
     "lift": "lifted the spending limit",
     "approve": "approved {answers}",

@@ -15,7 +15,7 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from onlyif.errors import OnlyifError, Unavailable
+from onlyif.errors import NotFound, OnlyifError, Unavailable
 from onlyif.runtime import names, search, server
 from onlyif.runtime.search import matching
 from onlyif.runtime.worker.calls import HEARTBEAT_TIMEOUT
@@ -34,6 +34,7 @@ SWEEP_SECONDS = 3600
 async def erase(temporal: Client, store: Store, settings: Settings, id: str) -> int | None:
     """Gives the number of runs that it deleted, or None if nothing of ours has this id."""
     await store.mark_erased(id)
+    await _empty_inbox(store, id)
     try:
         async with asyncio.timeout(ERASE_SECONDS):
             runs = await _delete_runs(temporal, id)
@@ -52,6 +53,15 @@ async def erase(temporal: Client, store: Store, settings: Settings, id: str) -> 
     if embedded and embedded.address == temporal.service_client.config.target_host:
         await asyncio.to_thread(_empty_log, settings.home / "temporal.db", [run_id for _, run_id in runs])
     return sum(workflow == id for workflow, _ in runs) if runs or had_content else None
+
+
+async def _empty_inbox(store: Store, id: str) -> None:
+    """A channel's messages wait for a worker under their sender, and not under the conversation."""
+    with suppress(NotFound):
+        sender = (await store.get(id, names.SENDER)).decode()
+        for name in await store.names(sender, names.INBOX):
+            if await store.get(sender, name) != names.INBOX_DONE:
+                await store.put(sender, name, names.INBOX_DONE)
 
 
 def _empty_log(database: Path, run_ids: list[str]) -> None:

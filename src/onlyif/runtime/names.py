@@ -3,7 +3,7 @@
 from onlyif.flow.calls import digest
 
 # The format of histories, carried state, the content store and the databases. See docs/operating.md.
-FORMAT = 2
+FORMAT = 3
 
 SAY = "say"
 DECIDE = "decide"
@@ -25,6 +25,10 @@ BUSY, RENEWING = "Busy", "Renewing"
 UNKNOWN_CALL = "unknown_call"
 # In the content store: a finished job's flow, its outcome and the name of its last run.
 ENDED = "ended"
+# Under a conversation: the folder of the channel's sender whose it is.
+SENDER = "sender"
+# Under that sender: their messages. This takes one's place once it is gone, so that a repeat is still known.
+INBOX, INBOX_DONE = "inbox/", b"done"
 
 
 def of_call(activity_type: str, activity_id: str) -> str:

@@ -22,7 +22,7 @@ QUESTION = SearchAttributeKey.for_keyword("OnlyifQuestion")
 # When the last turn ended; and, only while it needs an operator, since when.
 ACTIVE = SearchAttributeKey.for_datetime("OnlyifActive")
 SINCE = SearchAttributeKey.for_datetime("OnlyifSince")
-NEEDS_OPERATOR = ("handed_over", "spending_limit", "undelivered", "approval")
+NEEDS_OPERATOR = ("handed_over", "spending_limit", "undelivered", "approval", "attention")
 
 _KEYWORD, _DATETIME = (
     IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD,

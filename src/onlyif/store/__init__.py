@@ -11,11 +11,12 @@ from onlyif.errors import InputError, NotFound
 from onlyif.flow.state import Attachment
 from onlyif.settings import Settings
 from onlyif.store.attachments import base_name, media_type_of
-from onlyif.store.cipher import Cipher
+from onlyif.store.cipher import Cipher, KeyMissing
 from onlyif.store.places import Bucket, Folder
 
 # No segment starts with a dot, so no name leads out of its conversation.
 NAME = re.compile(r"[\w-][\w.-]{0,199}(/[\w-][\w.-]{0,199})*", re.ASCII)
+_TOP_FOLDERS = ("conversations", "ended", "erased", "templates", "rewordings")
 
 
 class Store:
@@ -93,6 +94,25 @@ class Store:
 
     async def get_rewording(self, key: str) -> str:
         return (await self._get(_path("rewordings", _hashed(key)), "such rewording")).decode()
+
+    async def encrypt_again(self) -> int:
+        """Put everything under the newest key, so that an older one can be given up. Gives how many."""
+        return await asyncio.to_thread(
+            lambda: sum(map(self._encrypt_again, _TOP_FOLDERS if self._cipher.ids else ()))
+        )
+
+    def _encrypt_again(self, folder: str) -> int:
+        count = 0
+        for path in (f"{folder}/{name}" for name in self._place.names(folder)):
+            if (data := self._place.get(path)) is None or self._cipher.is_current(data):
+                continue
+            with suppress(KeyMissing):
+                sealed = self._cipher.seal(self._cipher.open(data, path), path)
+                # It may have been written or erased meanwhile.
+                if self._place.get(path) == data:
+                    self._place.put(path, sealed)
+                    count += 1
+        return count
 
     async def _put(self, path: str, data: bytes) -> None:
         await asyncio.to_thread(lambda: self._place.put(path, self._cipher.seal(data, path)))

@@ -52,6 +52,10 @@ class Cipher:
         sealed = AESGCM(self._keys[self.ids[0]]).encrypt(nonce, data, place.encode())
         return MARK + self.ids[0].encode() + nonce + sealed
 
+    def is_current(self, data: bytes) -> bool:
+        """Whether sealing it again would use the same key, or none."""
+        return not self.ids or data.startswith(MARK + self.ids[0].encode())
+
     def open(self, data: bytes, place: str = "") -> bytes:
         if not data.startswith(MARK):
             return data

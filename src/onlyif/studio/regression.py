@@ -36,6 +36,7 @@ def written(app: App, ledger: Ledger) -> str:
     body = [
         "recording = Recording.of(flow)",
         f"chat = simulate(flow, model={not no_model}, otherwise=recording)",
+        "chat.sees_news = False",
     ]
     for turn in turns:
         body += ["", f"# Turn {turn.number}"]
@@ -86,6 +87,8 @@ def _turn(turn: Turn, recording: Recording) -> Iterator[str]:
         or first.kind != "say"
         or first.picks
         or first.answers
+        or first.read
+        or first.identifies
         or first.seen != turns
         or step.kind == "error"
     ):

@@ -20,7 +20,7 @@ def faults_in(app: App, ledger: Ledger) -> Iterator[Fault]:
     conversation, entry = ledger.conversation, app.flows.get(ledger.flow)
     if not ledger.open or conversation.request is None:
         return
-    needed = [request.flow for request in conversation.requests if not request.closed]
+    needed = [request.flow for request in conversation.requests if request.is_open]
     for name in [name for name in needed if name not in entry.family] if entry else [ledger.flow]:
         yield (
             "",
@@ -44,10 +44,10 @@ def faults_in(app: App, ledger: Ledger) -> Iterator[Fault]:
         if flow := entry.family.get(request.flow):
             # A correction can reopen a closed request, so its state must load. Nothing waits on its values.
             state = renamed(flow, request.state)
-            yield from _state_faults(flow, state, waiting=not request.closed)
-            yield from (_distrusted(flow, name) for name in distrusted & set(state) if not request.closed)
-            yield from () if request.closed else _effect_faults(app, request)
-            names = renamed(flow, {root(path): None for path in request.opening or {}})
+            yield from _state_faults(flow, state, waiting=request.is_open)
+            yield from (_distrusted(flow, name) for name in distrusted & set(state) if request.is_open)
+            yield from _effect_faults(app, request) if request.is_open else ()
+            names = renamed(flow, {root(path): None for path in request.given})
             yield from (_lost(flow, name) for name in names if name not in flow.fields)
 
 

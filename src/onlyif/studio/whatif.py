@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from onlyif.analysis import require_sound
 from onlyif.engine.app import App
-from onlyif.engine.records import Message
+from onlyif.engine.records import Message, migrate
 from onlyif.engine.replay.decide import decide
 from onlyif.engine.replay.loop import Json, TurnInput, take_turn
 from onlyif.engine.turn import Deployment
@@ -99,7 +99,8 @@ async def judge(app: App, ledger: Ledger) -> list[tuple[int, Finding]]:
             continue
         start = carried if carried.get("turns") == turn.before.get("turns") else turn.before
         # Recorded prompts were given the replies as they were really worded.
-        start = start | {"spent": 0, "recent": turn.before.get("recent", [])}
+        start, recent = migrate.conversation(start), migrate.conversation(turn.before).get("memory", {})
+        start = start | {"spent": 0, "memory": start.get("memory", {}) | {"recent": recent.get("recent", [])}}
         scene, carried = TurnInput(ledger.flow, ledger.id, ledger.origin, start), {}
         step = turn.reply.step
         name = recording.name_now(step.name) if step.kind == "ask" else step.name

@@ -55,9 +55,11 @@ _SHAPES: list[tuple[Shape, str]] = [
         _text(r"[^\W\d][\w.-]{0,99}"),
         "flow prompt kind status outcome error calls guards effects operation provider stop_reasons",
     ),
+    (_text(r"(?:confirmed|approved)\([^\W\d][\w .-]{0,99}\)"), "guards"),
     # A question may name a path into a field, and a customer may have chosen the keys along it.
     (_text(r"[^\W\d][\w-]{0,99}", r"(?s:\..*)?"), "name question"),
     (_text(r"(?:read|phrase): [a-z]+", r"(?: \(.*\))?"), "notes"),
+    (_text(r"hidden: \w{1,100}"), "notes"),
     (_branch, "path"),
     (_text(r"(?s:.+): (?:true|false)"), "conditions"),
     (_text(r"[\w.:@/-]{1,200}"), "model"),

@@ -1,18 +1,24 @@
 """Who is calling, what they may reach, and how often."""
 
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
+from cachetools import TTLCache
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from onlyif import limits
+from onlyif import ledger, limits
 from onlyif.engine.app import App
-from onlyif.errors import Busy, InputError
+from onlyif.engine.dialogue.customer import is_theirs
+from onlyif.engine.dialogue.named_values import trusted_in
+from onlyif.errors import Busy, InputError, NotFound, OtherCustomer
+from onlyif.flow.calls import digest
 from onlyif.flow.flows import Flow
-from onlyif.runtime.admission import Rates, check_trusted
+from onlyif.runtime.admission import COUNTED_CALLERS, Rates, check_trusted
 from onlyif.runtime.client import Client
 from onlyif.web.grants import ADMIN, Grants
 from onlyif.web.tokens import Customer, Operator, P, Tokens
@@ -24,6 +30,8 @@ class Site:
     app: App
     tokens: Tokens
     rates: Rates = field(default_factory=Rates)
+    # The customers whose conversation was lately found to be theirs. The engine checks every message anyway.
+    _owners: TTLCache[str, bool] = field(default_factory=lambda: TTLCache(COUNTED_CALLERS, 60))
 
     def count(self, what: str, id: str = "", stranger: Request | None = None) -> None:
         try:
@@ -37,6 +45,24 @@ class Site:
         """The id may since have been given to someone else."""
         if customer.made < await self.client.store.erased_at(customer.id):
             raise refused("The token's conversation was erased. Get a new one")
+
+    def check_is_theirs(self, customer: Customer, found: ledger.Ledger) -> None:
+        flow = self.app.flow(customer.flow)
+        if found.flow != customer.flow:
+            raise HTTPException(403, "The token's conversation belongs to another flow. Get a new token.")
+        if not is_theirs(
+            found.conversation, flow, trusted_in(flow, customer.trusted, datetime.now(flow.zone))
+        ):
+            raise OtherCustomer
+
+    async def check_may_write(self, customer: Customer) -> None:
+        """Before a message too, since a repeat of another's message id would get that one's reply."""
+        if (owner := digest(customer.model_dump(), length=32)) not in self._owners:
+            with suppress(NotFound):
+                found = await ledger.read(self.client, customer.id, -1)
+                if found.flow == customer.flow:
+                    self.check_is_theirs(customer, found)
+                    self._owners[owner] = True
 
     def flow_for(self, customer: Customer) -> Flow:
         """InputError if the token asks for what a customer cannot be given."""

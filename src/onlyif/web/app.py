@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from onlyif.channels import webhooks
 from onlyif.engine.app import App
-from onlyif.errors import Busy, InputError, NotFound, OnlyifError, Unavailable
+from onlyif.errors import Busy, InputError, NotFound, OnlyifError, OtherCustomer, Unavailable
 from onlyif.runtime.client import Client
 from onlyif.web import chat, codec, files, operators, sessions, widget
 from onlyif.web.access import Site
@@ -27,7 +27,7 @@ from onlyif.web.tokens import Operator, Tokens
 
 # Holds the longest message and the largest values, even if every character is escaped.
 BODY_BYTES = 400_000
-STATUSES = {NotFound: 404, Busy: 429, InputError: 400, Unavailable: 503, OnlyifError: 500}
+STATUSES = {NotFound: 404, OtherCustomer: 403, Busy: 429, InputError: 400, Unavailable: 503, OnlyifError: 500}
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src 'self' data:; frame-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "

@@ -28,6 +28,8 @@ VISIT_SECONDS = 7 * 86_400
 TURNS = 100
 # Keeps a customer from using up, or reading the reply to, an id that the team's back end uses.
 OWN_ID = "customer:"
+# In the content store: how many turns the customer has read.
+READ = "read"
 
 router, visitors = router_for("customers", "/api/chat"), APIRouter(prefix="/api/chat", tags=["customers"])
 
@@ -117,14 +119,16 @@ async def customer_say(
     # The engine refuses these too, but in words that name the trusted fields.
     if any(root(path.strip()).lower() not in own for path in sent.picks):
         raise InputError("`picks` names something that you cannot set. Use the name of the open question.")
+    await site.check_may_write(customer)
     if is_stranger:
         await budget.check(client)
     parts: dict[str, Any] = sent.model_dump(include={"text", "picks", "answers"}) | {
         "attach": await files.uploaded(site, customer.id, sent.files),
         "message_id": OWN_ID + (sent.message_id or secrets.token_hex(8)).strip(),
+        "read": 0 if sent.answers else await _turns_read(site, customer),
     }
     await admit(client, flow, customer.id, customer.trusted)
-    say = partial(client.say, flow.name, customer.id, set=customer.trusted, **parts)
+    say = partial(client.say, flow.name, customer.id, set=customer.trusted, identifies=True, **parts)
 
     async def charge_when_answered() -> None:
         # The message's id is the same, so this only waits for its reply.
@@ -160,8 +164,10 @@ async def customer_messages(
     finally:
         # Again, since that may have happened while it waited.
         await site.check_not_erased(customer)
-    if found.flow != customer.flow:
-        raise HTTPException(403, "The token's conversation belongs to another flow. Get a new token.")
+    site.check_is_theirs(customer, found)
+    # Nothing may have taken these to the customer, so a read counts as their delivery.
+    if any(turn.delivered and turn.number > after for turn in found.turns):
+        await site.client.store.put(customer.id, READ, str(found.conversation.turns).encode())
     said = [message for turn in found.turns if turn.number > after for message in _said(site, customer, turn)]
     return Messages(chat=chat, messages=said, after=found.conversation.turns, skipped=skipped)
 
@@ -172,10 +178,17 @@ async def customer_upload(
 ) -> files.Upload:
     """Upload a file, for a message to name by its id."""
     site.count("uploads", customer.id, None if customer.trusted else request)
+    await site.check_may_write(customer)
     most = UPLOADS if customer.trusted else STRANGERS_UPLOADS
     if len(await site.client.store.names(customer.id, files.UPLOADS)) >= most:
         raise HTTPException(429, f"This conversation has {most} files, which is the limit. Ask for a person.")
     return await files.keep(site, customer.id, name, request)
+
+
+async def _turns_read(site: Site, customer: Customer) -> int:
+    with suppress(NotFound):
+        return int(await site.client.store.get(customer.id, READ))
+    return 0
 
 
 def _answer(site: Site, customer: Customer, reply: Reply) -> Answer:

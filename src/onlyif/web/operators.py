@@ -54,6 +54,7 @@ class Happening(Body):
     name: str
     key: str | int = ""
     data: Any = None
+    replace: bool = Field(False, description="Take the place of an earlier one that nothing has used.")
     message_id: str | None = None
 
 
@@ -178,7 +179,9 @@ async def speak_first(site: Here, id: Id, opening: Opening) -> Reply:
 @router.post(f"{ONE}/event")
 async def event(site: Here, id: Id, sent: Happening) -> Reply:
     """Tell it of something that happened. An early event is kept, and a repeat acts once."""
-    return await site.client.event(id, sent.name, str(sent.key), sent.data, message_id=sent.message_id)
+    return await site.client.event(
+        id, sent.name, str(sent.key), sent.data, replace=sent.replace, message_id=sent.message_id
+    )
 
 
 @router.post(f"{ONE}/approve")

@@ -3,15 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from onlyif import limits
-from onlyif.engine.dialogue import consent
-from onlyif.engine.dialogue.applied import Applied
+from onlyif.engine import memory
+from onlyif.engine.dialogue import attention, lifecycle, questions, schedule, twins, verdicts, withdrawing
 from onlyif.engine.dialogue.merge import Merge, field_name
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.kinds import kind_of
-from onlyif.engine.records import Inquiry, Message, Question, Request
+from onlyif.engine.records import Inquiry, Message, Notice, NoticeKind, Question, Request, happened
 from onlyif.engine.respond.locale import Words
-from onlyif.engine.understand import answerable
 from onlyif.engine.understand.acts import (
     Ask,
     Goodbye,
@@ -24,86 +22,123 @@ from onlyif.engine.understand.acts import (
     Withdraw,
 )
 from onlyif.engine.values import root, value_at, writable
-from onlyif.engine.words import fold, may_object
+from onlyif.engine.words import fold, may_object, may_withdraw
 from onlyif.flow.calls import jsonable
 from onlyif.flow.state import Attachment
 
 
-def apply(requests: Requests, message: Message, reading: Reading, applied: Applied) -> Applied:
-    """`applied` is what the turn's earlier messages came to, and this one is added to it."""
+def apply(requests: Requests, message: Message, reading: Reading) -> list[Notice]:
     conversation, acts = requests.conversation, reading.acts
-    conversation.language, applied.mood = reading.language or conversation.language, reading.mood
-    applied.texts += [message.text] if message.text else []
-    applied.lookups += reading.lookups
-    applied.notes.append(f"read: {reading.how}")
-    _Application(replace(requests, sent_at=message.at), message, reading, applied).run()
+    requests = replace(requests, sent_at=message.at)
+    memory.note_language(conversation, reading.language)
+    notices = [Notice(kind="note", detail=f"read: {reading.how}")]
+    if message.for_operator:
+        _apply_what_an_operator_was_told(requests, message, reading)
+        return notices
+    notices += _Application(requests, message, reading).run()
     if requests.turn.message.kind == "hand_back":
         # The operator has answered these, and is the person who was asked for.
-        return applied
-    if questions := [act.question for act in acts if isinstance(act, Query)]:
-        inquiry = Inquiry(message=message.text, questions=questions, lookups=reading.lookups)
-        conversation.inquiries = [*conversation.inquiries, inquiry][-limits.INQUIRIES :]
-    # Where nothing was asked yet, the flow's own step says what can be typed.
-    focus = requests.focus
-    expected = focus.question or focus.closed or focus.waiting or consent.noes(focus)
-    for unclear in [act for act in acts if isinstance(act, Unclear) and expected]:
-        applied.unclear = True
-        applied.said.append(requests.remark(unclear.line))
-        if unclear.line == "not_understood":
-            titles = [Words(flow.title) for flow in requests.turn.entry.family.values()]
-            underway = not focus.closed
-            applied.said.append(requests.remark("can_type" if underway else "can_do", requests=titles))
-    applied.goodbye = any(isinstance(act, Goodbye) for act in acts)
+        return notices
+    if asked := [act.question for act in acts if isinstance(act, Query)]:
+        memory.add_inquiry(
+            conversation, Inquiry(message=message.text, questions=asked, lookups=reading.lookups)
+        )
+    notices += [
+        notice for act in acts if isinstance(act, Unclear) for notice in _not_understood(requests, act)
+    ]
+    if any(isinstance(act, Goodbye) for act in acts):
+        notices.append(requests.remark("goodbye", "leaving"))
     if any(isinstance(act, Person) for act in acts):
-        applied.said.append(requests.hand_over("the customer asked for a person"))
-        applied.run = "none"
-    return applied
+        notices.append(requests.hand_over("the customer asked for a person"))
+    return notices
+
+
+def _apply_what_an_operator_was_told(requests: Requests, message: Message, reading: Reading) -> None:
+    """It gives no value, yes or request. Its files are kept, and a withdrawal holds the request."""
+    numbers = [act.number for act in reading.acts if isinstance(act, Withdraw)]
+    if not numbers and reading.how != "model" and may_withdraw(message.text):
+        numbers = [None]
+    for number in numbers:
+        withdrawing.hold(requests, message, number)
+    focus, merge = requests.focus, requests.merge()
+    if focus.is_open or not focus.effects:
+        merge.give({}, message.attachments)
+    if merge.changed and not focus.is_open:
+        lifecycle.move(focus, "active")
+
+
+def _not_understood(requests: Requests, unclear: Unclear) -> list[Notice]:
+    focus = requests.focus
+    if focus.is_open and not (focus.question or focus.waiting or questions.noes(focus)):
+        # Nothing was asked yet, so the flow's own step says what can be typed.
+        return []
+    notices = [requests.remark(unclear.line, "not_understood")]
+    if unclear.line == "not_understood":
+        titles = [Words(flow.title) for flow in requests.turn.entry.family.values()]
+        notices.append(requests.remark("can_type" if focus.is_open else "can_do", requests=titles))
+    return notices
 
 
 class _Application:
     """The values, verdicts, requests and withdrawals of one message."""
 
-    def __init__(self, requests: Requests, message: Message, reading: Reading, applied: Applied) -> None:
-        self.requests, self.reading, self.applied, self.files = (
-            requests,
-            reading,
-            applied,
-            message.attachments,
-        )
-        self.asked = answerable(requests.conversation, message)
+    def __init__(self, requests: Requests, message: Message, reading: Reading) -> None:
+        self.requests, self.message, self.reading = requests, message, reading
+        self.notices: list[Notice] = []
+        self.files, self.asked = message.attachments, requests.focus.question_named(message.answers)
         values = next((act for act in reading.acts if isinstance(act, Values)), Values({}))
         self.changes, self.intent = dict(values.changes), values.intent
-        self.doubtful = reading.doubtful
+        self.doubtful, self.objects = reading.doubtful, may_object(message.text)
         if self.asked and reading.how == "model" and self.intent != "correction":
             self._keep_answer_to_its_field(self.asked)
         self.changes |= message.picks
-        self.asks = [act for act in reading.acts if isinstance(act, Ask)]
+        asks = [self._with_values_of_twin(act) for act in reading.acts if isinstance(act, Ask)]
+        # One message that asks twice for the same thing wants two.
+        self.asks = [replace(ask, another=True) if ask in asks[:n] else ask for n, ask in enumerate(asks)]
         self.verdict = next((act.yes for act in reading.acts if isinstance(act, Verdict)), None)
         self._ask_for_other_flows(message.picks)
-        request = requests.focus
-        about_to_act = request.unsettled or (consent.unspent(request) and not request.waiting)
-        self.objects = may_object(message.text)
-        if about_to_act and not self.asked and (self.objects or (reading.doubtful and request.unsettled)):
-            # After an outage no question is open, and whatever message comes would set the effect off.
-            self.verdict = False
-        if self.objects and message.seen < requests.turn.number - 1:
-            # It crossed a reply, so it may be about a request that has since lost the focus.
-            for other in requests.conversation.others:
-                consent.take_back(other)
+        # The message asks for the request in focus once more.
+        self.asks_again = False
 
-    def run(self) -> None:
+    def run(self) -> list[Notice]:
         requests, before = self.requests, self.requests.focus
-        for act in self.reading.acts:
-            if isinstance(act, Withdraw):
-                self._withdraw(act.number)
-        asked_again = self._take_up_open_requests()
+        self._mind_an_objection()
+        withdrawals = [act for act in self.reading.acts if isinstance(act, Withdraw)]
+        for act in withdrawals:
+            self.notices += withdrawing.withdraw(requests, self.message, act.number, bool(self.asks))
+        attention.note_read(requests.conversation)
+        self._take_up_open_requests()
         if self._settle_focus():
             request = requests.focus
             merge = self._give(request, self.changes, self.files)
             if request is before:
-                self._verdict(request, merge)
-                self._lift_noes(request, merge, asked_again or self._restated)
+                self._take_verdict(request, merge)
+                self._lift_noes(request, merge, self.asks_again)
         self._add_requests()
+        return self.notices
+
+    def _note(self, kind: NoticeKind) -> None:
+        self.notices.append(Notice(kind=kind))
+
+    def _mind_an_objection(self) -> None:
+        requests, request = self.requests, self.requests.focus
+        about_to_act = request.unsettled or (questions.unspent(request) and not request.waiting)
+        doubts_retry = self.reading.doubtful and request.unsettled
+        if about_to_act and not self.asked and (self.objects or doubts_retry):
+            # After an outage no question is open, and whatever message comes would set the effect off.
+            self.verdict = False
+        if self.objects and self.message.seen < requests.turn.number - 1:
+            # It crossed a reply, so it may be about a request that has since lost the focus.
+            for other in requests.conversation.others:
+                questions.take_back(other)
+
+    def _with_values_of_twin(self, ask: Ask) -> Ask:
+        """After "that is under way", a bare "another one" is a second just like it."""
+        conversation = self.requests.conversation
+        for twin in conversation.open_requests:
+            if ask.another and (twin.number, twin.flow) == (conversation.attention.told_under_way, ask.flow):
+                return replace(ask, number=None, changes=ask.changes or twins.own_values(self.requests, twin))
+        return ask
 
     def _keep_answer_to_its_field(self, asked: Question) -> None:
         """An answer to one question never silently replaces another stored value."""
@@ -116,7 +151,7 @@ class _Application:
             if set(fold(self.changes[path]).split()) <= set(fold(answer).split()):
                 del self.changes[path]
             elif value_at(request.state, path) is not None:
-                self.applied.said.append(self.requests.remark("also_changed", field=field_name(path)))
+                self.notices.append(self.requests.remark("also_changed", field=field_name(path)))
                 self.doubtful = True
 
     def _ask_for_other_flows(self, picks: dict[str, Any]) -> None:
@@ -131,63 +166,56 @@ class _Application:
             for owner in owners:
                 owner.changes[path] = value
 
-    def _withdraw(self, number: int | None) -> None:
-        requests, focus = self.requests, self.requests.focus
-        still_open = [one for one in requests.conversation.requests if not (one.closed or one.withdrawn)]
-        if number is not None:
-            meant = [request for request in still_open if request.number == number]
-        elif not focus.closed:
-            meant = [focus]
-        else:
-            meant = still_open if len(still_open) == 1 else []
-        for request in meant:
-            self.applied.said += requests.withdraw(request)
-            self.applied.added = True
-        if not meant and focus.effects and not self.asks:
-            self.applied.said.append(requests.remark("already_done"))
-
-    def _take_up_open_requests(self) -> bool:
-        """Those that the message names by number. True if the one in focus is among them."""
-        requests, again = self.requests, False
-        still_open = {(one.number, one.flow): one for one in requests.conversation.requests if not one.closed}
+    def _take_up_open_requests(self) -> None:
+        """Those that the message names by number."""
+        requests = self.requests
+        still_open = {(one.number, one.flow): one for one in requests.conversation.open_requests}
         for ask in [ask for ask in self.asks if (ask.number, ask.flow) in still_open]:
             self.asks.remove(ask)
             request = still_open[ask.number or 0, ask.flow]
             if request is requests.focus:
-                self.changes, again, request.wanted = self.changes | ask.changes, True, True
-                continue
-            if request.opening is None:
-                self._lift_noes(request, self._give(request, ask.changes, []), True)
-            else:
-                request.opening |= _storable(ask.changes)
-            request.at_once, self.applied.added = not (ask.afterwards or request.withdrawn), True
-            request.due = requests.turn.now if request.waiting else request.due
-        return again
+                self.changes |= ask.changes
+                self.asks_again = True
+                lifecycle.want(request)
+            elif request.status != "withdrawing":
+                self.notices += requests.prepare(request)
+                self._lift_noes(request, self._give(request, ask.changes, []), asked_again=True)
+                self._note("added")
+                if not ask.afterwards:
+                    lifecycle.move(request, "interrupting")
+                elif request.waiting:
+                    schedule.run_at(request, requests.turn.now)
 
     def _settle_focus(self) -> bool:
         """Decide which request takes the message's own values. False if it has nothing new for any."""
-        requests, focus, flow = self.requests, self.requests.focus, self.requests.flow
-        first, self._restated = self.asks[0] if self.asks else None, False
-        if first and (focus.closed or not (focus.wanted or self._has_own_values(first))):
-            if focus.closed or first.flow != focus.flow:
-                # A kept value is the conversation's, even if the next flow has no field for it.
-                ours = writable(flow, self.changes).items()
-                self._give(focus, {path: v for path, v in ours if flow.fields[root(path)].kept}, [])
-                requests.start(requests.turn.entry.family[first.flow])
+        requests, focus = self.requests, self.requests.focus
+        if not self.asks:
+            return focus.is_open or self._revive()
+        first = self.asks[0]
+        if not focus.is_open or (focus.status == "idle" and not self._has_own_values(first)):
+            if not focus.is_open or first.flow != focus.flow:
+                self._start_in_its_place(first)
             elif self._trial(self.changes, []).changed and self._conflicts(first.changes):
                 # The message gives this request its values, and asks for a second like it.
-                focus.wanted = True
+                lifecycle.want(focus)
                 return True
-        elif focus.closed:
-            return self._revive()
-        elif first and first.flow == focus.flow and self._restates(first):
-            self._restated = True
+            self._note("added")
+            if first.another:
+                lifecycle.set_apart(requests.focus)
+        elif first.flow == focus.flow and self._restates(first):
+            self.asks_again = True
         else:
             return True
         self.changes |= self.asks.pop(0).changes
-        self.applied.added |= not self._restated
-        requests.focus.wanted = True
+        lifecycle.want(requests.focus)
         return True
+
+    def _start_in_its_place(self, ask: Ask) -> None:
+        requests, flow = self.requests, self.requests.flow
+        # A kept value is the conversation's, even if the next flow has no field for it.
+        kept = {path: v for path, v in writable(flow, self.changes).items() if flow.fields[root(path)].kept}
+        self._give(requests.focus, kept, [])
+        requests.start(requests.turn.entry.family[ask.flow])
 
     def _has_own_values(self, first: Ask) -> bool:
         """Whether the message gives the open request something, apart from the one that it asks for."""
@@ -212,16 +240,15 @@ class _Application:
 
     def _restates(self, ask: Ask) -> bool:
         """Whether a request for the flow in focus is that request again, and not a second one."""
-        focus, flow = self.requests.focus, self.requests.flow
-        if self.intent == "correction" or consent.noes(focus):
-            # It holds the correction, unless the message gives that apart from it.
+        focus = self.requests.focus
+        if self.intent == "correction" or questions.noes(focus):
+            # Treat the new request as a correction, unless their values conflict.
             return not (self.changes and self._conflicts(ask.changes))
         if self.verdict or focus.waiting or self._conflicts(ask.changes):
             return False
-        own = [name for name, spec in flow.fields.items() if not (spec.kept or spec.trusted)]
-        if not any(name in focus.state or name in focus.mentions for name in own):
+        if not (twins.own_values(self.requests, focus) or focus.mentions):
             return True
-        return bool(ask.changes) and not self._trial(ask.changes, []).changed
+        return bool(ask.changes) and not ask.another and not self._trial(ask.changes, []).changed
 
     def _revive(self) -> bool:
         """After a request has closed: reopen it, start another, or return False if there is nothing new."""
@@ -229,19 +256,19 @@ class _Application:
         if kind_of(requests.flow).reads_text:
             return bool(requests.start(requests.flow))
         trial = self._trial(self.changes, self.files)
-        by_operator = requests.turn.message.kind == "hand_back" and not self.reading.acts and not self.files
+        by_operator = self.message.kind == "hand_back"
         if not (trial.changed or trial.problems):
             return False
         if by_operator and all(requests.flow.fields[root(path)].kept for path in trial.changed):
             requests.merge().give(writable(requests.flow, self.changes), [])
             return False
         if not focus.effects and not by_operator:
-            focus.closed = None
+            lifecycle.move(focus, "active")
         elif self.intent == "correction":
-            self.applied.said.append(requests.remark("already_done"))
+            self.notices.append(requests.remark("already_done"))
             return False
         elif not self._trial(self.changes, []).changed and self.files:
-            self.applied.said.append(requests.remark("extra_file"))
+            self.notices.append(requests.remark("extra_file"))
             return False
         elif self.intent == "aside" and self.changes:
             return False
@@ -250,53 +277,42 @@ class _Application:
         return True
 
     def _give(self, request: Request, changes: dict[str, Any], files: list[Attachment]) -> Merge:
-        parts = {"flow", "state", "offers", "mentions", "question"}
-        before = Request.model_validate(request.model_dump(include=parts)) if request.effects else None
         merge = self.requests.merge(request)
+        before = merge.snapshot() if request.effects else None
         merge.give(writable(merge.flow, changes), files)
-        self.applied.said += [self.requests.remark(key, **values) for key, values in merge.problems]
+        self.notices += [self.requests.remark(key, **values) for key, values in merge.problems]
         # A remark during a wait, such as "I have paid", casts no doubt on what was agreed before it.
-        request.needs_review |= self.doubtful and bool(not request.waiting or merge.changed or self.objects)
+        if self.doubtful and (not request.waiting or merge.changed or self.objects):
+            questions.doubt_reading(request, True)
         if merge.changed:
-            request.wanted = self.applied.changed = True
-            self.applied.added |= bool(merge.changed - merge.replaced)
-        if merge.replaced and not request.closed:
-            request.before_correction = request.before_correction or before
+            lifecycle.want(request)
+            self._note("changed")
+        if merge.changed - merge.replaced:
+            self._note("added")
+        if before and merge.replaced and request.is_open:
+            merge.await_acceptance(before)
         return merge
 
-    def _verdict(self, request: Request, merge: Merge) -> None:
-        requests, wants_person = self.requests, any(isinstance(act, Person) for act in self.reading.acts)
+    def _take_verdict(self, request: Request, merge: Merge) -> None:
+        acts = self.reading.acts
         if self.asked and self.asked.kind == "confirm":
             # "Yes, but ..." is not a yes to what was shown.
+            wants_person = any(isinstance(act, Person) for act in acts)
             hedged = merge.replaced or merge.problems or wants_person or self.intent == "correction"
             if self.verdict is False or (self.verdict and not hedged):
-                consent.answer(request, "confirm", self.verdict, merge.flow, requests.turn.now)
-                request.question = request.question if self.verdict else None
-            elif hedged or self.doubtful or any(isinstance(act, Unclear) for act in self.reading.acts):
-                consent.take_back(request)
+                self.notices += verdicts.answer(self.requests, self.asked, self.verdict)
+            elif hedged or self.doubtful or any(isinstance(act, Unclear) for act in acts):
+                questions.take_back(request)
         elif self.verdict is False and not self.asked:
-            # A no to nothing in particular takes back any yes that has not been acted on.
-            self._no_to_a_covered_question(request)
-            consent.take_back(request)
-            if request.unsettled:
-                self.applied.said += requests.withdraw(request)
-            elif request.effects and not (request.question or request.waiting or consent.noes(request)):
-                self.applied.said.append(requests.remark("already_done"))
-
-    def _no_to_a_covered_question(self, request: Request) -> None:
-        """A yes needs the question to be fresh in mind. A no counts for the last confirmation on screen."""
-        requests, behind = self.requests, self.requests.conversation.others[:1]
-        if behind and not (
-            request.question or request.effects or request.waiting or consent.is_involved(request)
+            self.notices += verdicts.no_to_nothing_open(self.requests)
+        elif self.verdict and not self.asked and request.question and request.question.kind == "confirm":
+            self.notices.append(self.requests.remark("earlier_question"))
+        if (
+            not merge.changed
+            and questions.noes(request)
+            and verdicts.clear_what_is_named(merge, self.message.text)
         ):
-            # This request took the focus in a turn that failed, so the customer has not heard of it.
-            if (question := behind[0].question) and question.kind == "confirm":
-                self.applied.said.append(requests.remark("next_request", request=Words(requests.flow.title)))
-            request = behind[0]
-        question = request.question
-        if question and question.kind == "confirm" and (question.hidden_in or not question.turn):
-            consent.answer(request, "confirm", False, requests.turn.flow_of(request), requests.turn.now)
-            request.question = None
+            self._note("changed")
 
     def _lift_noes(self, request: Request, merge: Merge, asked_again: bool) -> None:
         # What the flow asks after a no, such as the reason for it, changes nothing that was refused.
@@ -304,26 +320,39 @@ class _Application:
         answered = {question.name} if question and question.kind == "ask" and not question.replaces else set()
         changed = bool(merge.replaced or merge.problems or merge.changed - answered)
         if changed or (asked_again and self.verdict is not False):
-            consent.lift_noes(request, denials_too=changed)
+            questions.lift_noes(request, denials_too=changed)
+
+    def _return_to(self, twin: Request, repeat: Request) -> None:
+        self.requests.close(repeat, "repeat")
+        self.notices.append(twins.say_under_way(self.requests, twin))
+        if twin is not self.requests.focus:
+            lifecycle.move(twin, "interrupting")
 
     def _add_requests(self) -> None:
-        requests, others = self.requests, self.requests.conversation.others
+        requests = self.requests
         # One that came with the request in focus, or is another like it, follows that one.
-        follows = self.applied.added and not requests.focus.question
-        place = sum(other.at_once for other in others)
+        follows = happened(self.notices, "added") and not requests.focus.question
+        place = sum(other.status == "interrupting" for other in requests.conversation.others)
         for ask in self.asks:
             if requests.is_full:
-                self.applied.said.append(requests.remark("queue_full"))
+                self.notices.append(requests.remark("queue_full"))
                 break
-            request = requests.new(requests.turn.entry.family[ask.flow], _storable(ask.changes))
-            sibling = ask.flow == requests.focus.flow and self.applied.changed
-            request.at_once = not (ask.afterwards or follows or sibling)
-            request.needs_review = self.doubtful
-            others.insert(len(others) if ask.afterwards else place, request)
+            flow = requests.turn.entry.family[ask.flow]
+            request = requests.new(flow, _storable(ask.changes), None if ask.afterwards else place)
+            questions.doubt_reading(request, self.doubtful)
+            if ask.another:
+                lifecycle.set_apart(request)
+            if twin := twins.twin_on_arrival(requests, request):
+                self._return_to(twin, request)
+                continue
             place += not ask.afterwards
-            if not request.at_once:
-                self.applied.said.append(requests.remark("queued"))
-        self.applied.added |= bool(self.asks)
+            is_sibling = ask.flow == requests.focus.flow and happened(self.notices, "changed")
+            if ask.afterwards or follows or is_sibling:
+                self.notices.append(requests.remark("queued", "queued"))
+            else:
+                lifecycle.move(request, "interrupting")
+        if self.asks:
+            self._note("added")
 
 
 def _storable(changes: dict[str, Any]) -> dict[str, Any]:

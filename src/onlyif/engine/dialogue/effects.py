@@ -6,11 +6,10 @@ from pydantic import ValidationError
 
 from onlyif import limits
 from onlyif.engine.app import App
-from onlyif.engine.context import Turn
-from onlyif.engine.dialogue import consent
+from onlyif.engine.dialogue import events, journal, questions
 from onlyif.engine.records import Conversation, Performed, Request
 from onlyif.flow.actions import Effect
-from onlyif.flow.calls import Call, Result, digest, size_of
+from onlyif.flow.calls import Call, Result, size_of
 from onlyif.flow.context import Confirmed
 
 
@@ -18,30 +17,68 @@ def effect_named(app: App, name: str) -> Effect[..., object] | None:
     return action if isinstance(action := app.actions.get(name), Effect) else None
 
 
-def record(request: Request, call: Call, result: Result, app: App, undoes: str | None = None) -> None:
+def arguments_of(call: Call, app: App) -> dict[str, object]:
+    """Without its key."""
+    effect = effect_named(app, call.name)
+    return {name: value for name, value in call.args.items() if not (effect and name == effect.key_parameter)}
+
+
+def record(
+    request: Request,
+    call: Call,
+    result: Result,
+    app: App,
+    *,
+    occurrence: int | None = None,
+    stem: str | None = None,
+    undoes: str | None = None,
+) -> None:
     assert call.record
-    key, effect = call.record[1], effect_named(app, call.name)
-    args = {name: value for name, value in call.args.items() if not (effect and name == effect.key_parameter)}
+    key, effect, args = call.record[1], effect_named(app, call.name), arguments_of(call, app)
     needed = (effect and effect.undo) or size_of(args) <= limits.RECORDED_ARGUMENT_BYTES
     request.effects[key] = Performed(
-        name=call.name, result=result, args=args if needed else None, undoes=undoes
+        name=call.name,
+        result=result,
+        args=args if needed else None,
+        occurrence=occurrence,
+        stem=None if stem == key else stem,
+        undoes=undoes,
     )
-    request.order += [] if key in request.order else [key]
+    if key not in request.order:
+        request.order.append(key)
 
 
-def not_done(request: Request, key: str, effect: Effect[..., object] | None) -> None:
+def has_undo(request: Request, app: App) -> bool:
+    declared = (effect_named(app, record.name) for record in request.effects.values())
+    return any(effect and effect.undo for effect in declared)
+
+
+def any_undone(request: Request) -> bool:
+    return any(effect.undoes for effect in request.effects.values())
+
+
+def not_done(
+    conversation: Conversation,
+    request: Request,
+    key: str,
+    effect: Effect[..., object] | None,
+    keeps_yes: bool = False,
+) -> None:
     """The back end refused it, or an operator found that it never arrived."""
     request.effects.pop(key, None)
     request.order = [other for other in request.order if other != key]
+    journal.unmark(request, key)
+    events.give_back(conversation, request, key)
     checks = [guard.check for guard in effect.guards] if effect else []
-    consent.use_up(
-        request, key, {(check.kind, check.name) for check in checks if isinstance(check, Confirmed)}
-    )
+    guards = {(str(check.kind), check.name) for check in checks if isinstance(check, Confirmed)}
+    if not keeps_yes:
+        questions.use_up(request, key, guards)
 
 
 def done(request: Request, key: str, effect: Effect[..., object] | None, value: object) -> bool:
     """An operator found that it went through. False if `value` cannot stand for what it returned."""
-    request.effects[key].result = result = Result(value=value)
+    result = Result(value=value)
+    request.effects[key] = request.effects[key].model_copy(update={"result": result})
     with suppress(ValidationError):
         if effect:
             effect.load_value(result)
@@ -49,31 +86,10 @@ def done(request: Request, key: str, effect: Effect[..., object] | None, value: 
     return False
 
 
-def keep_only(request: Request, keys: set[str]) -> None:
-    """For a request that may never close. The back end still knows the keys that are dropped here."""
-    request.order = [key for key in request.order if key in keys]
-    request.effects = {key: request.effects[key].model_copy(update={"past": True}) for key in request.order}
-
-
-def record_lost(turn: Turn, conversation: Conversation, started: list[Call]) -> None:
-    """Keep effects that this turn started, although the run that started them cannot be repeated.
-
-    Their request is closed and put in focus, for a person to finish.
-    """
-    for call in started:
-        # Format 1 did not say whose a call was.
-        call = call.model_copy(update={"record": call.record or (conversation.last_number, digest(call.key))})
-        assert call.record
-        number, key = call.record
-        request = next((one for one in conversation.requests if one.number == number), None)
-        request = request or Request(number=number, flow=turn.entry.name)
-        others = [
-            one for one in conversation.requests if one is not request and one.wanted and not one.closed
-        ]
-        conversation.request, conversation.others = request, others
-        conversation.last_number = max(conversation.last_number, number)
-        request.closed, request.resumable, request.question = "handoff", False, None
-        request.waiting = request.due = None
-        if (result := turn.stepper.answers[call.key]).outcome != "refused":
-            record(request, call, result, turn.app)
-            conversation.unreported += [] if request.effects[key].unknown else [call.name]
+def end_message(request: Request, keep: set[str]) -> None:
+    """A free-text message has had its answer. Any effect that is not kept is new when it is next reached."""
+    kept = [key for key in request.order if key in keep][-limits.PAST_EFFECTS :]
+    if kept != request.order:
+        request.generation += 1
+    request.order = kept
+    request.effects = {key: request.effects[key].model_copy(update={"past": True}) for key in kept}

@@ -6,9 +6,19 @@ from datetime import datetime
 from typing import Any
 
 from onlyif.engine.kinds import kind_of
-from onlyif.engine.records import Offer, Request
+from onlyif.engine.records import Form, Offer, Request
 from onlyif.engine.respond.locale import Words
-from onlyif.engine.values import DESCRIBED, accept, from_text, root, schema_at, value_at, with_value
+from onlyif.engine.values import (
+    DESCRIBED,
+    accept,
+    from_text,
+    renamed,
+    root,
+    schema_at,
+    value_at,
+    with_value,
+    writable,
+)
 from onlyif.engine.words import plain
 from onlyif.flow.calls import jsonable
 from onlyif.flow.flows import Flow
@@ -57,6 +67,84 @@ class Merge:
     def clear(self, path: str) -> None:
         if value_at(self.request.state, path) is not None:
             self._replace(path, with_value(self.request.state, path, None), frozenset())
+
+    def take_given(self) -> None:
+        """The values that the request came with."""
+        given = self.request.given
+        self.request.given = {}
+        self.give(writable(self.flow, renamed(self.flow, given)), [])
+
+    def take_trusted(self, kept: dict[str, Any]) -> None:
+        trusted = {
+            name: kept[name] for name, spec in self.flow.fields.items() if spec.trusted and name in kept
+        }
+        self.request.state = trusted | self.request.state
+
+    def take_kept(self, kept: dict[str, Any]) -> None:
+        """Its own patient, say, stays its own, and nothing that rests on another's is taken over."""
+        fields, request = self.flow.fields, self.request
+        own = {
+            n for n, spec in fields.items() if spec.kept and request.state.get(n) not in (None, kept.get(n))
+        }
+        for name, spec in fields.items():
+            if not spec.kept or (not spec.trusted and name in request.state):
+                continue
+            differs = any(other in own and not fields[other].trusted for other in spec.rests_on)
+            if differs or name not in kept:
+                self.clear(name)
+            elif kept[name] != request.state.get(name):
+                self.put(name, kept[name], set(kept))
+
+    def start_over(self, kept: dict[str, Any]) -> None:
+        self.request.state = {name: value for name, value in kept.items() if name in self.flow.fields}
+        self.request.given = {}
+        self.withdraw_offers()
+
+    def fit_to_release(self, distrusted: set[str]) -> None:
+        """Fields get their new names, and lose what a customer may have given before they were trusted."""
+        request = self.request
+        for form in filter(None, [request, request.before_correction]):
+            form.state = renamed(self.flow, form.state)
+            form.offers = renamed(self.flow, form.offers)
+            form.mentions = renamed(self.flow, form.mentions)
+        for name in distrusted & set(self.flow.fields):
+            self.clear(name)
+            if request.before_correction:
+                request.before_correction.state.pop(name, None)
+
+    def offer(self, path: str, offers: list[Offer]) -> None:
+        self.request.offers.pop(path, None)
+        if offers:
+            self.request.offers[path] = offers
+
+    def withdraw_offers(self) -> None:
+        self.request.offers = {}
+
+    def drop_mention(self, path: str) -> None:
+        self.request.mentions.pop(path, None)
+
+    def drop_unfinished(self) -> None:
+        """As the request ends."""
+        self.request.mentions = {}
+        self.request.before_correction = None
+
+    def snapshot(self) -> Form:
+        return Form.model_validate(self.request.model_dump(include=set(Form.model_fields)))
+
+    def await_acceptance(self, before: Form) -> None:
+        """A correction has come after an effect, and may be too late."""
+        self.request.before_correction = self.request.before_correction or before
+
+    def accept_correction(self) -> None:
+        self.request.before_correction = None
+
+    def take_back_correction(self) -> None:
+        request, before = self.request, self.request.before_correction
+        assert before
+        request.state = before.state
+        request.offers = before.offers
+        request.mentions = before.mentions
+        request.before_correction = None
 
     def match(self, path: str, value: Any, offers: list[Offer]) -> Any:
         """The offered value that `value` is, or is the label of; for a list, of each item. Else None."""
@@ -169,6 +257,6 @@ class Merge:
                 self.clear(other.name)
 
     def _withdraw(self, stale: Any) -> None:
-        for table in (self.request.offers, self.request.mentions):
-            for path in list(filter(stale, table)):
-                del table[path]
+        request = self.request
+        request.offers = {path: offers for path, offers in request.offers.items() if not stale(path)}
+        request.mentions = {path: said for path, said in request.mentions.items() if not stale(path)}

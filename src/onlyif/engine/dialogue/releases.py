@@ -1,8 +1,8 @@
 """Fitting a stored conversation to the flows as they are now."""
 
-from onlyif.engine.dialogue import consent
+from onlyif.engine.dialogue import customer, lifecycle, questions
 from onlyif.engine.dialogue.requests import Requests
-from onlyif.engine.records import Conversation, Request, Saying
+from onlyif.engine.records import Conversation, Notice, Request
 from onlyif.engine.values import renamed, root
 from onlyif.flow.flows import Flow
 
@@ -17,37 +17,33 @@ def newly_trusted(entry: Flow, conversation: Conversation) -> set[str]:
     return set(entry.trusted) - set(before)
 
 
-def adapt(requests: Requests) -> list[Saying]:
+def adapt(requests: Requests) -> list[Notice]:
     turn, conversation = requests.turn, requests.conversation
     entry, distrusted = turn.entry, newly_trusted(turn.entry, conversation)
-    conversation.trusted = sorted(entry.trusted)
-    for flow in entry.family.values():
-        conversation.kept = renamed(flow, conversation.kept)
-    conversation.kept = {name: value for name, value in conversation.kept.items() if name not in distrusted}
+    customer.fit_to_release(conversation, entry, distrusted)
     if conversation.request is None:
         requests.start(entry)
 
     # A release withdrew their flows.
     orphans = [request for request in conversation.requests if request.flow not in entry.family]
     for request in orphans:
-        request.flow, request.state, request.offers, request.opening = entry.name, {}, {}, {}
+        lifecycle.rename(request, entry.name)
+        requests.merge(request).start_over(conversation.kept)
     for request in conversation.requests:
         flow = turn.flow_of(request)
-        consent.date_old_questions(request, flow, turn.now)
-        for version in filter(None, [request, request.before_correction]):
-            _rename(version, flow)
-            for name in distrusted & set(flow.fields):
-                requests.merge(version).clear(name)
-    said = [line for request in orphans if not request.closed for line in requests.withdraw(request)]
-    if requests.focus.opening is not None and requests.focus.closed:
-        requests.prepare(requests.focus)
-    return said
+        lifecycle.rename(request, flow.name)
+        questions.date_old_questions(request, flow, turn.now)
+        requests.merge(request).fit_to_release(distrusted)
+        if request.status in ("queued", "interrupting"):
+            # Formats 1 and 2 gave a request its trusted values only when it was first served.
+            requests.merge(request).take_trusted(conversation.kept)
+        _rename_question(request, flow)
+    return [notice for request in orphans if request.is_open for notice in requests.withdraw(request)]
 
 
-def _rename(request: Request, flow: Flow) -> None:
-    request.flow, request.state = flow.name, renamed(flow, request.state)
-    request.offers, request.mentions = renamed(flow, request.offers), renamed(flow, request.mentions)
+def _rename_question(request: Request, flow: Flow) -> None:
     if (question := request.question) and question.kind == "ask":
-        [question.name] = renamed(flow, {question.name: None})
-        if root(question.name) not in flow.fields:
-            request.question = None
+        [name] = renamed(flow, {question.name: None})
+        questions.rename(request, name)
+        if root(name) not in flow.fields:
+            questions.move_on(request)

@@ -3,16 +3,17 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from onlyif import limits
-from onlyif.engine.consulting import Consultation, moment, wanted
+from onlyif.engine.consulting import Consultation, moment
+from onlyif.engine.dialogue import questions
 from onlyif.engine.dialogue.merge import Merge
 from onlyif.engine.dialogue.requests import Requests
-from onlyif.engine.prompts import PICK, Picked, PickInput
-from onlyif.engine.records import Offer, Request, Saying
+from onlyif.engine.prompts import PICK, Picked, PickInput, Records
+from onlyif.engine.records import Notice, Offer, Request
 from onlyif.engine.respond.answers import language_of
 from onlyif.engine.respond.grounding import Ungrounded, grounded
-from onlyif.engine.respond.lines import saying
+from onlyif.engine.respond.lines import notice_of
 from onlyif.engine.respond.locale import show, tag
+from onlyif.engine.shortlist import shortlist, within_room
 from onlyif.engine.understand.by_model import changes_in, view_of
 from onlyif.engine.understand.choices import described, everything, fitting, several
 from onlyif.engine.values import DESCRIBED, root, schema_at, value_at, writable
@@ -27,7 +28,7 @@ class Choosing:
     # The field now has a value, so the flow runs again.
     taken: bool = False
     # Why a description was of no use, or that there was no room for a request.
-    said: list[Saying] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
 
 async def choose(requests: Requests, request: Request, step: Step, consultation: Consultation) -> Choosing:
@@ -42,16 +43,18 @@ async def choose(requests: Requests, request: Request, step: Step, consultation:
         )
         for one in step.choices
     ]
-    request.offers.pop(path, None)
-    request.offers |= {path: offers} if offers else {}
+    merge.offer(path, within_room(offers))
     many, before = schema_at(flow, path).get("type") == "array", value_at(request.state, path)
     mention, picked = request.mentions.get(path), Picked(numbers=[])
 
     if mention is None:
-        values = [offers[0].value] if step.take_sole and len(offers) == 1 and not step.because else []
+        # Once the sole choice has been asked about, only the customer can pick it.
+        was_asked = step.because or (request.question and request.question.name == path)
+        values = [offers[0].value] if step.take_sole and len(offers) == 1 and not was_asked else []
     elif (exact := _named(merge, path, mention, offers, many)) is not None:
         values = exact if many else [exact]
     elif turn.has_model and turn.kind.has_customer:
+        offers = shortlist(offers, mention)
         picked = await _by_model(requests, request, path, offers, consultation)
         offered = all(0 < number <= len(offers) for number in picked.numbers)
         values = [offers[number - 1].value for number in dict.fromkeys(picked.numbers)] if offered else []
@@ -69,17 +72,19 @@ async def choose(requests: Requests, request: Request, step: Step, consultation:
         return {p: v for p, v in changes.items() if p in request.mentions and v is not None}
 
     settled, *shares = map(settled_with, values[:1] if many and values else values or [None])
-    request.mentions.pop(path, None)
+    merge.drop_mention(path)
     further = [share | {path: value} for share, value in zip(shares, values[1:], strict=False)]
     said = _one_request_each(requests, request, further)
     if values:
         settled.pop(path, None)
         merge.put(path, values if many else values[0], set(map(root, request.mentions)))
     merge.give(settled, [])
-    request.mentions.pop(path, None)
+    merge.drop_mention(path)
     taken, why = value_at(request.state, path) not in (None, before), _why(requests, request, offers, picked)
     if mention is not None and not (taken or why):
-        why = [requests.remark("ambiguous" if len(fitting(mention, offers)) > 1 else "not_offered")]
+        why = [
+            requests.remark("ambiguous" if len(fitting(mention, offers)) > 1 else "not_offered", "not_taken")
+        ]
     return Choosing(taken, [*said, *why])
 
 
@@ -95,7 +100,7 @@ async def _by_model(
     turn, flow = requests.turn, requests.turn.flow_of(request)
     view = view_of(request, flow)
     # Options speak for themselves, so records that were wanted for a question would only cost tokens.
-    for_a_question = offers and requests.conversation.inquiries
+    for_a_question = offers and requests.conversation.memory.inquiries
     consultation = replace(consultation, wanted=[] if for_a_question else list(consultation.wanted))
     given = PickInput(
         mention=request.mentions[path],
@@ -121,34 +126,35 @@ async def _by_model(
             if root(other) in flow.fields and (other != path or not offers)
         ],
     )
-    for round in range(limits.RECORD_ROUNDS):
-        given.records = await consultation.records(round)
-        picked = await PICK.attempt(given)
-        if isinstance(picked, Failed):
-            break
-        if given.records.last_round or not consultation.want(wanted(picked.lookups)):
-            return picked
-    return Picked(numbers=[])
+
+    async def ask(records: Records) -> Picked:
+        picked = await PICK.attempt(given.model_copy(update={"records": records}))
+        return Picked(numbers=[]) if isinstance(picked, Failed) else picked
+
+    return await consultation.consult(ask, lambda picked: picked.lookups)
 
 
-def _one_request_each(requests: Requests, request: Request, further: list[dict[str, Any]]) -> list[Saying]:
+def _one_request_each(requests: Requests, request: Request, further: list[dict[str, Any]]) -> list[Notice]:
     """For "both" and "all of them": a request like this one for each further choice."""
-    flow, others = requests.turn.flow_of(request), requests.conversation.others
+    flow = requests.turn.flow_of(request)
     for place, values in enumerate(further):
         if requests.is_full:
             return [requests.remark("queue_full")]
         descriptions = {other: {DESCRIBED: said} for other, said in request.mentions.items()}
         own = writable(flow, request.state) | descriptions | values
-        others.insert(place, copy := requests.new(flow, own))
-        copy.needs_review = request.needs_review
+        questions.doubt_reading(requests.new(flow, own, place), request.needs_review)
     return []
 
 
-def _why(requests: Requests, request: Request, offers: list[Offer], picked: Picked) -> list[Saying]:
+def _why(requests: Requests, request: Request, offers: list[Offer], picked: Picked) -> list[Notice]:
     """What the model could not settle, in its own words."""
     flow, language = requests.turn.flow_of(request), language_of(requests.turn, requests.conversation)
     try:
         text = grounded(picked.why.strip(), {}, " ".join(offer.label for offer in offers), flow, language)
     except Ungrounded:
         text = ""
-    return [saying(Step("reply", "not_offered", text=text), flow, requests.turn.entry)] if text else []
+    return (
+        [notice_of("not_taken", Step("reply", "not_offered", text=text), flow, requests.turn.entry)]
+        if text
+        else []
+    )

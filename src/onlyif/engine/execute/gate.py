@@ -1,94 +1,124 @@
 """The only door to an effect. It opens if every guard holds, the yeses still stand, and nothing repeats."""
 
 from collections.abc import Set
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
 from onlyif.engine.app import effects_of
-from onlyif.engine.context import Turn
-from onlyif.engine.dialogue import consent, effects
-from onlyif.engine.records import Performed, Request
-from onlyif.engine.replay.stepper import Halt
+from onlyif.engine.dialogue import backlog, effects, events, questions
+from onlyif.engine.dialogue.requests import Requests
+from onlyif.engine.execute.halts import (
+    MessageOnItsWay,
+    MessageWaiting,
+    NeedsAnotherYes,
+    NeedsPerson,
+    NeedsReview,
+    NotInTrial,
+    OutcomeUnknown,
+    Reached,
+)
+from onlyif.engine.execute.keys import Keyed, Keys, has_arguments
+from onlyif.engine.execute.replaying import Replaying
+from onlyif.engine.records import Event, Performed, Question, Request
 from onlyif.errors import DefinitionError
 from onlyif.flow.actions import Effect, Guard
-from onlyif.flow.calls import Call, Result, digest
+from onlyif.flow.calls import Call, Result, digest, dump
 from onlyif.flow.context import Confirmed
+from onlyif.flow.step_wording import EngineStep
 
 AnyEffect = Effect[..., Any]
 
 
-class MessageWaiting(Halt):
-    """An effect is next, and a message has arrived that may change it."""
+@dataclass(frozen=True)
+class Terms:
+    """What the trials before a run have found."""
+
+    # The keys of the marks that it reaches, and of all the performed effects that it does.
+    binding: Set[str] = frozenset()
+    will_reach: Set[str] = frozenset()
+    # Approvals that could not be tried, since the flow asks the customer something first.
+    untried: tuple[Question, ...] = ()
+    # Why a spent yes covers no new effect.
+    outdated: str | None = None
 
 
-class NeedsReview(Halt):
-    """An effect is next, and the customer has yet to see the values that were read from their words."""
+@dataclass(frozen=True)
+class Relied:
+    """The yeses that made one test true, or an event that was read."""
+
+    yeses: list[Question] = field(default_factory=list)
+    event: Event | None = None
+    by_guard: bool = False
 
 
-class NeedsPerson(Halt):
-    """Going on could repeat an effect, or contradict one."""
-
-
-class Diverged(NeedsPerson):
-    """The flow no longer agrees with an effect that was, or may have been, performed."""
-
-
-class OutcomeUnknown(Halt):
-    """An effect failed. It has a key, so it can safely be tried again."""
-
-
-class NotInTrial(Halt):
-    """A trial has reached an effect with no recorded result."""
-
-
-@dataclass
 class Gate:
     """For one run of one request's flow."""
 
-    turn: Turn
-    request: Request
-    # The names of the effects performed in this turn, which the gate adds to.
-    performed: list[str]
-    trial: bool = False
-    # From the trials: values that no effect may get, since the customer agreed to others in their place.
-    unseen: Set[str] = frozenset()
-    reached: set[str] = field(default_factory=set)
-    _refused: list[tuple[str, AnyEffect]] = field(default_factory=list)
+    def __init__(self, requests: Requests, request: Request, replaying: Replaying, terms: Terms) -> None:
+        self.turn, self.conversation, self.request = requests.turn, requests.conversation, request
+        self.replaying, self.terms, self.keys = replaying, terms, Keys(requests.turn, request)
+        # A guard is being judged, so the clock is the real one.
+        self.is_judging = False
+        self.relied_on: list[Relied] = []
+        # By an effect's key: how much the run had relied on when it passed that effect.
+        self._relied_by: dict[str, int] = {}
+        self._refused: list[tuple[str, AnyEffect]] = []
+
+    @property
+    def events_read(self) -> list[Event]:
+        return [relied.event for relied in self.relied_on if relied.event]
+
+    def is_agreed(self, wanted: Confirmed, names: tuple[str, ...] = ()) -> bool:
+        yeses = [
+            yes for yes in questions.covering(self.request, wanted, names) if yes not in self.terms.untried
+        ]
+        if yeses:
+            self.relied_on.append(Relied(yeses, by_guard=self.is_judging))
+        return bool(yeses)
 
     async def perform(self, effect: AnyEffect, arguments: dict[str, Any]) -> Any:
         call = effect.call(arguments)
-        key = self._key(effect, call, arguments)
-        self.reached.add(key)
-        earlier = self.request.effects.get(key)
+        keyed = self.keys.next_for(effect, call, arguments)
+        earlier = self.request.effects.get(keyed.key)
+        if earlier and self._is_too_late(effect, call, earlier):
+            raise Reached(EngineStep("reply", "already_done"))
+        self.replaying.reached.add(keyed.key)
         if earlier and not earlier.unknown:
-            return self._value(effect, earlier.result)
-        if self.trial:
-            raise NotInTrial
-        if earlier and not effect.key_parameter:
-            raise NeedsPerson(f"the outcome of {effect.name} is unknown, and it has no key to try again with")
+            result = earlier.result
+        else:
+            result = self.replaying.committed_refusal(keyed.key) or await self.start(effect, call, keyed)
+        self._relied_by[keyed.key] = len(self.relied_on)
+        return self._value(effect, result)
 
+    async def start(self, effect: AnyEffect, call: Call, keyed: Keyed) -> Result:
+        request, key = self.request, keyed.key
+        is_retry = key in request.effects
+        if is_retry and not effect.key_parameter:
+            raise NeedsPerson(f"the outcome of {effect.name} is unknown, and it has no key to try again with")
         if (result := self._admit(effect, call, key)) is None:
-            self._check_new(effect, call, retry=earlier is not None)
+            await self._check_new(effect, call, keyed, is_retry)
             result = await self.turn.stepper.request(call)
-        consent.spend(self.request, key, self.turn.number)
+        questions.spend(request, key, self.turn.number, except_for=self.terms.untried)
         if result.outcome == "refused":
+            self.replaying.note_refusal(key, result)
             self._refused.append((key, effect))
-            return self._value(effect, result)
-        self.request.question = None
-        self._record(call, result)
+            return result
+        self._record(call, result, occurrence=keyed.occurrence, stem=keyed.stem)
+        events.use(self.events_read, request, key)
+        self.replaying.commit(key)
         if result.outcome == "failed":
             why = f"the outcome of {effect.name} is unknown: {result.cause}"
             raise OutcomeUnknown(why) if effect.key_parameter else NeedsPerson(why)
-        return self._value(effect, result)
+        return result
 
     def close(self) -> None:
         """However the run ended. Until now a refused effect's yes has held, for the other items of a loop."""
         for key, effect in self._refused:
-            if not (record := self.request.effects.get(key)) or record.unknown:
-                effects.not_done(self.request, key, effect)
+            # A refusal that a later effect has committed keeps its yes spent.
+            is_committed = key in self.request.journal.refusals
+            effects.not_done(self.conversation, self.request, key, effect, keeps_yes=is_committed)
 
     async def undo_all(self) -> None:
         """Take back the request's effects, newest first. If any of them cannot be, none is touched."""
@@ -111,78 +141,108 @@ class Gate:
                 why = result.cause or result.value
                 raise NeedsPerson(f"still to be taken back: {left}. The undo {undo.name} failed: {why}")
 
-    def has_undo(self) -> bool:
-        names = [record.name for record in self.request.effects.values()]
-        return any((effect := effects.effect_named(self.turn.app, name)) and effect.undo for name in names)
-
     def check_agreement(self, next_effect: str | None = None) -> None:
-        """An effect of this request that this run passed by must not be denied in words, or done again."""
+        """An effect of this request that this run passes by must not be left unknown, or done again."""
         known = effects_of(self.turn.flow_of(self.request))
-        for key, earlier in self.request.effects.items():
-            if self.trial or key in self.reached or earlier.past or earlier.undoes:
+        for key in self.request.standing:
+            earlier, is_ahead = self.request.effects[key], next_effect and key in self.terms.will_reach
+            if key in self.replaying.reached or is_ahead:
                 continue
             done = "may have been performed" if earlier.unknown else "was performed"
             if next_effect and earlier.name not in known:
                 raise NeedsPerson(f"{earlier.name} {done}, and the flow no longer has it. Was it renamed?")
-            if earlier.unknown or self.request.before_correction or earlier.name == next_effect:
-                raise Diverged(f"{earlier.name} {done} on values that the flow no longer reaches")
+            if earlier.unknown or earlier.name == next_effect:
+                since = f", since {min(self.replaying.moved)} has changed" if self.replaying.moved else ""
+                raise NeedsPerson(f"{earlier.name} {done} on values that the flow no longer reaches{since}")
 
-    def _key(self, effect: AnyEffect, call: Call, arguments: dict[str, Any]) -> str:
-        if effect.once_per:
-            return digest(effect.name, effect.identity(arguments), length=32)
-        key = digest(effect.name, (self.turn.id, self.turn.origin), self.request.number, call.args, length=32)
-        # A release may have added a parameter or a field with a default since the effect was started.
-        for old_key, earlier in self.request.effects.items() if key not in self.request.effects else ():
-            if earlier.name == effect.name and earlier.args is not None and old_key not in self.reached:
-                with suppress(ValidationError, TypeError, DefinitionError):
-                    if effect.call(effect.bind(**effect.load_arguments(earlier.args))).args == call.args:
-                        return old_key
-        return key
+    def _is_too_late(self, effect: AnyEffect, call: Call, earlier: Performed) -> bool:
+        """A `once_per` effect keeps its key, whatever the customer now asks it to do."""
+        asks_anew = earlier.past or self.request.before_correction
+        differs = effect.once_per and earlier.args is not None and not has_arguments(earlier, effect, call)
+        return bool(asks_anew and differs)
 
     def _admit(self, effect: AnyEffect, call: Call, key: str) -> Result | None:
         """Judge the guards, and complete the call. Gives its result, if this turn has already made it."""
         for guard in effect.guards:
-            if self._holds(guard, effect, call):
-                continue
-            if isinstance(guard.check, Confirmed) and consent.any_spent(self.request):
-                # A spent yes is not tried again, so the flow could not tell that its values have changed.
-                raise NeedsPerson(f"{effect.name} was not started, since its values are not those of the yes")
-            raise DefinitionError(
-                f"{effect.name} was reached although {guard.name} is false. A guard passes only by "
-                "returning True. Run `check`."
-            )
+            if not self._holds(guard, effect, call):
+                raise self._refusal_for(guard, effect)
         call.guards, call.record = [guard.name for guard in effect.guards], (self.request.number, key)
         call.summary = f"guards held: {', '.join(call.guards)}" if call.guards else ""
         if effect.key_parameter:
             call.args[effect.key_parameter] = key
         return self.turn.stepper.identify(call)
 
+    def _refusal_for(self, guard: Guard, effect: AnyEffect) -> BaseException:
+        if isinstance(guard.check, Confirmed) and questions.any_spent(self.request):
+            # A spent yes is not tried again, so the flow could not tell that its values have changed.
+            return NeedsPerson(f"{effect.name} was not started, since its values are not those of the yes")
+        if any(mark.at != self.turn.now for mark in self.request.journal.marks):
+            # The flow tested it on the clock of an earlier turn.
+            return NeedsPerson(f"{effect.name} was not started, since {guard.name} no longer holds")
+        return DefinitionError(
+            f"{effect.name} was reached although {guard.name} is false. A guard passes only by "
+            "returning True. Run `check`."
+        )
+
     def _holds(self, guard: Guard, effect: AnyEffect, call: Call) -> bool:
         """A guard gets the values as the effect's function will: read back from the call's JSON."""
         args = {name: call.args[name] for name in guard.parameters}
-        if isinstance(guard.check, Confirmed):
-            values = tuple(call.args[name] for name in guard.parameters)
-            return consent.holds(
-                self.request, Confirmed(guard.check.name, values, guard.check.kind), guard.parameters
-            )
-        verdict = guard.check(**effect.load_arguments(args))
-        return bool(verdict) if isinstance(verdict, Confirmed) else verdict is True
+        self.is_judging = True
+        try:
+            if isinstance(guard.check, Confirmed):
+                values = tuple(call.args[name] for name in guard.parameters)
+                return self.is_agreed(Confirmed(guard.check.name, values, guard.check.kind), guard.parameters)
+            verdict = guard.check(**effect.load_arguments(args))
+            return bool(verdict) if isinstance(verdict, Confirmed) else verdict is True
+        finally:
+            self.is_judging = False
 
-    def _check_new(self, effect: AnyEffect, call: Call, retry: bool) -> None:
+    async def _check_new(self, effect: AnyEffect, call: Call, keyed: Keyed, is_retry: bool) -> None:
         turn, request = self.turn, self.request
         self.check_agreement(effect.name)
-        if request.needs_review and not retry:
+        if request.maybe_withdrawn == "hold" or (request.needs_review and not is_retry):
             raise NeedsReview
         if any(started.key not in turn.stepper.used for started in turn.started):
             raise NeedsPerson("the rule changed during this turn")
-        if not retry and (why := consent.objection(request, call.args, self.unseen, turn.number, turn.now)):
-            raise NeedsPerson(f"{effect.name} was not started, since {why}")
-        if turn.message_waiting and turn.message.kind == "say" and turn.kind.has_customer:
+        if not is_retry:
+            if why := questions.objection(request, call.args, turn.number, turn.now) or self.terms.outdated:
+                raise NeedsPerson(f"{effect.name} was not started, since {why}")
+            self._check_repeat(keyed)
+        if turn.kind.has_customer:
+            await self._let_customer_go_first()
+
+    def _check_repeat(self, keyed: Keyed) -> None:
+        """A yes, an approval or an event covers one occurrence, unless its question showed the list."""
+        since_last = self.relied_on[self._relied_by[keyed.earlier[-1]] :] if keyed.earlier else []
+        performed = [key for key in keyed.earlier if key in self.request.effects]
+        covering = [one for one in since_last if questions.covers_another(one.yeses, performed)]
+        for relied in since_last if performed else ():
+            if (event := relied.event) and self.request.number in event.used_by:
+                until = self.request.schedule.deadline and self.request.schedule.deadline.at
+                raise Reached(EngineStep("wait", event.name, key=event.key, until=until or None))
+            if relied.yeses and relied not in covering:
+                # One that was given above the loop need not be given again, if another covers this item.
+                kind = relied.yeses[0].kind
+                if not (relied.by_guard and any(one.yeses[0].kind == kind for one in covering)):
+                    raise NeedsAnotherYes(relied.yeses[-1])
+
+    async def _let_customer_go_first(self) -> None:
+        """A withdrawal that was accepted before the effect started wins."""
+        turn, channel = self.turn, self.conversation.channel
+        if channel and turn.message.kind != "say":
+            call = Call(
+                kind="delivery", name="look_in_inbox", args={"channel": dump(channel)}, timeout=10, attempts=3
+            )
+            looked = await turn.perform(call)
+            if (looked.value or looked.outcome != "ok") and not turn.message_waiting:
+                raise MessageOnItsWay("a message from the customer waits in their channel's inbox")
+        if turn.message_waiting:
             raise MessageWaiting
 
-    def _record(self, call: Call, result: Result, undoes: str | None = None) -> None:
-        effects.record(self.request, call, result, self.turn.app, undoes)
-        self.performed += [] if result.outcome == "failed" else [call.name]
+    def _record(self, call: Call, result: Result, **more: Any) -> None:
+        effects.record(self.request, call, result, self.turn.app, **more)
+        if result.outcome != "failed":
+            backlog.note_effect(self.conversation, call.name)
 
     def _value(self, effect: AnyEffect, result: Result) -> Any:
         try:
@@ -201,3 +261,34 @@ class Gate:
             known["result"] = self._value(effect, record.result)
         arguments = effect.undo.bind(**{name: value for name, value in known.items() if name in wanted})
         return effect.undo, effect.undo.call(arguments)
+
+
+class TrialGate(Gate):
+    """A trial performs nothing, and ends at the first effect that has no recorded result."""
+
+    async def start(self, effect: AnyEffect, call: Call, keyed: Keyed) -> Result:
+        raise NotInTrial
+
+    def check_agreement(self, next_effect: str | None = None) -> None:
+        """Whoever made the trial compares what it reached."""
+
+
+class RehearsalGate(TrialGate):
+    """It goes past new effects as if they were done, until it has reached every one that really was."""
+
+    has_met_new_effect = False
+
+    async def start(self, effect: AnyEffect, call: Call, keyed: Keyed) -> Result:
+        self.has_met_new_effect = True
+        if self.replaying.reached.issuperset(self.request.standing):
+            raise NotInTrial
+        # The real run must not get what lookups give here, before the effect.
+        self.turn.stepper.restart(f"{self.request.number} past {keyed.key}")
+        alike = [
+            one.result for one in self.request.effects.values() if one.name == effect.name and not one.unknown
+        ]
+        try:
+            effect.load_value(result := alike[0] if alike else Result())
+        except ValidationError:
+            raise NotInTrial from None
+        return result

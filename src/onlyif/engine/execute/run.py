@@ -1,16 +1,20 @@
 """One run of a flow from its top."""
 
-from collections.abc import Awaitable, Iterator, Set
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from onlyif import limits
-from onlyif.engine.dialogue import consent, effects, events
+from onlyif.engine.dialogue import effects, events, journal, questions
 from onlyif.engine.dialogue.requests import Requests
-from onlyif.engine.execute.gate import Gate
+from onlyif.engine.execute.gate import Gate, Relied, Terms
+from onlyif.engine.execute.halts import Reached
+from onlyif.engine.execute.replaying import Replaying, without_its_bill
 from onlyif.engine.kinds import kind_of
-from onlyif.engine.records import Branch, Consent, Request
+from onlyif.engine.records import Branch, Question, Request
+from onlyif.engine.stepper import Halt
 from onlyif.engine.values import load
 from onlyif.errors import DefinitionError
 from onlyif.flow import context
@@ -20,30 +24,36 @@ from onlyif.flow.steps import Step
 from onlyif.flow.trip import is_json, require_same
 
 
+@dataclass(frozen=True)
+class Occasion:
+    """What a flow runs for: the text of the message being answered, and when that came."""
+
+    text: str
+    now: datetime
+
+
 class FlowRun:
     """What `now()`, `confirmed()`, a lookup and an effect talk to while the flow runs."""
 
     def __init__(
-        self,
-        requests: Requests,
-        request: Request,
-        text: str,
-        now: datetime,
-        trial: bool = False,
-        unseen: Set[str] = frozenset(),
+        self, requests: Requests, request: Request, occasion: Occasion, terms: Terms, gate: type[Gate] = Gate
     ) -> None:
-        turn, conversation = requests.turn, requests.conversation
+        turn = requests.turn
         self.requests, self.request, self.turn, self.flow = requests, request, turn, turn.flow_of(request)
-        self.now, self.message, self.recent = now, text, list(conversation.recent)
+        self.message, self.recent = occasion.text, list(requests.conversation.memory.recent)
         self.has_model, self.spending_left = turn.has_model, turn.spending_left
         self.correlation_id = turn.message.trace.get("correlation_id") or turn.id
-        self.gate = Gate(turn, request, conversation.unreported, trial, unseen)
+        self.replaying = Replaying(turn, request, terms.binding, occasion.now)
+        self.gate = gate(requests, request, self.replaying, terms)
         self.state = load(self.flow, request.state)
         self.path: list[Branch] = []
-        # The noes that the flow has seen through `declined`.
-        self.noes_seen: list[Consent] = []
+        # How long the path was when the run last came to an effect.
+        self.path_at_effect: int | None = None
+        # The noes that the flow has seen through `declined`, and the times that `now()` has given it.
+        self.noes_seen: list[Question] = []
+        self.times_seen: set[datetime] = set()
+        self.missing_events: list[tuple[str, str]] = []
         self._results: list[tuple[Call, Result]] = []
-        self._missing_events: list[tuple[str, str]] = []
         self._branches = 0
 
     @contextmanager
@@ -57,23 +67,39 @@ class FlowRun:
             self.gate.close()
 
     async def to_step(self) -> Step:
-        try:
-            with self._running():
+        """This is all that a trial does."""
+        with self._running():
+            try:
                 step = await self.flow.fn(self.state)
-            if not isinstance(step, Step):
-                raise DefinitionError(
-                    f"{self.flow.name} returned no step. Return ask, confirm, finish or another."
-                )
-            self.gate.check_agreement()
-        except BaseException:
-            self.request.results |= self._worth_keeping(None)
+            except Reached as reached:
+                step = reached.step
+        if not isinstance(step, Step):
+            raise DefinitionError(
+                f"{self.flow.name} returned no step. Return ask, confirm, finish or another."
+            )
+        self.gate.check_agreement()
+        return step
+
+    async def for_real(self) -> Step:
+        """Run to the step, and leave the request what its later runs need."""
+        request = self.request
+        try:
+            step = await self.to_step()
+        except (Exception, Halt):
+            journal.keep_results(request, request.results | self._worth_keeping(None))
+            await self.replaying.read_what_effects_left()
             raise
-        self.request.results, self.request.missing_events = self._worth_keeping(step), self._missing_events
+        journal.keep_results(request, self._worth_keeping(step))
+        events.note_read(self.gate.events_read, request)
         if kind_of(self.flow).reads_text and step.kind in ("reply", "ask"):
             # This message's work is done, and the next one's is new.
-            self.request.results = {}
-            consent.forget(self.request, keep_spent=False)
-            effects.keep_only(self.request, self.gate.reached)
+            journal.clear(request)
+            questions.forget_answers(request)
+            effects.end_message(
+                request, self.replaying.reached if step.kind == "reply" else set(request.order)
+            )
+        elif step.kind != "finish":
+            await self.replaying.read_what_effects_left()
         return step
 
     async def undo(self) -> None:
@@ -87,7 +113,7 @@ class FlowRun:
         A job also keeps the others, and its lookups, but nobody is asked or kept waiting on stale facts.
         """
         request, is_job = self.request, not self.turn.kind.has_customer
-        settled = consent.is_involved(request) or (step and step.kind in ("confirm", "approval", "wait"))
+        settled = questions.seeks_consent(request) or (step and step.kind in ("confirm", "approval", "wait"))
         kept, room = {}, limits.STATE_BYTES
         for call, result in self._results if settled or request.effects or is_job else ():
             action = self.turn.app.actions.get(call.name)
@@ -98,13 +124,20 @@ class FlowRun:
                 and not action.fresh
             )
             if result.outcome != "failed" and (call.kind == "prompt" or stale_is_fine):
-                bare = result.model_copy(update={"attempts": [], "cost_usd": None, "unbilled_usd": 0})
+                bare = without_its_bill(result)
                 if (room := room - size_of(bare)) > 0:
                     kept[call.key] = bare
         return kept
 
+    @property
+    def now(self) -> datetime:
+        if self.gate.is_judging:
+            return self.turn.now
+        self.times_seen.add(now := self.replaying.now)
+        return now
+
     async def perform(self, call: Call) -> Result:
-        self._results.append((call, result := await self.turn.stepper.perform(call)))
+        self._results.append((call, result := await self.replaying.perform(call)))
         return result
 
     async def together(self, branches: list[Awaitable[Any]]) -> list[Any]:
@@ -122,6 +155,7 @@ class FlowRun:
 
     async def perform_effect(self, effect: Effect[..., Any], arguments: dict[str, Any]) -> Any:
         self._alone(effect.name)
+        self.path_at_effect = len(self.path)
         return await self.gate.perform(effect, arguments)
 
     def remember(self, values: dict[str, Any]) -> None:
@@ -147,18 +181,23 @@ class FlowRun:
         vars(self.state).update(vars(state))
 
     def confirmed(self, yes: context.Confirmed) -> bool:
-        return consent.holds(self.request, yes)
+        return self.gate.is_agreed(yes)
 
     def declined(self, name: str, values: tuple[Any, ...]) -> bool:
-        noes = consent.noes(self.request, name, values)
+        noes = questions.noes(self.request, name, values)
         self.noes_seen += noes
         return bool(noes)
 
     def event(self, name: str, key: str) -> Any:
         name, key = events.identity(name, key)
-        if (found := events.read(self.requests.conversation, name, key, self.request.number)) is None:
-            self._missing_events += [] if (name, key) in self._missing_events else [(name, key)]
+        found = events.find(
+            self.requests.conversation, name, key, self.request.number, self.replaying.reached
+        )
+        if found is None:
+            if (name, key) not in self.missing_events:
+                self.missing_events.append((name, key))
             return None
+        self.gate.relied_on.append(Relied(event=found))
         return events.typed(self.turn.entry, name, found.model_copy(deep=True).data)
 
     def note_branch(self, function: str, condition: str, verdict: bool) -> None:

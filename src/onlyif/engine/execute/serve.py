@@ -1,121 +1,124 @@
 """Running the requests that have fallen due, then the one in focus, then each next one, up to a question."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import timedelta
 
 from onlyif.engine.consulting import Consultation
-from onlyif.engine.dialogue import consent
-from onlyif.engine.dialogue.applied import Applied
+from onlyif.engine.dialogue import attention, clock, lifecycle, schedule, twins
 from onlyif.engine.dialogue.requests import Requests
-from onlyif.engine.execute import steps
-from onlyif.engine.execute.choosing import choose
-from onlyif.engine.execute.failures import Failure, recover
-from onlyif.engine.execute.gate import Diverged, MessageWaiting, NeedsReview
-from onlyif.engine.execute.run import FlowRun
-from onlyif.engine.execute.trial import try_yeses
-from onlyif.engine.records import Branch, Request, Saying
-from onlyif.engine.replay.stepper import Halt
-from onlyif.engine.respond.lines import saying
+from onlyif.engine.dialogue.standing import question_of
+from onlyif.engine.execute.failures import recover
+from onlyif.engine.execute.halts import MessageWaiting
+from onlyif.engine.execute.reaching import Reaching, Report
+from onlyif.engine.execute.rehearsal import rehearse
+from onlyif.engine.execute.run import Occasion
+from onlyif.engine.records import Notice, Request, happened
 from onlyif.engine.respond.locale import Words
-from onlyif.flow.state import State
-from onlyif.flow.steps import Step
+from onlyif.engine.stepper import Halt
 
-QUESTIONS = ("ask", "confirm")
-
-
-@dataclass
-class Executed:
-    said: list[Saying] = field(default_factory=list)
-    # By flow, for each run: the conditions that it evaluated.
-    paths: list[tuple[str, list[Branch]]] = field(default_factory=list)
-    # Why yeses were dropped.
-    dropped: list[str] = field(default_factory=list)
-    failure: Failure | None = None
-    # It ends on the question that was open, and the message brought that no nearer to an answer.
-    stuck: bool = False
-    # It stopped before an effect, so that a waiting message is read first.
-    paused: bool = False
+# How long an unanswered question keeps another request's question from being put.
+PATIENCE = timedelta(days=1)
 
 
 async def execute(
-    requests: Requests, applied: Applied, consultation: Consultation, now: datetime
-) -> Executed:
-    server = _Server(requests, applied, consultation, now)
+    requests: Requests, occasion: Occasion, consultation: Consultation, prompted: bool, earlier: list[Notice]
+) -> Report:
+    """`prompted` says that the customer is waiting for a reply. `earlier` is what the turn has come to."""
+    server = _Server(requests, occasion, consultation, prompted, happened(earlier, "added"))
     try:
         await server.serve()
     except MessageWaiting:
-        server.done.paused = True
-    return server.done
+        server.report.notices.append(Notice(kind="paused"))
+    return server.report
 
 
 @dataclass
 class _Server:
     requests: Requests
-    applied: Applied
+    occasion: Occasion
     consultation: Consultation
-    now: datetime
-    done: Executed = field(default_factory=Executed)
+    prompted: bool
+    message_asked_for_something: bool
+    report: Report = field(default_factory=Report)
     # The numbers of the requests that have run.
     served: set[int] = field(default_factory=set)
 
     async def serve(self) -> None:
-        requests, prompted = self.requests, self.applied.run == "all"
+        requests = self.requests
         was_busy = requests.focus.question is not None
         for request in requests.due():
-            if not (prompted and request is requests.focus) and not requests.conversation.handed_over:
-                await self._unprompted(request, prompted)
-        if prompted or ((was_busy or self.done.said) and not requests.focus.question):
-            await self._converse(prompted)
+            comes_next = self.prompted and (request is requests.focus or request.status == "interrupting")
+            if request.is_open and not (comes_next or requests.conversation.handed_over):
+                await self._serve_unprompted(request)
+        has_news = any(notice.line for notice in self.report.notices)
+        if self.prompted or ((was_busy or has_news) and not requests.focus.question):
+            await self._converse()
 
-    async def _unprompted(self, request: Request, customer_wrote: bool) -> None:
+    async def _serve_unprompted(self, request: Request) -> None:
         """For an event, an approval, a deadline, an opener, or a withdrawal."""
-        requests, focus = self.requests, self.requests.focus
-        if request is not focus:
-            requests.share(focus)
-            self.done.said += requests.prepare(request)
-        before = dict(request.state)
-        outcome = await self._reach_step(request, prompted=False)
+        requests = self.requests
         if request is not requests.focus:
-            requests.share(request, unless_as_in=before)
-            requests.prepare(requests.focus)
-        if outcome is None:
-            return
-        step, state = outcome
-        if step.kind not in QUESTIONS:
-            return self._conclude(request, step, state)
-        # Only one question is open at a time. This one is put when its request is taken up.
-        if request is focus or not (focus.question or customer_wrote):
-            self.done.said += requests.bring_forward(request)
-            asked = steps.ask(requests, request, step, state)
-            self.done.said += [] if asked.unchanged else [asked.saying]
+            requests.share(requests.focus)
+            self.report.notices += requests.prepare(request)
+        before = dict(request.state)
+        if twin := await self._merged_into_twin(request):
+            # An opener for what is already under way only puts that one's question again.
+            request, has_step = twin, True
+            self.report.notices.extend(filter(None, [question_of(twin, "asked")]))
+        else:
+            has_step = await self._reach_step(request, prompted=False)
+            if request is not requests.focus:
+                requests.share(request, unless_as_in=before)
+                requests.prepare(requests.focus)
+        if has_step and request.question and request is not requests.focus:
+            self._put_or_put_off(request)
 
-    async def _converse(self, prompted: bool) -> None:
+    def _put_or_put_off(self, request: Request) -> None:
+        """Only one question is open at a time, but none keeps another waiting for ever."""
+        requests, turn, in_the_way = self.requests, self.requests.turn, self.requests.focus.question
+        asked_at = turn.now if self.prompted else in_the_way and (in_the_way.put_at or turn.now)
+        if asked_at and turn.now < asked_at + PATIENCE:
+            schedule.run_at(request, clock.in_daytime(turn, requests.conversation, asked_at + PATIENCE))
+        else:
+            self.report.notices += requests.bring_forward(request)
+
+    async def _converse(self) -> None:
         requests, conversation = self.requests, self.requests.conversation
         while not conversation.handed_over:
             request = requests.focus
-            has_run = request.number in self.served or not prompted
-            if request.closed or (request.waiting and has_run):
-                if not self._take_up(self._ready(prompted)):
+            has_run = request.number in self.served or not self.prompted
+            if not request.is_open or (request.waiting and not request.question and has_run):
+                if not self._take_up(self._ready()):
                     return
+            elif not request.effects and self._take_up(self._blockers(request, self._ready())):
                 continue
-            if not request.effects and self._take_up(self._blockers(request, self._ready(prompted))):
-                continue
-            if (outcome := await self._reach_step(request, prompted)) is None:
+            elif twin := await self._merged_into_twin(request):
+                self._return_to(twin)
+            elif not await self._reach_step(request, self.prompted):
                 return
-            step, state = outcome
-            if step.kind not in (*QUESTIONS, "reply"):
-                self._conclude(request, step, state)
-            elif not self._take_up([other for other in conversation.others if other.at_once]):
-                return self._put(request, step, state)
+            elif request.is_open and (request.question or not request.waiting):
+                # It stands at a question or a reply, unless another request interrupts.
+                if not self._take_up([one for one in conversation.others if one.status == "interrupting"]):
+                    return
+                self._hold_back_reply(request)
 
-    def _ready(self, prompted: bool) -> list[Request]:
+    def _hold_back_reply(self, request: Request) -> None:
+        """It is said when the request is taken up again."""
+        notices = self.report.notices
+        notices[:] = [one for one in notices if (one.kind, one.request) != ("replied", request.number)]
+
+    def _ready(self) -> list[Request]:
         """The other requests that wait for nothing but their turn."""
+
+        def is_ready(request: Request) -> bool:
+            due = request.schedule.due
+            is_put_off = due is not None and (request.status == "queued" or request.schedule.failures > 0)
+            if request.status == "waiting":
+                return request.question is not None
+            return request.status in ("queued", "active") and (self.prompted or not is_put_off)
+
         others = self.requests.conversation.others
-        return [
-            one
-            for one in others
-            if one.at_once or not (one.waiting or one.withdrawn or (one.due and not prompted))
-        ]
+        return [one for one in others if one.status == "interrupting" or is_ready(one)]
 
     def _blockers(self, request: Request, among: list[Request]) -> list[Request]:
         first = [flow.name for flow in self.requests.turn.flow_of(request).goes_after]
@@ -123,127 +126,59 @@ class _Server:
 
     def _take_up(self, candidates: list[Request]) -> bool:
         """Give the focus to the first that need not go after another. False if there is none."""
-        requests, others = self.requests, self.requests.conversation.others
+        requests = self.requests
         if not candidates:
             return False
-        candidates = sorted(candidates, key=lambda one: not one.at_once)
+        candidates = sorted(candidates, key=lambda one: one.status != "interrupting")
         request = next(one for one in candidates if not self._blockers(one, candidates))
-        interrupting = [other for other in others if other.at_once]
-        begun = request.question or request.effects
+        interrupting = [one for one in requests.conversation.others if one.status == "interrupting"]
         # What this very message asked for needs no introduction.
-        line = None if request.at_once and self.applied.added else "resuming" if begun else "next_request"
+        needs_introduction = not (request.status == "interrupting" and self.message_asked_for_something)
+        has_begun = request.effects or (request.question and request.question.put_at)
         for other in interrupting:
-            other.at_once = False
+            lifecycle.begin_serving(other)
         problems = requests.bring_forward(request, behind=sum(other is not request for other in interrupting))
-        title = Words(requests.flow.title)
-        self.done.said += [*([requests.remark(line, request=title)] if line else []), *problems]
+        if needs_introduction:
+            line = "resuming" if has_begun else "next_request"
+            self.report.notices.append(requests.remark(line, request=Words(requests.flow.title)))
+        self.report.notices += problems
         self.served.discard(request.number)
         return True
 
-    def _put(self, request: Request, step: Step, state: State) -> None:
-        applied = self.applied
-        if step.kind == "reply":
-            return self._conclude(request, step, state)
-        asked = steps.ask(self.requests, request, step, state)
-        nearer = applied.added or (applied.changed and not asked.unchanged)
-        missed = any(said.step.name in ("not_offered", "ambiguous") for said in self.done.said)
-        self.done.stuck = asked.repeated and bool(step.because or missed or not nearer)
-        self.done.stuck |= bool(self.done.dropped) and not applied.changed
-        self.done.said.append(asked.saying)
-
-    def _conclude(self, request: Request, step: Step, state: State) -> None:
+    async def _merged_into_twin(self, request: Request) -> Request | None:
+        """Close a request that is only an open one asked for again, and give that one."""
         requests = self.requests
-        if step.kind in ("approval", "wait"):
-            self.done.said += steps.wait(requests, request, step, state)
-        elif step.kind != "reply":
-            self.done.said.append(steps.end(requests, request, step, state))
-        else:
-            request.question = None
-            said = saying(step, requests.turn.flow_of(request), requests.turn.entry, state)
-            self.done.said += [said] if said.line.text else []
+        if (twin := twins.twin_of(requests, request)) is None:
+            return None
+        if not twins.has_same_values(requests, request, twin):
+            # While it still asks for values, it may yet turn out to be another.
+            seen = await rehearse(requests, request, self.occasion, set())
+            if not seen.goes_on_for_good and (seen.step is None or seen.step.kind in ("ask", "reply")):
+                return None
+        requests.close(request, "repeat")
+        return twin
 
-    async def _reach_step(self, request: Request, prompted: bool) -> tuple[Step, State] | None:
-        """None after a failure, which has been dealt with."""
+    def _return_to(self, twin: Request) -> None:
+        requests, notices = self.requests, self.report.notices
+        # An introduction of the request that has just been closed.
+        if notices and notices[-1].step and notices[-1].step.name == "next_request":
+            notices.pop()
+        notices += [twins.say_under_way(requests, twin), *requests.bring_forward(twin)]
+        self.served.discard(twin.number)
+
+    async def _reach_step(self, request: Request, prompted: bool) -> bool:
+        """False after a failure, which has been dealt with."""
         self.served.add(request.number)
+        lifecycle.begin_serving(request)
         try:
-            step, state = await self._run(request)
-            # So that a fault in the step's wording is this request's failure too.
-            saying(step, self.requests.turn.flow_of(request), self.requests.turn.entry, state)
+            await Reaching(
+                self.requests, request, self.occasion, self.consultation, prompted, self.report
+            ).reach_step()
         except MessageWaiting:
+            if self.requests.turn.message.kind != "say":
+                schedule.run_at(request, self.requests.turn.now)
             raise
         except (Exception, Halt) as error:
-            self.done.failure = recover(self.requests, request, error, prompted)
-            self.done.said += self.done.failure.said
-            return None
-        request.due, request.failures = None, 0
-        if step.kind not in ("approval", "wait"):
-            self.requests.stop_waiting(request)
-        return step, state
-
-    async def _run(self, request: Request) -> tuple[Step, State]:
-        requests, text = self.requests, "\n".join(self.applied.texts)
-        if request.ran_at:
-            consent.extend(request, requests.turn.now - request.ran_at)
-            request.ran_at = requests.turn.now
-        while not request.withdrawn:
-            tried = await try_yeses(requests, request, text, self.now)
-            self.done.dropped += tried.dropped
-            run = FlowRun(requests, request, text, self.now, unseen=tried.unseen)
-            try:
-                step = await run.to_step()
-            except NeedsReview:
-                step = steps.review(requests, request)
-            except Diverged:
-                if not self._take_back_correction(request):
-                    raise
-                continue
-            finally:
-                self.done.paths.append((run.flow.name, run.path))
-            request.before_correction = None
-            if step.kind == "approval" and request.needs_review and not request.waiting:
-                step = steps.review(requests, request)
-            if step.kind == "ask":
-                described = step.name in request.mentions
-                choosing = await choose(requests, request, step, self.consultation)
-                self.done.said += choosing.said
-                if choosing.taken:
-                    # What the model has settled from records is shown before any effect.
-                    request.needs_review |= described and bool(self.consultation.wanted)
-                    continue
-            elif step.kind in ("confirm", "approval"):
-                if (instead := self._after_no(request, step, run)) is None:
-                    continue
-                step = instead
-            elif step.undo:
-                await run.undo()
-            return step, run.state
-        run = FlowRun(requests, request, text, self.now)
-        await run.undo()
-        return Step("finish", "undone" if request.effects else "cancelled"), run.state
-
-    def _after_no(self, request: Request, step: Step, run: FlowRun) -> Step | None:
-        """The step, or what stands in for it after a no. None if the request is withdrawn."""
-        line = saying(step, run.flow, self.requests.turn.entry, run.state).line
-        if (no := consent.forbidding(request, step, line, run.noes_seen)) is None:
-            return step
-        if step.kind == "approval":
-            self.done.said.append(self.requests.remark("denied"))
-        elif consent.follow_up(no):
-            return Step("reply", "what_to_change")
-        elif self.applied.unclear or self.requests.conversation.inquiries or self.applied.run != "all":
-            # They have not yet said whether they want something changed.
-            return Step("reply", "what_to_change", text="")
-        elif request.effects and not run.gate.has_undo():
-            return Step("finish", "stands")
-        request.withdrawn = True
-        return None
-
-    def _take_back_correction(self, request: Request) -> bool:
-        """Undo a correction that came after an effect, and tell the customer. False if there was none."""
-        before = request.before_correction
-        if before is None or request.unsettled:
+            self.report.notices += recover(self.requests, request, error, prompted)
             return False
-        request.state, request.offers, request.mentions = before.state, before.offers, before.mentions
-        request.question, request.before_correction = before.question, None
-        self.done.said.append(self.requests.remark("already_done"))
         return True

@@ -1,61 +1,95 @@
 """What becomes of a request at each kind of step, and what the customer is told."""
 
-from dataclasses import dataclass
+from datetime import datetime
 
 from onlyif import limits
-from onlyif.engine.dialogue import consent, events, timers
+from onlyif.engine import memory
+from onlyif.engine.dialogue import clock, desk, events, lifecycle, questions, schedule
 from onlyif.engine.dialogue.merge import field_name
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.dialogue.standing import question_of
-from onlyif.engine.records import Question, Request, Saying, Waiting
-from onlyif.engine.respond.lines import saying
+from onlyif.engine.execute.halts import NeedsPerson
+from onlyif.engine.execute.run import FlowRun
+from onlyif.engine.records import Deadline, Notice, NoticeKind, Request, Waiting
+from onlyif.engine.respond.lines import line_of, notice_of
 from onlyif.engine.respond.locale import Words, show, tag
 from onlyif.engine.values import load, writable
 from onlyif.flow.calls import size_of
-from onlyif.flow.state import State
+from onlyif.flow.step_wording import EngineStep
 from onlyif.flow.steps import Step
 
 
-@dataclass(frozen=True)
-class Asked:
-    saying: Saying
-    # The same field or confirmation was open already, and it was in these very words.
-    repeated: bool
-    unchanged: bool
+def take(run: FlowRun, step: Step) -> list[Notice]:
+    """Make this the step at which the run's request stands. A new kind of step is added here."""
+    requests, request = run.requests, run.request
+    # Made first, so that a fault in the step's wording changes nothing.
+    said = notice_of("replied", step, run.flow, run.turn.entry, run.state, request.number)
+    keeps_deadline = _has_gone_back(run, step)
+    if step.kind == "wait" and (awaited := events.identity(step.name, step.key)) not in run.missing_events:
+        run.missing_events.append(awaited)
+    schedule.reached_step(request, run.missing_events, keeps_deadline)
+    if step.kind not in ("approval", "wait") and not _is_about_withdrawal(step):
+        requests.stop_waiting(request)
+    match step.kind:
+        case "ask" | "confirm":
+            return ask(run, step)
+        case "approval" | "wait":
+            return _wait(run, step, said)
+        case "finish":
+            return [_finish(run, step, said)]
+        case "handoff":
+            requests.bring_forward(request)
+            requests.close(request, step.name, with_person=True)
+            return [requests.hand_over(f"the flow handed over at {step.name}", _as("handed_over", said))]
+        case "reply":
+            questions.move_on(request)
+            return [said] if said.line and said.line.text else []
 
 
-def ask(requests: Requests, request: Request, step: Step, state: State) -> Asked:
-    turn, flow, last = requests.turn, requests.turn.flow_of(request), request.question
-    line = saying(step, flow, turn.entry, state).line
-    repeated = last is not None and (last.kind, last.name) == (step.kind, step.name)
-    unchanged = last is not None and repeated and last.line == line
-    if step.kind == "confirm":
-        unchanged &= consent.ask(request, step, line, flow, turn.now)
-    elif step.because:
-        requests.merge(request).clear(step.name)
+def _as(kind: NoticeKind, notice: Notice) -> Notice:
+    return notice.model_copy(update={"kind": kind})
+
+
+def _has_gone_back(run: FlowRun, step: Step) -> bool:
+    """Whether it stands at a question above the wait whose deadline is set. That deadline still fires."""
+    request, deadline = run.request, run.request.schedule.deadline
+    if deadline is None or step.kind in ("wait", "finish", "handoff"):
+        return False
+    if any((event.name, event.key) == deadline.event for event in run.gate.events_read):
+        return False
+    asks_again = step.kind != "reply" and step.name in deadline.passed and not step.because
+    is_above_effect = step.kind != "reply" and not run.replaying.reached.issuperset(request.standing)
+    if not (asks_again or is_above_effect or isinstance(step, EngineStep)):
+        return False
+    if deadline.at <= run.turn.now and request.standing:
+        raise NeedsPerson(f"a deadline has passed while the flow stands at {step.name}, above its wait")
+    return deadline.at > run.turn.now
+
+
+def ask(run: FlowRun, step: Step) -> list[Notice]:
+    request, turn, flow, last = run.request, run.turn, run.flow, run.request.question
+    new = questions.described(step, line_of(step, flow, turn.entry, run.state))
+    was_put = bool(last and last.put_at and (last.kind, last.name) == (new.kind, new.name))
+    is_on_screen = questions.ask(request, new, flow, turn.now) and bool(last and last.put_in)
+    notices = []
+    if step.kind == "ask" and step.because:
+        run.requests.merge(request).clear(step.name)
+        notices.append(Notice(kind="not_taken"))
     if step.kind == "ask" and not (writable(flow, request.state) or request.mentions):
         # Nothing of a doubtful message was taken.
-        request.needs_review = False
-    # Asked again as it stood, it is the question that a message already on its way was answering.
-    first_asked = last.turn if last and unchanged and not last.hidden_in else None
-    request.question = Question(
-        kind="ask" if step.kind == "ask" else "confirm",
-        name=step.name,
-        turn=first_asked or turn.number,
-        line=line,
-        replaces=bool(step.because or (last and repeated and last.replaces)),
-    )
-    said = question_of(request)
+        questions.doubt_reading(request, False)
+    said = question_of(request, "repeated" if is_on_screen else "asked_again" if was_put else "asked")
     assert said
+    assert said.step
     if not turn.kind.has_customer:
         said.step.name = step.because or step.name
-    elif first_asked and step.kind == "ask" and not step.because:
-        said.line = saying(step, flow, turn.entry, state, again=True).line
-    return Asked(said, repeated, unchanged)
+    elif is_on_screen and step.kind == "ask" and not step.because:
+        said.line = line_of(step, flow, turn.entry, run.state, again=True)
+    return [*notices, said]
 
 
-def review(requests: Requests, request: Request) -> Step:
-    """The engine's own confirmation of what it has read."""
+def own_question(requests: Requests, request: Request) -> Step:
+    """The engine asks whether the request was withdrawn, or else whether it was read rightly."""
     flow = requests.turn.flow_of(request)
     state, values = load(flow, request.state), []
     for name, stored in writable(flow, request.state).items():
@@ -63,50 +97,81 @@ def review(requests: Requests, request: Request) -> Step:
         values.append(
             f"{field_name(name)}: {labels[0] if labels else show(tag(getattr(state, name), flow), flow)}"
         )
-    shown = f" ({'; '.join(values)})" if values else ""
-    return Step("confirm", "review", {"request": Words(flow.title), "values": shown}, because="check_reading")
+    shown = {"request": Words(flow.title), "values": f" ({'; '.join(values)})" if values else ""}
+    if request.maybe_withdrawn:
+        return EngineStep("confirm", questions.WITHDRAWAL, shown, because="check_withdrawal")
+    return EngineStep("confirm", questions.REVIEW, shown, because="check_reading")
 
 
-def wait(requests: Requests, request: Request, step: Step, state: State) -> list[Saying]:
+def _is_about_withdrawal(step: Step) -> bool:
+    """A request goes on waiting while the customer is asked that."""
+    return isinstance(step, EngineStep) and step.name == questions.WITHDRAWAL
+
+
+def _wait(run: FlowRun, step: Step, said: Notice) -> list[Notice]:
     """For an approval or an event. The customer is told only what is new."""
-    turn, flow, old = requests.turn, requests.turn.flow_of(request), request.waiting
-    said = saying(step, flow, turn.entry, state)
-    until = timers.as_moment(step.until, turn) if step.until else None
+    requests, request, turn, line = run.requests, run.request, run.turn, said.line
+    assert line
+    old, old_approval, values, key = request.waiting, request.approval, {}, step.key
     if step.kind == "approval":
-        if not (same := consent.is_asked(request, step, said.line) and old is not None):
-            requests.stop_waiting(request)
-        consent.ask(request, step, said.line, flow, turn.now)
-        values = {name: show(value, flow) for name, value in said.line.values.items()}
-        key = old.key if old and same else f"a{turn.number}-{request.number}"
+        new_id = f"a{turn.number}-{request.number}"
+        key = questions.ask_approval(request, questions.described(step, line), new_id).id or new_id
+        values = {name: show(value, run.flow)[: limits.RECENT_CHARS] for name, value in line.values.items()}
     else:
-        event = events.identity(step.name, step.key)
-        request.missing_events += [] if event in request.missing_events else [event]
-        if not (same := old is not None and (old.kind, old.name, old.key) == ("wait", step.name, step.key)):
-            requests.stop_waiting(request)
-        values, key = {}, step.key
-    news = said.line != request.waiting_line
-    request.waiting = Waiting(
+        questions.leave_approval(request)
+    if old_approval and old_approval.id != key:
+        desk.note_ended(requests.conversation, old_approval, turn.now)
+    is_same = old is not None and (old.kind, old.name, old.key) == (step.kind, step.name, key)
+    is_news = not is_same or line != request.schedule.waiting_line
+    waiting = Waiting(
         kind="approval" if step.kind == "approval" else "wait",
         name=step.name,
         key=key,
-        values={name: value[: limits.RECENT_CHARS] for name, value in values.items()},
-        since=old.since if old and same else turn.now,
-        until=until,
+        values=values,
+        since=old.since if old and is_same else turn.now,
+        until=clock.as_moment(step.until, turn) if step.until else None,
     )
-    request.waiting_line, request.ran_at, request.question, request.wanted = said.line, turn.now, None, True
-    request.due = timers.due_for(step.until, turn) if step.until else None
-    return [said] if news else []
+    _set_deadline(run, step)
+    questions.move_on(request)
+    schedule.wait(request, waiting, line, turn.now)
+    lifecycle.want(request)
+    lifecycle.move(request, "waiting")
+    return [_as("waiting", said)] if is_news else []
 
 
-def end(requests: Requests, request: Request, step: Step, state: State) -> Saying:
-    """For a finish or a hand-over."""
-    turn, conversation = requests.turn, requests.conversation
-    said = saying(step, turn.flow_of(request), turn.entry, state)
-    if step.kind == "handoff":
-        requests.bring_forward(request)
-        requests.close(request, step.name, resumable=True)
-        return requests.hand_over(f"the flow handed over at {step.name}", said)
+def _set_deadline(run: FlowRun, step: Step) -> None:
+    request, turn = run.request, run.turn
+    if step.until is None:
+        return
+    if (due := clock.due_for(step.until, turn)) is None:
+        if run.times_seen and max(run.times_seen) < clock.just_past(step.until, turn):
+            raise NeedsPerson(
+                f"the deadline of {step.name} has passed, and the flow tests the clock only above an effect"
+            )
+        return
+    passed = [*(yes.name for yes in questions.yeses(request)), *request.state]
+    at = (
+        clock.as_moment(step.until, turn)
+        if isinstance(step.until, datetime)
+        else clock.just_past(step.until, turn)
+    )
+    schedule.run_at(request, due)
+    schedule.set_deadline(request, Deadline(at=at, event=events.identity(step.name, step.key), passed=passed))
+
+
+def _finish(run: FlowRun, step: Step, said: Notice) -> Notice:
+    requests, request, turn = run.requests, run.request, run.turn
+    is_dropped = isinstance(step, EngineStep)
+    if not is_dropped:
+        events.use(run.gate.events_read, request)
+    elif step.name != "stands":
+        events.give_back(requests.conversation, request)
     requests.close(request, step.name)
-    if turn.has_model and turn.kind.name == "form" and size_of(said.line) <= limits.RECENT_CHARS:
-        conversation.outcomes = [*conversation.outcomes, said.line][-limits.RECENT_TURNS :]
-    return said
+    if (
+        turn.has_model
+        and turn.kind.name == "form"
+        and said.line
+        and size_of(said.line) <= limits.RECENT_CHARS
+    ):
+        memory.note_outcome(requests.conversation, said.line)
+    return _as("dropped" if is_dropped else "finished", said)

@@ -1,42 +1,82 @@
-"""What history stores: the message that starts a turn, the conversation, and each decision."""
+"""What history stores: the message that starts a turn, the conversation, and each decision.
+
+Each record says which module writes it, and tests/engine/test_structure.py holds every other to that.
+"""
 
 from onlyif.engine.records.conversation import (
-    Consent,
+    Attention,
+    Backlog,
     Conversation,
+    Desk,
+    EndedApproval,
     Event,
     Inquiry,
-    Line,
-    Performed,
-    Question,
-    Request,
-    Saying,
-    Waiting,
+    Memory,
+    Topic,
     WantedLookup,
 )
 from onlyif.engine.records.decisions import Branch, Decision, Status, Timer
-from onlyif.engine.records.messages import Channel, Message, MessageKind, Offer, Outgoing, Reply, StepView
+from onlyif.engine.records.messages import (
+    NO_QUESTION,
+    Channel,
+    Message,
+    MessageKind,
+    Offer,
+    Outgoing,
+    Reply,
+    StepView,
+)
+from onlyif.engine.records.notices import Line, Notice, NoticeKind, happened
+from onlyif.engine.records.question import Question
+from onlyif.engine.records.request import (
+    Deadline,
+    Form,
+    Journal,
+    Mark,
+    Performed,
+    Read,
+    Request,
+    RequestStatus,
+    Schedule,
+    Waiting,
+)
 
 __all__ = [
+    "NO_QUESTION",
+    "Attention",
+    "Backlog",
     "Branch",
     "Channel",
-    "Consent",
     "Conversation",
+    "Deadline",
     "Decision",
+    "Desk",
+    "EndedApproval",
     "Event",
+    "Form",
     "Inquiry",
+    "Journal",
     "Line",
+    "Mark",
+    "Memory",
     "Message",
     "MessageKind",
+    "Notice",
+    "NoticeKind",
     "Offer",
     "Outgoing",
     "Performed",
     "Question",
+    "Read",
     "Reply",
     "Request",
-    "Saying",
+    "RequestStatus",
+    "Schedule",
     "Status",
     "StepView",
     "Timer",
+    "Topic",
     "Waiting",
     "WantedLookup",
+    "happened",
 ]

@@ -6,151 +6,23 @@ from typing import Any, Literal
 from pydantic import BaseModel, model_validator
 
 from onlyif.engine.records import migrate
-from onlyif.engine.records.messages import Channel, Message, Offer, Reply, StepView
-from onlyif.flow.calls import Result
-from onlyif.flow.state import Artifact
-
-
-class Line(BaseModel):
-    """Wording with its placeholders, or else text to send as it is."""
-
-    text: str
-    # Each value is tagged with how to show it, since the customer's locale is known only later.
-    values: dict[str, Any] = {}
-    choices: list[Any] = []
-    verbatim: bool = False
-    files: list[Artifact] = []
-
-
-class Saying(BaseModel):
-    """A line to say, and the step that it words."""
-
-    line: Line
-    step: StepView
-
-
-class Question(BaseModel):
-    kind: Literal["ask", "confirm"]
-    name: str
-    # The turn that first asked it. None while a yes might mean something else, until it is asked again.
-    turn: int | None
-    line: Line
-    # The turn whose reply told of a failure. An "ok" to that reply is no answer to this.
-    hidden_in: int | None = None
-    # It asks for a value in place of one that would not do.
-    replaces: bool = False
-
-    @property
-    def id(self) -> str | None:
-        return f"q{self.turn}" if self.turn else None
-
-
-class Consent(BaseModel):
-    """A confirmation or an approval: what it showed, and its answer. Only dialogue/consent.py writes one."""
-
-    kind: Literal["confirm", "approval"]
-    name: str
-    # The engine asked it, after a doubtful reading. A yes to it opens no guard.
-    by_engine: bool = False
-    # The keyword and digest of each value that it showed. Format 1 stored no keywords.
-    shown: list[tuple[str, str]] = []
-    # A digest of its wording, with the state's values that this showed as well.
-    wording: str | None = None
-    yes: bool | None = None
-    # None in format 1, and for an approval that has no expiry or no answer yet.
-    expires: datetime | None = None
-    # The keys of the effects that started while this yes held, and the turn of the first.
-    spent_on: list[str] = []
-    spent_in: int | None = None
-    # After a no: the customer has been asked what to change.
-    followed_up: bool = False
-
-
-class Performed(BaseModel):
-    """An effect that was started."""
-
-    name: str
-    # Its outcome is "failed" while nobody knows whether the back end did it.
-    result: Result
-    # None if they were large and no undo needs them, and in format 1.
-    args: dict[str, Any] | None = None
-    # It belongs to a free-text message that has had its reply.
-    past: bool = False
-    # For an undo: the key of the effect that it takes back.
-    undoes: str | None = None
-
-    @property
-    def unknown(self) -> bool:
-        return self.result.outcome == "failed"
-
-
-class Waiting(BaseModel):
-    """What a request waits for, other than its customer."""
-
-    kind: Literal["approval", "wait"]
-    name: str
-    # An approval's id, which `approve` and `deny` can name; or the key of the event.
-    key: str = ""
-    # As an approver is shown them.
-    values: dict[str, str] = {}
-    since: datetime
-    until: datetime | None = None
-
-
-class Request(BaseModel):
-    number: int = 1
-    flow: str
-    state: dict[str, Any] = {}
-    # The outcome that closed it. One that was closed by a hand-over can be resumed by the hand-back.
-    closed: str | None = None
-    resumable: bool = False
-    # False until the customer asks for it or gives it a value; until then another request may take its place.
-    wanted: bool = False
-    # Until it is first served: the values that came with it. None afterwards.
-    opening: dict[str, Any] | None = None
-    # It interrupts the request in focus.
-    at_once: bool = False
-    question: Question | None = None
-    # By field: the choices last offered, and a description that has yet to be matched to a value.
-    offers: dict[str, list[Offer]] = {}
-    mentions: dict[str, str] = {}
-    consents: list[Consent] = []
-    # Part of a message may have been missed, so no effect runs before the customer has said yes.
-    needs_review: bool = False
-    # By idempotency key. JSON does not keep their order, so `order` lists the keys, oldest first.
-    effects: dict[str, Performed] = {}
-    order: list[str] = []
-    # As it was before a correction that came after an effect, until the flow has accepted the correction.
-    before_correction: "Request | None" = None
-    # By call key: results that later runs get again.
-    results: dict[str, Result] = {}
-    waiting: Waiting | None = None
-    # While it waits: what the customer was told, and when its flow last ran.
-    waiting_line: Line | None = None
-    ran_at: datetime | None = None
-    # The events that its last run looked for in vain, as (name, key).
-    missing_events: list[tuple[str, str]] = []
-    # When it runs with no message from the customer, and how many such runs in a row have failed.
-    due: datetime | None = None
-    failures: int = 0
-    # Its effects are to be undone.
-    withdrawn: bool = False
-
-    @property
-    def unsettled(self) -> dict[str, str]:
-        """By key: the name of each effect whose outcome nobody knows."""
-        return {key: effect.name for key, effect in self.effects.items() if effect.unknown}
+from onlyif.engine.records.messages import Channel, Message, Reply
+from onlyif.engine.records.notices import Line, Notice
+from onlyif.engine.records.request import Request
 
 
 class Event(BaseModel):
+    """Written by dialogue/events.py."""
+
     name: str
     key: str
     data: Any
     at: datetime
-    # The requests whose flows have read it.
+    # The numbers of the requests that were waiting for it when it came, and of those that have read it.
+    meant_for: list[int] = []
     read_by: list[int] = []
-    # Once it has been read: the number of the last request by then. Later ones need an event of their own.
-    up_to: int | None = None
+    # By request: the key of the effect that used it up, or "" if a `finish` did.
+    used_by: dict[int, str] = {}
 
 
 class WantedLookup(BaseModel):
@@ -170,56 +42,115 @@ class Inquiry(BaseModel):
     deferred: bool = False
 
 
-class Conversation(BaseModel):
-    format: int = 1
-    turns: int = 0
-    # The request that the customer is talking about, which may have closed; then the open ones, next first.
-    request: Request | None = None
-    others: list[Request] = []
-    last_number: int = 0
-    kept: dict[str, Any] = {}
-    # The fields that were trusted when their values were written. None in format 1, which did not say.
-    trusted: list[str] | None = None
-    events: list[Event] = []
-    # An approver may have another approval in mind than the one that waits, so they must name it.
-    approval_changed: bool = False
-    inquiries: list[Inquiry] = []
-    # What the model is shown of the past: the last (message, reply) pairs, and the last requests' outcomes.
+class Memory(BaseModel):
+    """What the model is shown of the past. Written by memory.py."""
+
+    # The last (message, reply) pairs, and the last requests' outcomes.
     recent: list[tuple[str, str]] = []
     outcomes: list[Line] = []
+    inquiries: list[Inquiry] = []
     # The model has asked for records, whose text may since have come back to it in `recent`.
     has_shown_records: bool = False
     language: str | None = None
-    channel: Channel | None = None
-    # Messages in a row that got the customer nowhere.
-    misses: int = 0
 
-    handed_over: bool = False
-    # Why the last delivery failed.
-    undelivered: str | None = None
-    # While it needs an operator: since when, why, what the customer last wrote, and who has replied.
-    needs_operator_since: datetime | None = None
+
+class EndedApproval(BaseModel):
+    """An approval that no longer waits, so that whoever comes late can be told why."""
+
+    id: str
+    name: str
+    at: datetime
+    # None if nobody decided it.
+    yes: bool | None = None
+    by: str | None = None
+
+
+class Desk(BaseModel):
+    """The conversation as operators see it. Written by dialogue/desk.py."""
+
+    # Nobody serves it while it is at its spending limit.
+    served_by: Literal["bot", "person", "nobody"] = "bot"
+    # Why it is with a person, and how many times it has been handed over.
     reason: str | None = None
+    hand_overs: int = 0
+    # Why an operator should look, while the bot goes on.
+    alert: str | None = None
+    # Why the last delivery failed. Until that is mended, `news` is owed to the customer.
+    undelivered: str | None = None
+    # What was sent by delivery since the customer last wrote.
+    news: list[Notice] = []
+    # While it needs an operator: since when, what the customer last wrote, and who has replied to that.
+    needs_operator_since: datetime | None = None
     last_message: str | None = None
     replied_by: str | None = None
-    spent: float = 0
-    # Set by an operator, and whether the limit has been reached.
-    limit: float | None = None
-    limited: bool = False
+    # The turn in which an operator wrote to the customer, until the customer has written back.
+    operator_wrote_in: int | None = None
+    ended_approvals: list[EndedApproval] = []
+
+
+class Backlog(BaseModel):
+    """What one turn leaves for the next. Written by dialogue/backlog.py."""
 
     # Messages that could not be read yet, oldest first.
     unread: list[Message] = []
     # A free-text message whose run was cut short after an effect. It runs again, alone, before any other.
     interrupted: Message | None = None
     # From a turn that stopped to read a waiting message: what it had to say, and the effects it performed.
-    unsent: list[Saying] = []
+    unsent: list[Notice] = []
     unreported: list[str] = []
+
+
+class Topic(BaseModel):
+    """The request that a reply last spoke of."""
+
+    request: int
+    turn: int
+    # The reply was to a message of the customer's, or else it is known to have been delivered.
+    is_reply: bool = False
+    delivered: bool = False
+
+
+class Attention(BaseModel):
+    """How the exchange with the customer is going. Written by dialogue/attention.py."""
+
+    # Messages in a row that got the customer nowhere.
+    misses: int = 0
     reminders: int = 0
     remind_at: datetime | None = None
     # When the customer last wrote. Kept only for a flow that observes daytime.
     heard_at: datetime | None = None
-    # The reply that a paused job gives to a repeated start.
+    # Since the customer's last message was read, oldest first.
+    topics: list[Topic] = []
+    # The request of which they have just been told that it is under way.
+    told_under_way: int | None = None
+
+
+class Conversation(BaseModel):
+    # Written by replay/decide.py. `limit` is an operator's. A paused job gives `last` to a repeated start.
+    format: int = 1
+    turns: int = 0
+    spent: float = 0
+    limit: float | None = None
     last: Reply | None = None
+
+    # Written by dialogue/requests.py: the request in focus, which may have ended; the others, next first.
+    request: Request | None = None
+    others: list[Request] = []
+    last_number: int = 0
+
+    # Written by dialogue/customer.py.
+    kept: dict[str, Any] = {}
+    # The fields that were trusted when their values were written. None in format 1, which did not say.
+    trusted: list[str] | None = None
+    # The trusted values that every token and sender must carry.
+    identity: dict[str, Any] = {}
+    channel: Channel | None = None
+
+    events: list[Event] = []
+    memory: Memory = Memory()
+    desk: Desk = Desk()
+    backlog: Backlog = Backlog()
+    attention: Attention = Attention()
 
     @model_validator(mode="before")
     @classmethod
@@ -229,3 +160,15 @@ class Conversation(BaseModel):
     @property
     def requests(self) -> list[Request]:
         return [self.request, *self.others] if self.request else self.others
+
+    @property
+    def open_requests(self) -> list[Request]:
+        return [request for request in self.requests if request.is_open]
+
+    @property
+    def handed_over(self) -> bool:
+        return self.desk.served_by == "person"
+
+    @property
+    def limited(self) -> bool:
+        return self.desk.served_by == "nobody"

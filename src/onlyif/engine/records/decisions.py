@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from onlyif.engine.records.conversation import Waiting
 from onlyif.engine.records.messages import Reply
+from onlyif.engine.records.notices import Notice
+from onlyif.engine.records.request import Waiting
 from onlyif.flow.calls import Call
 
 # A condition that a flow evaluated: its function, its source, and its verdict.
@@ -16,8 +17,8 @@ Branch = tuple[str, str, bool]
 class Status(BaseModel):
     """Where a conversation stands. It is the workflow's memo, so lists need no history."""
 
-    # The first that applies: handed_over, spending_limit, undelivered, approval, waiting (for the customer),
-    # wait (for an event or deadline), finished. A job may also be running, or have its step's name.
+    # The first that applies: handed_over, spending_limit, undelivered, approval, attention, waiting (for the
+    # customer), wait (for an event or deadline), finished. A job may be running, or have its step's name.
     status: str
     question: str | None = None
     waits: list[Waiting] = []
@@ -56,6 +57,8 @@ class Decision(BaseModel):
     path: list[Branch] = []
     # How the turn went, as codes: "read: exact", "phrase: cached", "ignored: unknown field", ...
     notes: list[str] = []
+    # What became of requests and questions, without any line. None before format 3.
+    notices: list[Notice] | None = None
     no_model: bool = False
     # The reply reaches the customer by delivery, since no caller of theirs is waiting for it.
     delivered: bool = False

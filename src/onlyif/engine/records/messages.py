@@ -5,9 +5,11 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from onlyif.errors import InputError, TurnFailed
+from onlyif.errors import InputError, OtherCustomer, TurnFailed
 from onlyif.flow.state import Artifact, Attachment
 
+# No question has this id, so a message that names it answers none.
+NO_QUESTION = "none"
 # A flow's own steps, then what the engine gives when the flow raised or the input was refused.
 ReplyKind = Literal["ask", "confirm", "reply", "finish", "handoff", "approval", "wait", "error", "rejected"]
 MessageKind = Literal[
@@ -18,6 +20,7 @@ MessageKind = Literal[
     "remind",  # a timer, after silence
     "deadline",  # a timer: run whatever has fallen due
     "undelivered",  # a channel learned that a message it had accepted did not arrive
+    "opted_out",  # the customer told their channel to stop
     "operator",  # an operator writes to the customer
     "hand_back",
     "lift",
@@ -48,6 +51,8 @@ class Message(BaseModel):
     # Values from the caller, who may write trusted fields, and from the customer's own form, which may not.
     fields: dict[str, Any] = {}
     picks: dict[str, Any] = {}
+    # `fields` came from a customer's token or sender, and so say who is writing.
+    identifies: bool = False
     # The id of the question or approval that it answers, or the key of the effect that it settles.
     answers: str | None = None
     # The operator who sent it.
@@ -57,6 +62,8 @@ class Message(BaseModel):
     key: str = ""
     data: Any = None
     done: bool | None = None
+    # For "event": it takes the place of one that nothing has used.
+    replace: bool = False
     # For "lift": the new limit in dollars. None allows the usual limit again, on top of what is spent.
     limit: float | None = None
     # The reply goes out through this channel, and so does all that is said later when no caller is waiting.
@@ -65,6 +72,10 @@ class Message(BaseModel):
     trace: dict[str, str] = {}
     # How many turns had ended when it arrived. It cannot answer a question asked after that.
     seen: int = 0
+    # How many turns the customer had read in the chat's messages, which counts as their delivery.
+    read: int = 0
+    # Set by the engine on a message that it holds: the customer wrote it to an operator.
+    for_operator: bool = False
     # An earlier message that the sender had no reply to yet. This one cannot answer that reply's question.
     sent_before_reply_to: str | None = None
 
@@ -111,7 +122,7 @@ class Reply(BaseModel):
     def checked(self) -> Self:
         """This reply, or the error that it stands for."""
         if self.step.kind == "rejected":
-            raise InputError(self.text)
+            raise (OtherCustomer if self.step.name == "other_customer" else InputError)(self.text)
         if self.step.kind == "error":
             raise TurnFailed(f"The turn failed, and the conversation can go on: {self.problem}")
         return self
@@ -125,7 +136,7 @@ class Outgoing(BaseModel):
     """One message to a customer, as a channel gets it."""
 
     text: str
-    # The open question: its id, whether it is "ask" or "confirm", its field or name, and its choices.
+    # The id of the open question. If this message puts it: "ask" or "confirm", its name, and its choices.
     question: str | None = None
     kind: ReplyKind = "reply"
     name: str = ""

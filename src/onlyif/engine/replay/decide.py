@@ -6,20 +6,46 @@ from contextlib import suppress
 from onlyif import limits
 from onlyif.engine.app import describe
 from onlyif.engine.context import Turn
-from onlyif.engine.dialogue import effects
-from onlyif.engine.dialogue.named_values import Rejected
+from onlyif.engine.dialogue import backlog, desk
+from onlyif.engine.dialogue.clock import next_timer
+from onlyif.engine.dialogue.receive import take_event
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.dialogue.standing import status_of
-from onlyif.engine.dialogue.timers import next_timer
-from onlyif.engine.records import Branch, Conversation, Decision, Message, Reply, Status, StepView, Timer
+from onlyif.engine.execute.failures import record_lost
+from onlyif.engine.records import (
+    Branch,
+    Conversation,
+    Decision,
+    Message,
+    Notice,
+    Outgoing,
+    Reply,
+    Status,
+    StepView,
+    Timer,
+    happened,
+)
 from onlyif.engine.replay.loop import Json, TurnInput
-from onlyif.engine.replay.stepper import UNANSWERED, Stepper, step
+from onlyif.engine.replying import Spoken
+from onlyif.engine.stepper import UNANSWERED, Stepper, step
 from onlyif.engine.turn import Deployment, Ending, take
 from onlyif.engine.values import load
-from onlyif.errors import DefinitionError, InputError
+from onlyif.errors import DefinitionError, InputError, OtherCustomer, Rejected
 from onlyif.flow import context
 from onlyif.flow.calls import Call, Result, dump, size_of
 from onlyif.flow.wording import BUILT_IN
+
+# The notices that a decision keeps, for whoever counts what became of requests.
+_RECORDED = (
+    "asked",
+    "asked_again",
+    "repeated",
+    "waiting",
+    "finished",
+    "dropped",
+    "handed_over",
+    "unanswered",
+)
 
 # Called with a flow's name and the path that it took. Edge coverage listens here.
 watchers: list[Callable[[str, list[Branch]], None]] = []
@@ -31,7 +57,7 @@ def decide(deployment: Deployment, given: TurnInput) -> Decision:
         return _decide(deployment, given)
     except (Exception, SystemExit) as error:
         if isinstance(error, Rejected) and not given.started:
-            return _rejected(deployment, given, str(error))
+            return _rejected(deployment, given, error)
         return failed(deployment, given, str(error) if isinstance(error, InputError) else describe(error))
 
 
@@ -95,43 +121,56 @@ def _conclude(turn: Turn, conversation: Conversation, ending: Ending, given: Tur
     with suppress(KeyError):
         requests.share(requests.focus)
     path = [branch for _, branches in ending.paths for branch in branches][-limits.PATH_BRANCHES :]
-    summary = f"turn {turn.number}: read the waiting message before any effect"
-    decision = Decision(
-        turn=turn.number, message=turn.message.id, summary=summary, path=path, notes=ending.notes
-    )
-    decision.no_model = not turn.has_model
-    if view := ending.step:
-        question = requests.focus.question
-        offers = requests.focus.offers.get(question.name, []) if question and view.choices else []
-        decision.reply = Reply(
-            id=turn.id,
-            step=view,
-            text=ending.message.text,
-            state=_state(requests),
-            effects=conversation.unreported,
-            question=question.id
-            if question and not (conversation.handed_over or question.hidden_in)
-            else None,
-            files=ending.message.files,
-            labels=[offer.label for offer in ending.message.choices or offers],
-            problem=ending.problem and ending.problem[:2000],
-        )
-        conversation.unreported = []
+    decision = Decision(turn=turn.number, message=turn.message.id, path=path, no_model=not turn.has_model)
+    decision.notes = [notice.detail for notice in ending.notices if notice.kind == "note"]
+    decision.summary = f"turn {turn.number}: read the waiting message before any effect"
+    if spoken := ending.spoken:
+        view = spoken.step
+        decision.notes += [notice.detail for notice in ending.notices if notice.kind == "yes_dropped"]
+        decision.notices = [_bare_fact(notice) for notice in ending.notices if notice.kind in _RECORDED]
+        decision.reply = _reply(requests, spoken)
         why = f", since {path[-1][1]}" if path and path[-1][2] else ""
         decision.summary = f"turn {turn.number}: {view.kind} {view.name}{why}"[:300]
-        decision.status, decision.delivered = status_of(turn, conversation, view), ending.delivered
+        decision.status, decision.delivered = status_of(turn, conversation, view), spoken.delivered
         decision.timer = next_timer(turn, conversation)
         if not turn.kind.has_customer:
-            decision.ends = all(one.closed for one in conversation.requests) and not conversation.handed_over
-            is_news = decision.reply.text and not ending.private
+            decision.ends = not (conversation.open_requests or conversation.handed_over)
+            is_news = decision.reply.text and not happened(ending.notices, "for_sender")
             conversation.last = None if decision.ends else decision.reply if is_news else conversation.last
-    new, old = dump(conversation), given.conversation
-    decision.changes = {name: new.get(name) for name in new | old if new.get(name) != old.get(name)}
+    new = dump(conversation)
+    decision.changes = _changes(given.conversation, new)
     size = size_of([new, decision.reply])
     limits.within(
         "The conversation with its reply", size, limits.DECISION_BYTES, "bytes", "Keep less in its state."
     )
     return decision
+
+
+def _changes(old: Json, new: Json) -> Json:
+    return {name: new.get(name) for name in new | old if new.get(name) != old.get(name)}
+
+
+def _bare_fact(notice: Notice) -> Notice:
+    step = notice.step and StepView(kind=notice.step.kind, name=notice.step.name)
+    return notice.model_copy(
+        update={"line": None, "step": step, "detail": notice.detail[: limits.REASON_CHARS]}
+    )
+
+
+def _reply(requests: Requests, spoken: Spoken) -> Reply:
+    question, conversation = requests.focus.question, requests.conversation
+    offers = requests.focus.offers.get(question.name, []) if question and spoken.step.choices else []
+    return Reply(
+        id=requests.turn.id,
+        step=spoken.step,
+        text=spoken.message.text,
+        state=_state(requests),
+        effects=backlog.take_unreported(conversation),
+        question=None if conversation.handed_over else spoken.message.question,
+        files=spoken.message.files,
+        labels=[offer.label for offer in spoken.message.choices or offers],
+        problem=spoken.problem and spoken.problem[:2000],
+    )
 
 
 def _state(requests: Requests) -> Json:
@@ -152,8 +191,11 @@ def _bare(deployment: Deployment, given: TurnInput, step: StepView, text: str, p
     )
 
 
-def _rejected(deployment: Deployment, given: TurnInput, problem: str) -> Decision:
-    decision = _bare(deployment, given, StepView(kind="rejected", name="rejected"), problem, problem)
+def _rejected(deployment: Deployment, given: TurnInput, error: Rejected) -> Decision:
+    step = StepView(
+        kind="rejected", name="other_customer" if isinstance(error, OtherCustomer) else "rejected"
+    )
+    decision = _bare(deployment, given, step, str(error), str(error))
     decision.ends = decision.turn == 1
     if given.message.get("kind") == "deadline":
         # Its flow is gone for now. The deadline is not.
@@ -162,26 +204,38 @@ def _rejected(deployment: Deployment, given: TurnInput, problem: str) -> Decisio
 
 
 def failed(deployment: Deployment, given: TurnInput, problem: str) -> Decision:
-    """For a turn whose code could not finish. Nothing of it is kept but its effects and its cost.
+    """For a turn whose code could not finish. Nothing of it is kept but its effects, its event and its cost.
 
     A person takes over if there were effects, or if no caller can tell the customer to try again.
     """
     if given.started or given.message.get("kind") in ("deadline", "event") or "channel" in given.message:
         with suppress(Exception):
-            turn, conversation = _begin(deployment, given)
-            # Only that each was performed: their results may be what did not fit.
-            for call in turn.started:
-                turn.stepper.answers[call.key].value = None
-            effects.record_lost(turn, conversation, turn.started)
-            conversation.handed_over, conversation.reason = True, problem[: limits.REASON_CHARS]
-            conversation.unread, conversation.interrupted, conversation.unsent = [], None, []
-            ending = Ending([], [], StepView(kind="handoff", name="handoff"), problem=problem)
-            ending.message.text = BUILT_IN["handoff"]
-            return _conclude(turn, conversation, ending, given)
+            return _handed_over_after_failure(deployment, given, problem)
     step = StepView(kind="handoff", name="handoff") if given.started else StepView(kind="error", name="error")
     decision = _bare(deployment, given, step, BUILT_IN[step.name], problem)
-    decision.changes = {"turns": decision.turn, **({"handed_over": True} if given.started else {})}
-    decision.status = (
-        Status(status="handed_over", reason=problem[: limits.REASON_CHARS]) if given.started else None
-    )
+    cost = sum(Result.model_validate(answer).charge for answer in given.answers.values())
+    decision.changes = {"turns": decision.turn, "spent": given.conversation.get("spent", 0) + cost}
+    if given.started:
+        conversation = Conversation.model_validate(given.conversation | decision.changes)
+        desk.hand_over(conversation, problem)
+        decision.changes = _changes(given.conversation, dump(conversation))
+        decision.status = Status(status="handed_over", reason=conversation.desk.reason)
     return decision
+
+
+def _handed_over_after_failure(deployment: Deployment, given: TurnInput, problem: str) -> Decision:
+    turn, conversation = _begin(deployment, given)
+    requests = Requests(turn, conversation)
+    # Only that each was performed: their results may be what did not fit.
+    for call in turn.started:
+        turn.stepper.answers[call.key].value = None
+    if conversation.request is None:
+        requests.start(turn.entry)
+    if turn.message.kind == "event":
+        take_event(requests, turn.message)
+    record_lost(requests, turn.started)
+    backlog.drop_messages(conversation)
+    backlog.take_unsent(conversation)
+    handed_over = requests.hand_over(problem)
+    spoken = Spoken(StepView(kind="handoff", name="handoff"), Outgoing(text=BUILT_IN["handoff"]), problem)
+    return _conclude(turn, conversation, Ending([handed_over], [], spoken), given)

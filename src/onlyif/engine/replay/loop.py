@@ -64,9 +64,16 @@ async def take_turn(
             continue
         if decision["reply"]["step"]["kind"] == "rejected":
             # Those that paused for it have been read, and still need their own reply.
-            inbox.extendleft({"id": message["id"], "at": message["at"]} for message in reversed(read[:-1]))
+            inbox.extendleft(map(_already_read, reversed(read[:-1])))
             return read[-1:], decision
         return read, decision
+
+
+def _already_read(message: Json) -> Json:
+    """It runs the flows, and gives them nothing new."""
+    return {"id": message["id"], "at": message["at"]} | (
+        {} if _from_customer(message) else {"kind": "deadline"}
+    )
 
 
 def _from_customer(message: Json) -> bool:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from onlyif.engine.app import App
 from onlyif.engine.records import Conversation, Decision, Message, Reply, Request, Timer
+from onlyif.engine.records.migrate import FORMAT
 from onlyif.engine.replay.decide import decide
 from onlyif.engine.replay.loop import Json, TurnInput, take_turn
 from onlyif.engine.turn import Deployment
@@ -41,6 +42,8 @@ class Simulation:
         self.calls: list[Call] = []
         self.decisions: list[Decision] = []
         self.timer: Timer | None = None
+        # Whether the customer sees what is sent unasked, when no channel or `deliver` takes it to them.
+        self.sees_news = True
         self._numbers = count(1)
 
     @property
@@ -66,8 +69,8 @@ class Simulation:
     async def open(self, flow: str | None = None, *, set: Mapping[str, Any] | None = None) -> Reply:
         return await self._one(kind="open", flow=flow, fields=jsonable(set or {}))
 
-    async def event(self, name: str, key: object = "", data: Any = None) -> Reply:
-        return await self._one(kind="event", name=name, key=str(key), data=jsonable(data))
+    async def event(self, name: str, key: object = "", data: Any = None, *, replace: bool = False) -> Reply:
+        return await self._one(kind="event", name=name, key=str(key), data=jsonable(data), replace=replace)
 
     async def approve(self, approval: str | None = None) -> Reply:
         return await self._one(kind="approve", answers=approval)
@@ -93,7 +96,15 @@ class Simulation:
 
     def message(self, **parts: Any) -> Message:
         seen = self.input.conversation.get("turns", 0)
-        return Message(**{"id": f"m{next(self._numbers)}", "at": self.at, "seen": seen} | parts)
+        return Message(
+            **{
+                "id": f"m{next(self._numbers)}",
+                "at": self.at,
+                "seen": seen,
+                "read": seen if self.sees_news else 0,
+            }
+            | parts
+        )
 
     async def send(self, *messages: Message) -> list[Reply]:
         """Messages that arrive together, of any kind. Gives each one's reply, errors included."""
@@ -117,7 +128,7 @@ class Simulation:
         self.calls.append(call := Call.model_validate(recorded))
         if call.name in self.fakes:
             return dump(await self._fake(call, self.fakes[call.name]))
-        if call.kind in ("claim", "cache") or call.name == "send_to_channel":
+        if call.kind in ("claim", "cache") or call.name in ("send_to_channel", "look_in_inbox"):
             return {}
         if self.otherwise:
             return dump(await self.otherwise(call))
@@ -176,11 +187,11 @@ def simulate(
         raise DefinitionError(f"{flow.name} never calls {min(unknown)!r}. Check the name of that fake.")
     if unknown := set(state or ()) - set(flow.fields):
         raise DefinitionError(f"{flow.state.__name__} has no field {min(unknown)!r}.")
-    start = Conversation()
-    if state:
-        start.request, start.last_number = Request(flow=flow.name, state=jsonable(dict(state))), 1
-        start.request.wanted = not all(flow.fields[name].trusted for name in state)
-        start.kept = {name: value for name, value in start.request.state.items() if flow.fields[name].trusted}
+    start, values = Conversation(), jsonable(dict(state or {}))
+    if values:
+        trusted = {name: value for name, value in values.items() if flow.fields[name].trusted}
+        first = Request(flow=flow.name, state=values, status="idle" if trusted == values else "active")
+        start = Conversation(format=FORMAT, request=first, last_number=1, kept=trusted)
     deployment = Deployment(app, has_model=bool(set(fakes) & set(app.prompts)) if model is None else model)
     input = TurnInput(flow.name, id, "", dump(start))
     return Simulation(deployment, input, fakes, otherwise, at or datetime.now(UTC), provide or {})

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from onlyif.engine.context import Turn
 from onlyif.engine.prompts import CHECK_PHRASE, PHRASE, CheckPhraseInput, Mood, PhraseInput
 from onlyif.engine.records import Line
-from onlyif.engine.replay.stepper import OverLimit
 from onlyif.engine.respond.lines import all_wording
 from onlyif.engine.respond.locale import render, show, words_in
+from onlyif.engine.stepper import OverLimit
 from onlyif.flow.calls import Call, digest
 from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import Failed

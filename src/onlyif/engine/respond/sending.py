@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from onlyif import limits
+from onlyif.engine import memory
 from onlyif.engine.context import Turn
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.prompts import Mood
-from onlyif.engine.records import Conversation, Offer, Outgoing, Saying
+from onlyif.engine.records import Conversation, Line, Notice, Offer, Outgoing
 from onlyif.engine.respond.answers import language_of
 from onlyif.engine.respond.locale import render, show, without_choices
 from onlyif.engine.respond.rewording import Voice
@@ -19,42 +20,46 @@ class Worded:
     notes: list[str]
 
 
+def lines_of(said: list[Notice]) -> list[Line]:
+    return [notice.line for notice in said if notice.line]
+
+
 async def word(
-    turn: Turn, conversation: Conversation, said: list[Saying], mood: Mood, may_call: bool
+    turn: Turn, conversation: Conversation, said: list[Notice], mood: Mood, may_call: bool
 ) -> Worded:
     assert conversation.request
-    flow, question = turn.flow_of(conversation.request), conversation.request.question
+    flow, question, lines = turn.flow_of(conversation.request), conversation.request.question, lines_of(said)
     turn.stepper.restart("wording")
     voice = Voice(turn, flow, language_of(turn, conversation), mood, may_call and not turn.stepper.exhausted)
     if turn.kind.has_customer:
-        spoken = await turn.stepper.together([voice.say(one.line) for one in said])
+        spoken = await turn.stepper.together([voice.say(line) for line in lines])
     else:
-        spoken = [(render(one.line, flow), [show(label, flow) for label in one.line.choices]) for one in said]
-    files = [file for one in said for file in one.line.files]
+        spoken = [(render(line, flow), [show(label, flow) for label in line.choices]) for line in lines]
+    files = [file for line in lines for file in line.files]
     message = Outgoing(text="\n".join(text for text, _ in spoken), files=files)
-    if said and question and said[-1].step.kind == question.kind:
-        step, labels = said[-1].step, spoken[-1][1]
-        message.question, message.kind, message.name = question.id, step.kind, step.name
-        message.choices = [
-            Offer(value=v, label=label) for v, label in zip(step.choices, labels, strict=False)
-        ]
+    message.question = question.id if question and question.put_in else None
+    if said and said[-1].is_question and (step := said[-1].step):
+        message.kind, message.name = step.kind, step.name
+        labelled = zip(step.choices, spoken[-1][1], strict=False)
+        message.choices = [Offer(value=value, label=label) for value, label in labelled]
     return Worded(message, voice.notes)
 
 
-def note_exchange(
-    turn: Turn, conversation: Conversation, texts: list[str], said: list[Saying], sent: str
-) -> None:
+def note_exchange(turn: Turn, conversation: Conversation, heard: str, said: list[Notice], sent: str) -> None:
     """Keep the last few turns, for a free-text flow and for the model."""
     assert conversation.request
-    flow, heard = turn.flow_of(conversation.request), "\n".join(texts)
+    flow = turn.flow_of(conversation.request)
     if kind_of(flow).reads_text:
-        pair, turns = (heard[: limits.RECENT_CHARS], sent[: limits.RECENT_CHARS]), limits.RECENT_TURNS
+        most = limits.RECENT_CHARS
+        memory.note_exchange(conversation, heard[:most], sent[:most], limits.RECENT_TURNS)
     elif turn.has_model and turn.kind.has_customer:
-        lines = "\n".join(without_choices(one.line, flow) for one in said)
-        pair, turns = (heard[: limits.SHOWN_CHARS], lines[-limits.SHOWN_CHARS :]), limits.SHOWN_TURNS
-    else:
-        return
-    conversation.recent = [*conversation.recent, pair][-turns:]
+        most, lines = limits.SHOWN_CHARS, "\n".join(without_choices(line, flow) for line in lines_of(said))
+        memory.note_exchange(conversation, heard[:most], lines[-most:], limits.SHOWN_TURNS)
+
+
+def has_route(turn: Turn, conversation: Conversation) -> bool:
+    """Whether anything can take a message to the customer unasked."""
+    return bool(conversation.channel or turn.entry.deliver)
 
 
 async def deliver(turn: Turn, conversation: Conversation, message: Outgoing) -> str | None:

@@ -31,6 +31,8 @@ class Ask:
     changes: dict[str, Any] = field(default_factory=dict)
     number: int | None = None
     afterwards: bool = False
+    # They want it even if an open request is just like it.
+    another: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,11 @@ class Situation:
     @property
     def asked_field(self) -> str | None:
         return self.question.name if self.question and self.question.kind == "ask" else None
+
+    @property
+    def question_wording(self) -> str:
+        """The author's, with no value filled in."""
+        return self.question.line.text if self.question and self.question.line else ""
 
     @property
     def confirming(self) -> bool:

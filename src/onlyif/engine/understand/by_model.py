@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from onlyif import limits
 from onlyif.engine.consulting import Consultation, moment, recent_turns, wanted
 from onlyif.engine.context import Turn
-from onlyif.engine.prompts import EXTRACT, Change, ExtractInput, Extraction
+from onlyif.engine.prompts import EXTRACT, Change, ExtractInput, Extraction, Records
 from onlyif.engine.records import Conversation, Request
 from onlyif.engine.respond.locale import render, without_choices
+from onlyif.engine.shortlist import shortlist
 from onlyif.engine.understand.acts import (
     Act,
     Ask,
@@ -25,17 +25,18 @@ from onlyif.engine.understand.acts import (
     Withdraw,
 )
 from onlyif.engine.values import DESCRIBED, root, value_at, writable
-from onlyif.engine.words import plainly_refuses
+from onlyif.engine.words import plainly_refuses, wants_another
 from onlyif.flow.flows import Flow
 
 
 async def by_model(turn: Turn, conversation: Conversation, situation: Situation, text: str) -> Reading:
     given, consultation = _input(turn, conversation, situation, text), Consultation(turn, conversation)
-    for round in range(limits.RECORD_ROUNDS):
-        given.records = await consultation.records(round)
-        found = await EXTRACT(given)
-        if not (consultation.want(wanted(found.lookups)) and found.read_again):
-            break
+
+    async def ask(records: Records) -> Extraction:
+        return await EXTRACT(given.model_copy(update={"records": records}))
+
+    found = await consultation.consult(ask, lambda found: found.lookups if found.read_again else [])
+    consultation.want(wanted(found.lookups))
     return Reading(
         _acts(found, situation, text), "model", _language(found.language), found.mood, consultation.wanted
     )
@@ -66,10 +67,10 @@ def view_of(request: Request, flow: Flow) -> dict[str, Any]:
     view = {
         "number": request.number,
         "flow": request.flow,
-        "values": writable(flow, request.state | (request.opening or {})),
+        "values": writable(flow, request.state | request.given),
         "which are": _labels(request, flow),
         "described": request.mentions,
-        "completed": request.closed is not None,
+        "completed": not request.is_open,
         "waiting for": request.waiting and request.waiting.name,
     }
     return {name: part for name, part in view.items() if part}
@@ -91,13 +92,13 @@ def _input(turn: Turn, conversation: Conversation, situation: Situation, text: s
     request, question, flow = situation.request, situation.question, situation.flow
     # A message sent before a question was asked cannot be picking among its choices.
     choices = {
-        path: [offer.model_dump(exclude_none=True) for offer in offers]
+        path: [offer.model_dump(exclude_none=True) for offer in shortlist(offers, text)]
         for path, offers in request.offers.items()
         if question and path == question.name and root(path) in flow.fields
     }
-    done = [render(line, flow) for line in conversation.outcomes]
+    done = [render(line, flow) for line in conversation.memory.outcomes]
     recent, asked = recent_turns(conversation, done), None
-    if question:
+    if question and question.line:
         words = without_choices(question.line, flow)
         asked = {question.kind: question.name, "text": words}
         recent = [*recent[:-1], *((said, reply.removesuffix(words).strip()) for said, reply in recent[-1:])]
@@ -137,7 +138,8 @@ def _acts(found: Extraction, situation: Situation, text: str) -> list[Act]:
         if new.when == "never":
             acts += [Withdraw(new.number)] if new.number else []
         elif flow := flows.get(new.flow.strip().lower()):
-            acts.append(Ask(flow.name, changes_in(new.changes, flow), new.number or None, new.when != "now"))
+            changes, another = changes_in(new.changes, flow), new.another or wants_another(text)
+            acts.append(Ask(flow.name, changes, new.number or None, new.when != "now", another))
     questions = [question for question in found.questions if question.strip()]
     acts += map(Query, questions or ([text] if found.kind == "question" else []))
     return acts + ([Person()] if found.kind == "person" else [Goodbye()] if found.kind == "goodbye" else [])

@@ -173,8 +173,7 @@ def _moment_fields(specs: list[FieldSpec], asked: str | None) -> dict[str, str]:
 
 
 def _harmless(situation: Situation, flow: Flow) -> frozenset[str]:
-    question = situation.question.line.text if situation.question else ""
-    own = fold(" ".join([flow.about, question, *flow.fields]).replace("_", " "))
+    own = fold(" ".join([flow.about, situation.question_wording, *flow.fields]).replace("_", " "))
     return _HARMLESS | (frozenset(NEGATION.sub("", own).split()) - _NEVER)
 
 

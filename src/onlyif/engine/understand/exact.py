@@ -24,6 +24,7 @@ CANCEL = re.compile(
     r"(?:(?:please|no|actually|let's|i want to) )?"
     r"(?:cancel|stop|never ?mind|forget it|start (?:over|again)|restart)(?: (?:it|that|this))?(?: please)?"
 )
+ANOTHER_ONE = re.compile(r"(?:yes )?(?:i (?:do )?want |i'd like )?(?:another|a second)(?: one)?(?: please)?")
 
 
 def exact(situation: Situation, text: str) -> Reading | None:
@@ -34,13 +35,13 @@ def exact(situation: Situation, text: str) -> Reading | None:
         # At "Shall I cancel it?", "cancel" could be a yes or a way out.
         if (
             CANCEL.fullmatch(words)
-            and words.removesuffix(" please") in fold(situation.question.line.text).split()
+            and words.removesuffix(" please") in fold(situation.question_wording).split()
         ):
             return Reading([Unclear("yes_or_no")])
     if path := situation.asked_field:
         if (value := _answer(situation, path, text)) is not None:
             return Reading([Values({path: value})])
-    elif verdict is not None and (request.question or request.closed or request.wanted):
+    elif verdict is not None and (request.question or request.status != "idle"):
         return Reading([Verdict(verdict)])
     if not text or _COURTESY.fullmatch(words):
         return Reading([Goodbye()] if "bye" in words else [])

@@ -24,7 +24,7 @@ from onlyif.engine.understand.choices import described, several
 from onlyif.engine.understand.clauses import CORRECTS, Found, clauses_in, read_clauses
 from onlyif.engine.understand.exact import CANCEL, WANTS_PERSON, is_code
 from onlyif.engine.values import is_number, root, schema_at, value_at
-from onlyif.engine.words import NEGATION, fold, may_object, yes_or_no
+from onlyif.engine.words import NEGATION, fold, may_object, wants_another, yes_or_no
 from onlyif.flow.flows import Flow
 
 _ANOTHER = re.compile(r"\b(?:another|other|second|also|too|as well)\b")
@@ -41,7 +41,7 @@ def by_pattern(situation: Situation, text: str) -> Reading:
         return _reading([Person()])
     agrees = situation.confirming and _agrees_in_own_words(situation.flow, text)
     triggers = [flow.trigger for flow in situation.entry.family.values() if flow.trigger]
-    underway = situation.request.wanted and not situation.request.closed
+    underway = situation.request.is_open and situation.request.status != "idle"
     if CANCEL.fullmatch(words) and not agrees and (underway or not any(one.search(text) for one in triggers)):
         return _reading([Withdraw()])
     if not agrees and "?" not in text and (chosen := _described(situation, text)):
@@ -69,7 +69,7 @@ def by_pattern(situation: Situation, text: str) -> Reading:
     ]
     leftover = [one for one in leftover if one not in answerable]
 
-    stored = situation.request.state if not situation.request.closed else {}
+    stored = situation.request.state if situation.request.is_open else {}
     withheld = [path for path in lead.changes if leftover and value_at(stored, path) not in (None, [])]
     changes = {path: value for path, value in lead.changes.items() if path not in withheld}
     acts: list[Act] = [Withdraw()] if "instead" in words.split() and any(not a.number for a in asks) else []
@@ -83,7 +83,7 @@ def by_pattern(situation: Situation, text: str) -> Reading:
     if re.search(r"\b(?:good)?bye$", words):
         acts.append(Goodbye())
     elif withheld or (set(leftover) - set(questions) and not (said or any(not a.number for a in asks))):
-        acts += [Unclear()] if not situation.request.closed or not words.startswith("thank") else []
+        acts += [Unclear()] if situation.request.is_open or not words.startswith("thank") else []
     return _reading(acts, bool(leftover) or any(part.doubtful for part in parts))
 
 
@@ -112,7 +112,7 @@ def _by_request(situation: Situation, text: str) -> tuple[Found, list[Ask], list
     Gives what is said of the request in focus, the requests, and every part's findings.
     """
     request = situation.request
-    underway = request.wanted and not (request.closed or request.waiting or _ANOTHER.search(fold(text)))
+    underway = request.status in ("queued", "active") and not _ANOTHER.search(fold(text))
     starts: list[tuple[int, Flow]] = []
     asks: list[Ask] = []
     for start, end in clauses_in(text):
@@ -136,7 +136,7 @@ def _by_request(situation: Situation, text: str) -> tuple[Found, list[Ask], list
         if same := [ask for ask in new if ask.changes | part.changes == part.changes | ask.changes]:
             same[0].changes.update(part.changes)
         else:
-            asks.append(Ask(flow.name, dict(part.changes)))
+            asks.append(Ask(flow.name, dict(part.changes), another=wants_another(text)))
     return parts[0], asks, parts
 
 
@@ -156,7 +156,7 @@ def _described(situation: Situation, text: str) -> Values | None:
         return None
     if asked in request.offers and asked and (picked := choose(asked)) is not None:
         return Values({asked: picked})
-    if asked or request.closed or (request.question and not situation.question):
+    if asked or not request.is_open or (request.question and not situation.question):
         return None
     changes = {path: picked for path in request.offers if (picked := choose(path)) is not None}
     if len(changes) != 1:

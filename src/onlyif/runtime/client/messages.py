@@ -44,6 +44,8 @@ class Messages(ABC):
         set: Mapping[str, Any] | None = None,
         picks: Mapping[str, Any] | None = None,
         answers: str | None = None,
+        identifies: bool = False,
+        read: int = 0,
         channel: Channel | None = None,
         message_id: str | None = None,
         correlation_id: str | None = None,
@@ -52,10 +54,12 @@ class Messages(ABC):
         """Send a customer's message, starting the conversation if it is new.
 
         `set` gives values in the caller's name, trusted fields too; `picks` gives the customer's own.
-        `answers` is the `question` of the reply that the customer was looking at.
+        `answers` is the `question` of the reply that the customer was looking at, and `read` the number of
+        turns that they have been shown. With `identifies`, `set` says who is writing, as a token does.
         """
         parts: dict[str, Any] = {"text": text, "fields": set, "picks": picks, "answers": answers}
         parts |= {"channel": channel, "message_id": message_id, "correlation_id": correlation_id}
+        parts |= {"identifies": identifies, "read": read}
         return await self._send("say", id, entry=flow, flow=flow, files=attach, wait=wait, **parts)
 
     async def start(
@@ -92,22 +96,41 @@ class Messages(ABC):
         )
 
     async def event(
-        self, id: str, name: str, key: str = "", data: Any = None, *, message_id: str | None = None
+        self,
+        id: str,
+        name: str,
+        key: str = "",
+        data: Any = None,
+        *,
+        replace: bool = False,
+        message_id: str | None = None,
     ) -> Reply:
-        """Tell a conversation or job of something that happened. A repeat of a name and key acts once."""
+        """Tell a conversation or job of something that happened. A repeat of a name and key acts once.
+
+        With `replace` it takes the place of an earlier one that nothing has used.
+        """
         name = limits.clean_id("The event's name", name)
         key = str(key).strip() and limits.clean_id("The event's key", str(key))
-        return await self._send("event", id, name=name, key=key, data=data, message_id=message_id)
+        return await self._send(
+            "event", id, name=name, key=key, data=data, replace=replace, message_id=message_id
+        )
 
     async def wake(self, id: str, timer: Timer | None = None) -> Reply:
         """Run whatever has fallen due by this client's clock; or fire its ledger's `timer`, at its time."""
         return await (self._send(timer.kind, id, at=timer.at) if timer else self._send("deadline", id))
 
     async def undelivered(
-        self, id: str, cause: str, *, message_id: str | None = None, wait: bool = True
+        self,
+        id: str,
+        cause: str,
+        *,
+        opted_out: bool = False,
+        message_id: str | None = None,
+        wait: bool = True,
     ) -> Reply:
-        """As a channel, report that a message which the service had accepted did not arrive."""
-        return await self._send("undelivered", id, text=cause, message_id=message_id, wait=wait)
+        """As a channel, report an opt-out, or that a message that the service took did not arrive."""
+        kind: MessageKind = "opted_out" if opted_out else "undelivered"
+        return await self._send(kind, id, text=cause, message_id=message_id, wait=wait)
 
     async def reply(
         self, id: str, text: str, *, by: str | None = None, message_id: str | None = None
@@ -132,7 +155,7 @@ class Messages(ABC):
     async def approve(
         self, id: str, approval: str | None = None, reason: str = "", by: str | None = None
     ) -> Reply:
-        """As an operator, approve. `approval` is its id, needed if several wait or its values changed."""
+        """As an operator, approve. `approval` is its id, needed if another has waited in the past day."""
         return await self._send("approve", id, answers=approval, text=reason, by=by)
 
     async def deny(

@@ -38,10 +38,10 @@ STAGES = {
     "fallback": f"if isinstance({_WRITE}, Refused):\n    await fallback@(state.customer, item, {{amount}})",
     "window": (
         "day@ = await delivered(item)\n"
-        'if not in_window(day@):\n    return finish("late")\n'
+        'if not in_window(day@):\n    return finish("late@")\n'
         "await write@(state.customer, item, {amount}, day=day@)"
     ),
-    "availability": f'if await status_of(item, @) != "free":\n    return finish("gone")\n{_WRITE}',
+    "availability": f'if await status_of(item, @) != "free":\n    return finish("gone@")\n{_WRITE}',
     "get or create": f'if await status_of(item, @) == "free":\n    {_WRITE}',
     "loop": (
         'parts@ = ["bolt", "bolt", "nut"]\n'
@@ -127,6 +127,8 @@ _WORDING = {
     "parts@": "Fit {item} with {parts}?",
     "part@": "Fit {item} with a {part}?",
     "boss@": "Approval @ of {item} is awaited.",
+    "late@": "Too late for {item} at stage @.",
+    "gone@": "No {item} is left at stage @.",
     "note@": "Note @ for {item}?",
     "restart@": "Restart {item} (@). What now?",
     "scan@": "Scan @ of {item} is awaited.",
@@ -134,8 +136,6 @@ _WORDING = {
 UNREACHED = "It is free of charge."
 _ENDINGS = {
     "done": "All done with {item}.",
-    "late": "Too late for {item}.",
-    "gone": "No {item} is left.",
     "expired": "The {item} has expired.",
 }
 
@@ -236,7 +236,8 @@ def _block(parts: list[str]) -> str:
 
 def _effects(number: int, stage: Stage, guards: list[str], release: int) -> str:
     key, more = "key: IdempotencyKey, " * stage.has_key, ', unit: str = "each"' * (release > 1)
-    takes = f'customer: str | None, item: str, amount: int | Money | None, {key}part: str = "", day: date | None = None{more}'
+    takes = f"customer: str | None, item: str, amount: int | Money | None, {key}"
+    takes += f'part: str = "", day: date | None = None{more}'
     lines = []
     for name in ("write", "fallback") if stage.kind == "fallback" else ("write",):
         undo = f"undo_{name}{number}" if stage.has_undo else None

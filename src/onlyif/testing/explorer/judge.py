@@ -92,16 +92,20 @@ class Judge:
                 f"{effect.name} got values on which {guard.name} does not hold",
             )
         if key not in self.keys:
-            for covering in guarding.covering:
-                self._cover(effect, write, covering)
+            for kind in ("confirm", "approval"):
+                self._cover(effect, write, [yeses for yeses in guarding.covering if yeses[0].kind == kind])
         if key:
             self.keys[key] = write
 
-    def _cover(self, effect: Effect[..., Any], write: str, yeses: list[Shown]) -> None:
-        """One yes covers the same write once, unless it showed a list."""
-        unused = [yes for yes in yeses if not yes.writes[write] or " and " in yes.text]
-        require(unused, ONCE, f"{effect.name} was performed twice on one yes to {yeses[0].name}")
-        unused[0].writes[write] += 1
+    def _cover(self, effect: Effect[..., Any], write: str, groups: list[list[Shown]]) -> None:
+        """One yes covers the same write once, unless it showed a list. Each group could answer one guard."""
+        unused = [
+            next((yes for yes in yeses if not yes.writes[write] or " and " in yes.text), None)
+            for yeses in groups
+        ]
+        require(any(unused) or not groups, ONCE, f"{effect.name} was performed twice on one yes")
+        for yes in filter(None, unused):
+            yes.writes[write] += 1
 
     def not_carried_out(self, effect: Effect[..., Any], arguments: dict[str, Any]) -> None:
         """Trying it again repeats nothing."""

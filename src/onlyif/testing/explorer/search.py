@@ -67,7 +67,7 @@ def search(begin: Callable[[], Story], stories: int, seed: int, survey: bool = F
                         raise
 
         try:
-            stateful.run_state_machine_as_test(Machine, settings=settings)  # type: ignore[no-untyped-call]
+            stateful.run_state_machine_as_test(Machine, settings=settings)
         except (Breach, hypothesis.errors.Flaky):
             if not breaches:
                 raise

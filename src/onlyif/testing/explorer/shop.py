@@ -151,17 +151,16 @@ class ShopStory(Story):
     def _judge_line(self, line: str, one: Item) -> None:
         if line.startswith("All done"):
             self._judge_done(one)
-        elif line.startswith(("Too late", "No item")) or line.endswith("has expired."):
-            require(
-                not +one.standing or self._has_two_requests(one), TRUTH, "a reply denies a write that stands"
-            )
+        elif line.endswith("has expired."):
+            require(not +one.standing or one.is_murky, TRUTH, "it has expired, and a write still stands")
+            one.is_murky = True
+        elif denial := re.search(r"at stage (\d)", line):
+            stands = one.standing[f"write{denial[1]}", ""]
+            require(not stands or one.is_murky, TRUTH, "a reply denies a write that stands")
             one.is_murky = True
         elif waiting := re.match(r"Scan (\d) of", line):
             arrived = len(one.events.get((f"scan{waiting[1]}", one.name), ()))
             require(arrived <= one.finished or one.is_murky, LOST, "it waits for an event that has come")
-
-    def _has_two_requests(self, one: Item) -> bool:
-        return one.is_murky and "asked twice" in one.lines
 
     def _judge_done(self, one: Item) -> None:
         for number, stage in enumerate(self.plan.stages):
@@ -182,9 +181,11 @@ class ShopStory(Story):
         super()._rest()
         self.withdrawing = None
         require(not self.owed_news or self.status.since, LOST, "news was not delivered, and left the queue")
+        # An approval covers one occurrence of a write.
+        repeats = any(stage.kind in ("loop", "loop of yeses") for stage in self.plan.stages)
         for wait in self.status.waits:
             one = self.items.get(wait.values.get("item", ""))
-            if one and not self.excuses - {"a person was asked for"}:
+            if one and not repeats and not self.excuses - {"a person was asked for"}:
                 require(wait.name not in one.approvals, LOST, "an accepted approval is asked for again")
 
     def approved(self, seen: Shown) -> None:

@@ -93,7 +93,7 @@ class Table:
     def _ended(self, decision: Decision, reply: Reply) -> None:
         message = self.sent.get(decision.message)
         is_theirs = message is not None and message.kind in ("say", "start") and reply.step.kind != "rejected"
-        arrives = not self._delivery_failed if self.flow.deliver else getattr(self.chat, "sees_news", True)
+        arrives = not self._delivery_failed if self.flow.deliver else self.chat.sees_news
         reaches = is_theirs or (decision.delivered and arrives) or self.flow.kind == "job"
         self._delivery_failed = False
         if reply.text or reply.problem:

@@ -116,7 +116,7 @@ export const facts = (values) =>
 
 const TONES = {
   good: ["ok", "finished"],
-  warn: ["handed_over", "spending_limit", "approval", "retry_scheduled", "invalid", "truncated", "refused"],
+  warn: ["handed_over", "spending_limit", "approval", "attention", "retry_scheduled", "invalid", "truncated", "refused"],
   bad: ["failed", "undelivered", "abandoned", "terminated", "timed_out"],
 };
 

@@ -90,7 +90,9 @@ export function duties(id, application, showing) {
   };
 
   function show({ open, waits, unsettled, conversation }) {
-    const { request, handed_over, limited, undelivered, reason } = conversation;
+    const { request, desk } = conversation;
+    const { undelivered, alert, reason } = desk;
+    const [handed_over, limited] = [desk.served_by === "person", desk.served_by === "nobody"];
     const flow = application.flows.find(({ name }) => name === request?.flow);
     const specs = flow?.fields.filter((spec) => !spec.attachment) ?? [];
     const isUnsettled = Object.keys(unsettled).length > 0;
@@ -98,12 +100,14 @@ export function duties(id, application, showing) {
     const entries = [
       handed_over && reason && !isUnsettled && notice(`Handed over: ${reason}`),
       undelivered && [undelivered, () => h("small.notice.warn", badge("undelivered"), " ", plain(undelivered))],
-      undelivered && !handed_over && ["dismiss", () => form("row", () => act("hand-back", {}), h("button", "Dismiss"))],
+      alert && notice(`Needs a look: ${alert}.`),
+      (undelivered || alert) &&
+        !handed_over && ["dismiss", () => form("row", () => act("hand-back", {}), h("button", "Dismiss"))],
       ...Object.entries(unsettled).map(([key, name]) => [key, () => effectOf(key, name, act)]),
       ...waits.map((wait) => [wait, () => (isApproval(wait) ? approvalOf(id, wait, act) : eventOf(wait, act))]),
       limited && ["lift", () => liftOf(act)],
       handed_over &&
-        !(isUnsettled && request.closed) && [
+        !(isUnsettled && request.outcome) && [
           [flow?.name, request?.offers],
           () => handBackOf(specs, request?.offers, act),
         ],

@@ -21,7 +21,7 @@ import { approvalOf, isApproval, waitsFor } from "./duties.js";
 
 const QUEUE_SECONDS = 5;
 const CLOSING_UP_MS = 10_000;
-const STATUSES = `waiting finished handed_over spending_limit undelivered approval wait running retry_scheduled`;
+const STATUSES = `waiting finished handed_over spending_limit undelivered approval attention wait running retry_scheduled`;
 
 const linkTo = ({ id }) => h("a", { href: route("conversation", { id }) }, id);
 

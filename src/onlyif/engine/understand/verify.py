@@ -10,11 +10,12 @@ from onlyif.engine.understand.acts import Ask, Reading, Situation, Unclear, Valu
 from onlyif.engine.words import fold, plainly_agrees
 
 
-async def borne_out(reading: Reading, situation: Situation, text: str, has_seen_records: bool) -> Reading:
-    acts, question = list(reading.acts), situation.question
-    if Verdict(True) in acts and situation.confirming and question and not plainly_agrees(text):
-        # The wording is the author's, with no value filled in.
-        checked = await CHECK_YES(CheckYesInput(wording=question.line.text, message=text))
+async def verify_against_message(
+    reading: Reading, situation: Situation, text: str, has_seen_records: bool
+) -> Reading:
+    acts = list(reading.acts)
+    if Verdict(True) in acts and situation.confirming and not plainly_agrees(text):
+        checked = await CHECK_YES(CheckYesInput(wording=situation.question_wording, message=text))
         acts = [Unclear("yes_or_no") if act == Verdict(True) and not checked.yes else act for act in acts]
     values = [value for act in acts if isinstance(act, Values | Ask) for value in act.changes.values()]
     inferred = any(f" {fold(value)} " not in f" {fold(text)} " for value in values)

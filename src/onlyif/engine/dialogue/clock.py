@@ -1,4 +1,4 @@
-"""When a conversation next acts by itself."""
+"""Moments in the flow's zone, and when a conversation next acts by itself."""
 
 from datetime import date, datetime, time, timedelta
 
@@ -11,7 +11,8 @@ AWAKE = timedelta(minutes=30)
 
 def in_daytime(turn: Turn, conversation: Conversation, moment: datetime) -> datetime:
     """This moment, or the next morning if it is night in the flow's zone."""
-    awake = conversation.heard_at is not None and moment - conversation.heard_at <= AWAKE
+    heard_at = conversation.attention.heard_at
+    awake = heard_at is not None and moment - heard_at <= AWAKE
     if not turn.entry.daytime or awake or not turn.kind.has_customer:
         return moment
     (first, last), local = turn.entry.daytime, turn.local(moment)
@@ -28,28 +29,25 @@ def as_moment(until: datetime | date, turn: Turn) -> datetime:
     return until if until.tzinfo else until.replace(tzinfo=turn.entry.zone)
 
 
+def just_past(until: datetime | date, turn: Turn) -> datetime:
+    return as_moment(until, turn) + (
+        timedelta(seconds=1) if isinstance(until, datetime) else timedelta(days=1)
+    )
+
+
 def due_for(until: datetime | date, turn: Turn) -> datetime | None:
     """When to run the flow. One that tests `>` still waits at the deadline, and runs again just past it."""
-    moment = as_moment(until, turn)
-    past = moment + (timedelta(seconds=1) if isinstance(until, datetime) else timedelta(days=1))
-    return next((when for when in (moment, past) if when > turn.now), None)
-
-
-def set_reminder(turn: Turn, conversation: Conversation) -> None:
-    """After the bot has spoken, silence counts from now."""
-    waits, request = turn.entry.remind_after[conversation.reminders :], conversation.request
-    asking = waits and request and request.question
-    conversation.remind_at = in_daytime(turn, conversation, turn.message.at + waits[0]) if asking else None
+    return next((when for when in (as_moment(until, turn), just_past(until, turn)) if when > turn.now), None)
 
 
 def next_timer(turn: Turn, conversation: Conversation) -> Timer | None:
     if conversation.handed_over:
         return None
-    dues = [request.due for request in conversation.requests if request.due]
+    dues = [due for request in conversation.open_requests if (due := request.schedule.due)]
     # What the spending limit stopped runs when it is lifted.
     moments = [(due, "deadline") for due in dues if due > turn.now or not conversation.limited]
-    if conversation.remind_at and not conversation.limited:
-        moments.append((conversation.remind_at, "remind"))
+    if conversation.attention.remind_at and not conversation.limited:
+        moments.append((conversation.attention.remind_at, "remind"))
     if not moments:
         return None
     at, kind = min(moments)

@@ -1,1 +1,0 @@
-"""Seeded conversations with a hostile model, judged by what the back ends receive."""

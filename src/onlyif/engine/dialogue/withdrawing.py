@@ -1,0 +1,39 @@
+"""Which request a "never mind" means. Where that is in doubt, the customer is asked."""
+
+from onlyif.engine.dialogue import attention, questions, schedule
+from onlyif.engine.dialogue.requests import Requests
+from onlyif.engine.records import Message, Notice, Request
+
+
+def _meant(requests: Requests, message: Message, number: int | None) -> Request | None:
+    """None if it has ended."""
+    number = number or attention.last_spoken_of(requests.conversation, message) or requests.focus.number
+    return next((one for one in _withdrawable(requests) if one.number == number), None)
+
+
+def _withdrawable(requests: Requests) -> list[Request]:
+    return [one for one in requests.conversation.open_requests if one.status != "withdrawing"]
+
+
+def withdraw(requests: Requests, message: Message, number: int | None, asks_for_more: bool) -> list[Notice]:
+    if meant := _meant(requests, message, number):
+        return [*requests.withdraw(meant), Notice(kind="added")]
+    if asks_for_more:
+        return []
+    notices = (
+        [requests.remark("already_done")] if requests.focus.effects and not requests.focus.is_open else []
+    )
+    others = [one for one in _withdrawable(requests) if one.status != "idle"]
+    if number is None and others:
+        questions.doubt_withdrawal(others[0], "ask")
+        notices += requests.bring_forward(others[0])
+    return notices
+
+
+def hold(requests: Requests, message: Message, number: int | None) -> None:
+    """The customer told an operator, who may have talked them out of it."""
+    meant = _meant(requests, message, number)
+    for request in [meant] if meant else _withdrawable(requests):
+        if request.status != "idle":
+            questions.doubt_withdrawal(request, "hold")
+            schedule.run_at(request, requests.turn.now)

@@ -1,0 +1,149 @@
+"""Taking one request to its next step: the trials, the run, and what stands in for the flow's own step."""
+
+from dataclasses import dataclass, field
+
+from onlyif.engine.consulting import Consultation
+from onlyif.engine.dialogue import effects, lifecycle, questions, schedule
+from onlyif.engine.dialogue.requests import Requests
+from onlyif.engine.dialogue.standing import question_of
+from onlyif.engine.execute import steps
+from onlyif.engine.execute.choosing import choose
+from onlyif.engine.execute.gate import Terms
+from onlyif.engine.execute.halts import NeedsAnotherYes, NeedsPerson, NeedsReview
+from onlyif.engine.execute.rehearsal import terms_for
+from onlyif.engine.execute.run import FlowRun, Occasion
+from onlyif.engine.execute.trial import asked_without, try_yeses
+from onlyif.engine.records import Branch, Notice, Request
+from onlyif.engine.respond.lines import line_of
+from onlyif.flow.calls import digest
+from onlyif.flow.step_wording import EngineStep
+from onlyif.flow.steps import Step
+
+
+@dataclass
+class Report:
+    """What the runs of a turn have come to. It is kept even if one of them fails."""
+
+    notices: list[Notice] = field(default_factory=list)
+    # By flow, for each run: the conditions that it evaluated.
+    paths: list[tuple[str, list[Branch]]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Reaching:
+    requests: Requests
+    request: Request
+    occasion: Occasion
+    consultation: Consultation
+    # The customer is waiting for a reply about it.
+    prompted: bool
+    report: Report
+
+    async def reach_step(self) -> None:
+        request, now = self.request, self.requests.turn.now
+        questions.extend(request, schedule.time_waited(request, now))
+        deadline = request.schedule.deadline
+        must_run = request.status == "withdrawing" or (deadline is not None and deadline.at <= now)
+        if request.maybe_withdrawn and not must_run:
+            return self._ask_if_withdrawn()
+        if questions.is_kept(request) and not must_run:
+            schedule.reached_step(request, request.schedule.missing_events, keeps_deadline=True)
+            return self.report.notices.extend(filter(None, [question_of(request, "asked")]))
+        found = digest(request.state, request.mentions)
+        while not await self._run():
+            pass
+        if digest(request.state, request.mentions) != found:
+            questions.keep_until_put(request)
+
+    def _new_run(self, terms: Terms) -> FlowRun:
+        return FlowRun(self.requests, self.request, self.occasion, terms)
+
+    def _ask_if_withdrawn(self) -> None:
+        request = self.request
+        if request.unsettled:
+            raise NeedsPerson(
+                f"the outcome of {min(request.unsettled.values())} is unknown, and it may be withdrawn"
+            )
+        if request.maybe_withdrawn == "hold":
+            schedule.reached_step(request, request.schedule.missing_events, keeps_deadline=True)
+        self.report.notices += steps.ask(self._new_run(Terms()), steps.own_question(self.requests, request))
+
+    async def _run(self) -> bool:
+        """False if the flow has to run again before it has a step."""
+        requests, request, notices = self.requests, self.request, self.report.notices
+        if request.status == "withdrawing" or effects.any_undone(request):
+            # An undone effect is never resumed from.
+            await (run := self._new_run(Terms())).undo()
+            notices += steps.take(run, EngineStep("finish", "undone" if request.effects else "cancelled"))
+            return True
+        if (terms := await terms_for(requests, request, self.occasion)) is None:
+            requests.merge(request).take_back_correction()
+            notices.append(requests.remark("already_done"))
+            return False
+        terms, dropped = await try_yeses(requests, request, self.occasion, terms)
+        notices += dropped
+        run = self._new_run(terms)
+        try:
+            step = await self._step_of(run)
+        finally:
+            self.report.paths.append((run.flow.name, run.path))
+            notices += [Notice(kind="note", detail=f"hidden: {name}") for name in run.replaying.hidden]
+            if request.effects:
+                lifecycle.want(request)
+        requests.merge(request).accept_correction()
+        if (instead := await self._settled(run, step)) is None:
+            return False
+        notices += steps.take(run, instead)
+        return True
+
+    async def _step_of(self, run: FlowRun) -> Step:
+        requests, request = self.requests, self.request
+        try:
+            step = await run.for_real()
+        except NeedsReview:
+            return steps.own_question(requests, request)
+        except NeedsAnotherYes as halt:
+            asked = await asked_without(halt.yes, requests, request, self.occasion, run.gate.terms)
+            if asked is None or asked.step.name != halt.yes.name:
+                raise NeedsPerson(f"an effect would be repeated on one yes to {halt.yes.name}") from None
+            return asked.step
+        is_held = request.maybe_withdrawn and step.kind not in ("finish", "handoff")
+        if is_held or (step.kind == "approval" and request.needs_review and not request.waiting):
+            return steps.own_question(requests, request)
+        return step
+
+    async def _settled(self, run: FlowRun, step: Step) -> Step | None:
+        """The step, or what stands in for it. None if the flow has to run again."""
+        request = self.request
+        if step.kind == "ask":
+            was_described = step.name in request.mentions
+            choosing = await choose(self.requests, request, step, self.consultation)
+            self.report.notices.extend(choosing.notices)
+            if choosing.taken and was_described and self.consultation.wanted:
+                # What the model has settled from records is shown before any effect.
+                questions.doubt_reading(request, True)
+            return None if choosing.taken else step
+        if step.kind in ("confirm", "approval"):
+            return self._after_no(run, step)
+        if step.undo:
+            await run.undo()
+        return step
+
+    def _after_no(self, run: FlowRun, step: Step) -> Step | None:
+        """A question that has had its no is not put again. None if the request is withdrawn."""
+        requests, request = self.requests, self.request
+        asked = questions.described(step, line_of(step, run.flow, requests.turn.entry, run.state))
+        if (no := questions.forbidding(request, asked, run.noes_seen)) is None:
+            return step
+        if step.kind == "approval":
+            self.report.notices.append(requests.remark("denied"))
+        elif no.after_no is None:
+            questions.follow_up(no)
+            return EngineStep("reply", "what_to_change")
+        elif no.after_no == "asked_what_to_change":
+            self.report.notices.append(Notice(kind="no_change_named"))
+            return EngineStep("reply", "what_to_change", text=None if self.prompted else "")
+        elif request.effects and not effects.has_undo(request, requests.turn.app):
+            return EngineStep("finish", "stands")
+        lifecycle.move(request, "withdrawing")
+        return None

@@ -1,0 +1,167 @@
+"""The end of a turn: composing the reply, wording and delivering it, and noting what the customer now has."""
+
+from dataclasses import dataclass, field
+
+from onlyif.engine import memory
+from onlyif.engine.consulting import Consultation
+from onlyif.engine.dialogue import attention, desk, questions
+from onlyif.engine.dialogue.requests import Requests
+from onlyif.engine.dialogue.standing import question_of, waits_of
+from onlyif.engine.kinds import kind_of
+from onlyif.engine.prompts import Mood
+from onlyif.engine.records import Notice, Outgoing, StepView, Topic, WantedLookup, happened
+from onlyif.engine.respond.answers import answer
+from onlyif.engine.respond.compose import Standing, compose, is_leaving, is_miss
+from onlyif.engine.respond.sending import deliver, has_route, lines_of, note_exchange, word
+from onlyif.engine.understand.acts import Reading
+
+
+@dataclass(frozen=True)
+class Heard:
+    """What the customer wrote to the bot in this turn."""
+
+    # They are waiting for a reply about the request in focus.
+    prompted: bool = False
+    text: str = ""
+    mood: Mood = "neutral"
+    lookups: list[WantedLookup] = field(default_factory=list)
+
+    def with_another(self, text: str, reading: Reading) -> "Heard":
+        joined = "\n".join(filter(None, [self.text, text]))
+        return Heard(True, joined, reading.mood, [*self.lookups, *reading.lookups])
+
+
+@dataclass(frozen=True)
+class Spoken:
+    step: StepView
+    message: Outgoing
+    # What went wrong, not for the customer's eyes.
+    problem: str | None = None
+    # It went to the customer by delivery, since no caller of theirs is waiting for it.
+    delivered: bool = False
+
+
+async def reply(
+    requests: Requests, consultation: Consultation, heard: Heard, notices: list[Notice]
+) -> Spoken:
+    """It adds its own to the turn's `notices`."""
+    turn, conversation = requests.turn, requests.conversation
+    went_through = not (conversation.handed_over or _says_it_failed(notices))
+    if went_through and heard.prompted and turn.message.kind in ("say", "lift"):
+        so_far = compose(notices, _standing(requests, heard), may_close=False)
+        notices += await answer(consultation, lines_of(so_far))
+    if consultation.wanted:
+        memory.note_records_shown(conversation)
+    if went_through and heard.prompted:
+        notices += _judge_progress(requests, notices, _standing(requests, heard))
+
+    said = compose(notices, _standing(requests, heard))
+    is_told = bool(said) and not happened(said, "for_sender")
+    if is_told:
+        said = [*desk.owed_news(conversation), *said]
+        _put_question(requests, said)
+    worded = await word(turn, conversation, said, heard.mood, may_call=not happened(notices, "call_failed"))
+    notices += [Notice(kind="note", detail=note) for note in worded.notes]
+    by_delivery = (
+        is_told and turn.kind.has_customer and (turn.message.kind != "say" or bool(turn.message.channel))
+    )
+    failure = await deliver(turn, conversation, worded.message) if by_delivery else None
+    if is_told:
+        _note_what_was_told(requests, said, by_delivery, failure)
+    if is_told and turn.kind.has_customer and (heard.text or not kind_of(requests.flow).reads_text):
+        note_exchange(turn, conversation, heard.text, said, worded.message.text)
+    return Spoken(_step_shown(requests, said), worded.message, failure or _problem(notices), by_delivery)
+
+
+def _standing(requests: Requests, heard: Heard) -> Standing:
+    conversation = requests.conversation
+    return Standing(
+        question=question_of(requests.focus),
+        waits=waits_of(conversation),
+        has_other_requests=bool(conversation.others),
+        is_with_person=conversation.handed_over,
+        is_answering=heard.prompted,
+        closing=requests.remark("closing"),
+    )
+
+
+def _says_it_failed(notices: list[Notice]) -> bool:
+    return happened((notice for notice in notices if notice.line), "failed", "postponed")
+
+
+def _judge_progress(requests: Requests, notices: list[Notice], standing: Standing) -> list[Notice]:
+    """Too many misses in a row end with a person."""
+    turn, conversation = requests.turn, requests.conversation
+    if is_leaving(notices, standing):
+        attention.stop_reminding(turn, conversation)
+    elif turn.message.kind == "say" and turn.kind.has_customer:
+        if is_miss(notices, standing):
+            if (misses := attention.count_miss(conversation)) > requests.flow.tries:
+                return [requests.hand_over(f"{misses} messages in a row got the customer nowhere")]
+        elif not happened(notices, "answered"):
+            attention.start_afresh(conversation)
+    return []
+
+
+def _put_question(requests: Requests, said: list[Notice]) -> None:
+    """A question is open while it is the last thing said. News of a failure covers only a confirmation."""
+    request, question = requests.focus, requests.focus.question
+    if question and said[-1].is_question:
+        questions.put(question, requests.turn.number, requests.turn.now)
+    elif not (question and question.kind == "ask" and said[-1].kind in ("failed", "postponed")):
+        questions.cover(request)
+
+
+def _note_what_was_told(
+    requests: Requests, said: list[Notice], by_delivery: bool, failure: str | None
+) -> None:
+    turn, conversation, request = requests.turn, requests.conversation, requests.focus
+    has_arrived = not by_delivery or (has_route(turn, conversation) and failure is None)
+    if failure:
+        questions.cover(request)
+    elif has_arrived and request.question and request.question.put_in:
+        questions.note_delivery(request.question)
+    if not turn.kind.has_customer:
+        return
+    attention.set_reminder(turn, conversation)
+    number = next((notice.request for notice in reversed(said) if notice.request), request.number)
+    is_reply = turn.message.kind == "say" and failure is None
+    attention.note_topic(
+        conversation, Topic(request=number, turn=turn.number, is_reply=is_reply, delivered=has_arrived)
+    )
+    if by_delivery and has_route(turn, conversation):
+        desk.note_sent(conversation, [notice for notice in said if _is_worth_sending_again(notice)], failure)
+    else:
+        desk.drop_news(conversation)
+
+
+def _is_worth_sending_again(notice: Notice) -> bool:
+    return notice.kind in (
+        "replied",
+        "waiting",
+        "finished",
+        "dropped",
+        "handed_over",
+        "answered",
+        "operator_wrote",
+    )
+
+
+def _step_shown(requests: Requests, said: list[Notice]) -> StepView:
+    """That of the last line, if possible not an answer's. With no line, the step at which it stands."""
+    standing = [*filter(None, [question_of(requests.focus)]), *reversed(waits_of(requests.conversation))]
+    steps = (
+        [notice for notice in said if notice.kind not in ("answered", "unanswered")] or said or standing[:1]
+    )
+    return (steps[-1].step if steps else None) or StepView(kind="reply", name="noted")
+
+
+def _problem(notices: list[Notice]) -> str | None:
+    """A dropped yes is the problem only if it has ended with a person."""
+    kinds = (
+        ("failed", "postponed", "yes_dropped")
+        if happened(notices, "handed_over")
+        else ("failed", "postponed")
+    )
+    causes = [notice for notice in notices if notice.kind in kinds and notice.detail]
+    return max(reversed(causes), key=lambda notice: notice.kind != "yes_dropped").detail if causes else None
