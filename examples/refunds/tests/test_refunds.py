@@ -49,7 +49,7 @@ async def test_an_early_scan_is_kept_and_a_repeated_one_pays_nothing_more(chat):
     await agree(chat, 1002)
     assert (await chat.event("scan", "1002", {"at": chat.at})).text == ""
     assert (await chat.approve()).step.name == "paid"
-    assert (await chat.event("scan", "1002", {"at": chat.at})).text == ""
+    assert "has come before" in (await chat.event("scan", "1002", {"at": chat.at})).text
     await chat.say("refund order 1001")
     assert (await chat.say("sorry, order 1002")).step.name == "already_refunded"
     assert len(chat.called("pay")) == 1

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from onlyif.engine.consulting import Consultation
-from onlyif.engine.dialogue import attention, clock, lifecycle, schedule, twins
+from onlyif.engine.dialogue import clock, lifecycle, schedule, twins
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.dialogue.standing import question_of
 from onlyif.engine.execute.failures import recover
