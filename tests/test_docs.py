@@ -66,6 +66,7 @@ def test_the_tutorial_works_as_written_and_so_do_the_tests_that_init_writes(only
 async def test_the_testing_pages_examples_pass(bot, model, clock):
     await run_example("testing.md", 0)["test_an_old_order_with_a_photo_gets_no_label"]()
     await run_example("testing.md", 1)["test_a_photo_that_comes_a_month_later_is_too_late"](bot, model, clock)
+    run_example("testing.md", 2)["test_no_story_breaks_a_promise"]()
 
 
 async def test_the_examples_that_use_a_client_run(bot, capsys):
@@ -153,7 +154,7 @@ async def test_a_customer_of_the_http_pages_application_can_chat(onlyif_env, mon
 def test_no_python_example_goes_unrun():
     """tests/channels runs the one in channels.md, and tests/test_refunds.py those in waiting.md."""
     counts = {page.stem: len(blocks(page, "python|py")) for page in PAGES if page.stem != "waiting"}
-    several = {"tutorial": 4, "prompts": 3, "testing": 2, "http": 2}
+    several = {"tutorial": 4, "prompts": 3, "testing": 3, "http": 2}
     single = dict.fromkeys(["README", "reference", "telemetry", "language", "proof", "channels"], 1)
     assert {page: count for page, count in counts.items() if count} == several | single
 

@@ -41,7 +41,8 @@ def _said(
     if isinstance(error, NeedsPerson):
         return _to_a_person(requests, request, problem, may_go_on=False)
     # A customer who was told to write again may never do so, and an effect must not be left at that.
-    is_retried = schedule.is_due(request, turn.now) or not prompted or bool(request.standing)
+    cannot_wait = schedule.is_due(request, turn.now) or not prompted or bool(request.standing)
+    is_retried = request.is_open and cannot_wait
     if not turn.kind.has_customer and not request.unsettled and (prompted or not temporary):
         requests.close(request, "failed")
         return [requests.notice("failed", EngineStep("finish", "failed", {"cause": problem}), request)]
