@@ -16,9 +16,14 @@ def question_of(request: Request, kind: NoticeKind = "repeated") -> Notice | Non
 def waits_of(conversation: Conversation) -> list[Notice]:
     """The request in focus comes last, since a "never mind" after these is about that one."""
     return [
-        Notice(kind="remark", line=one.schedule.waiting_line, step=StepView(kind=wait.kind, name=wait.name))
+        Notice(
+            kind="remark",
+            request=one.number,
+            line=one.waiting_line,
+            step=StepView(kind=wait.kind, name=wait.name),
+        )
         for one in sorted(conversation.requests, key=lambda one: one is conversation.request)
-        if (wait := one.waiting)
+        if (wait := one.waiting) and one.waiting_line
     ]
 
 

@@ -167,6 +167,11 @@ class Request(Form):
         return self.schedule.waiting
 
     @property
+    def waiting_line(self) -> Line | None:
+        """None while a failed run has yet to be tried again, since what it waits for may have come."""
+        return None if self.schedule.failures else self.schedule.waiting_line
+
+    @property
     def unsettled(self) -> dict[str, str]:
         """By key: the name of each effect whose outcome nobody knows."""
         return {key: effect.name for key, effect in self.effects.items() if effect.unknown}

@@ -67,7 +67,7 @@ async def _by_model(
 ) -> str | None:
     turn, conversation = consultation.turn, consultation.conversation
     outcomes = conversation.memory.outcomes
-    waits = [line for request in conversation.requests if (line := request.schedule.waiting_line)]
+    waits = [line for request in conversation.requests if (line := request.waiting_line)]
     # An outcome that stood in two records could be added up twice.
     steps = {"reply": [line for line in lines if line not in outcomes], "done": outcomes, "waiting": waits}
     own = _steps_as_records(conversation, steps, flow, inquiry.message)

@@ -60,7 +60,7 @@ class Judge:
     customer: dict[str, Any] = field(default_factory=dict)
     shown: list[Shown] = field(default_factory=list)
     # By idempotency key: the write that came with it.
-    keys: dict[str, str] = field(default_factory=dict)
+    keys: dict[str, tuple[str, dict[str, Any]]] = field(default_factory=dict)
     carried_out: Counter[str] = field(default_factory=Counter)
     reported: Counter[str] = field(default_factory=Counter)
 
@@ -83,7 +83,10 @@ class Judge:
         values = {name: value for name, value in arguments.items() if name != effect.key_parameter}
         write, guarding = f"{effect.name} {digest(jsonable(values))}", _Guarding(self, now)
         if key in self.keys:
-            require(effect.once_per or self.keys[key] == write, ONCE, f"two writes share the key of {write}")
+            # A release may have added a parameter since.
+            name, earlier = self.keys[key]
+            is_same = name == effect.name and all(values.get(one) == earlier[one] for one in earlier)
+            require(effect.once_per or is_same, ONCE, f"two writes share the key of {effect.name}")
         for guard in effect.guards:
             given = {name: values[name] for name in guard.parameters}
             require(
@@ -95,7 +98,7 @@ class Judge:
             for kind in ("confirm", "approval"):
                 self._cover(effect, write, [yeses for yeses in guarding.covering if yeses[0].kind == kind])
         if key:
-            self.keys[key] = write
+            self.keys[key] = (effect.name, values)
 
     def _cover(self, effect: Effect[..., Any], write: str, groups: list[list[Shown]]) -> None:
         """One yes covers the same write once, unless it showed a list. Each group could answer one guard."""
