@@ -18,7 +18,7 @@ from onlyif.analysis.graph import Group, Node
 from onlyif.analysis.logic import ALWAYS, TooIntricate
 from onlyif.analysis.patterns import instance_of
 from onlyif.analysis.problems import Unreadable
-from onlyif.analysis.reach import CONSENT_TESTS, MUTATING_METHODS, STEP_MAKERS, among
+from onlyif.analysis.reach import CONSENT_TESTS, MUTATING_METHODS, among
 from onlyif.analysis.steps import Shown, make_step
 from onlyif.analysis.values import (
     CONSENT,
@@ -40,6 +40,7 @@ from onlyif.flow.combine import parallel, parallel_map, refine
 from onlyif.flow.prompt import Failed, Prompt
 from onlyif.flow.source import is_authors, is_sub_flow
 from onlyif.flow.state import Money
+from onlyif.flow.steps import STEP_MAKERS
 
 COMBINERS: dict[Any, str] = {
     parallel: "in parallel",

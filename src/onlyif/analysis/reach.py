@@ -22,10 +22,9 @@ from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import AnyPrompt, Prompt
 from onlyif.flow.search import members_of, reachable
 from onlyif.flow.source import Source, is_authors, own_nodes, source_of
-from onlyif.flow.steps import Step, approval, ask, confirm, finish, handoff, reply, wait
+from onlyif.flow.steps import STEP_MAKERS, Step
 from onlyif.flow.tracing import codes_in
 
-STEP_MAKERS = (ask, confirm, approval, wait, reply, finish, handoff)
 CONSENT_TESTS = (context.confirmed, context.approved, context.declined)
 # Methods that change their object, and functions that change their first argument.
 MUTATING_METHODS = {

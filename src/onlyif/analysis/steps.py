@@ -14,11 +14,8 @@ from onlyif.analysis.problems import Place
 from onlyif.analysis.values import Term, Value, marks_of, unknown
 from onlyif.flow.flows import Flow
 from onlyif.flow.step_wording import ENGINE, replacing_key, wording_of
-from onlyif.flow.steps import Step
+from onlyif.flow.steps import WAITING_KINDS, Step
 from onlyif.flow.wording import BUILT_IN, placeholders
-
-# These steps have a built-in line, so they need no wording.
-_WAITING = ("approval", "wait")
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,8 @@ def make_step(
     for (named, because, text), when in walk.combinations([name, reason, verbatim]):
         known = _is_text(named) and (because in nothing or _is_text(because))
         needs_wording = not text.value and walk.flow.kind == "conversation"
-        if (needs_wording and not known) or (kind in ("ask", "confirm", *_WAITING) and not _is_text(named)):
+        needs_name = kind in ("ask", "confirm", *WAITING_KINDS)
+        if (needs_wording and not known) or (needs_name and not _is_text(named)):
             advice = "Branch, and write each one as a string, or give the value a `Literal` type."
             walk.report(node, f"The name or `because` of this step is known only when it runs. {advice}")
         title = named.value if _is_text(named) else ast.unparse(node.args[0])
@@ -102,7 +100,7 @@ def _notes(kind: str, node: ast.Call, shown: list[str], flow: Flow) -> Iterator[
         yield f"of {', '.join(shown)}"
     if kind == "wait" and node.args[1:]:
         yield f"for {ast.unparse(node.args[1])}"
-    if kind in _WAITING:
+    if kind in WAITING_KINDS:
         yield f"until {written['until']}" if "until" in written else "with no deadline"
     if kind == "approval" and flow.approve_within:
         yield f"good for {flow.approve_within}".removesuffix(", 0:00:00")
@@ -132,7 +130,7 @@ def _is_text(term: Term) -> bool:
 def _wording(step: Step, flow: Flow) -> tuple[str, str | None]:
     """The key of the step's wording, and that wording, unless it is the engine's line for any wait."""
     key, wording = wording_of(step, flow, flow)
-    if step.kind in _WAITING:
+    if step.kind in WAITING_KINDS:
         return key, None if key.startswith(ENGINE) else wording
     return key, wording if step.text is None else None
 
@@ -149,7 +147,7 @@ def _faults(step: Step, flow: Flow) -> Iterator[str]:
                 "Ask for something else, check that, and `await remember(...)` the result."
             )
     if wording is None:
-        if step.text is None and flow.kind == "conversation" and step.kind not in _WAITING:
+        if step.text is None and flow.kind == "conversation" and step.kind not in WAITING_KINDS:
             yield f"The step {key!r} has no wording. Add {key!r} to the wording of {flow.name}."
         return
     lines = {key: wording}

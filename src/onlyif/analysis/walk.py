@@ -17,13 +17,13 @@ from onlyif.analysis.loops import Loops
 from onlyif.analysis.operators import arithmetic
 from onlyif.analysis.patterns import pattern
 from onlyif.analysis.problems import Place, Problem, Unreadable, unreadable_syntax
-from onlyif.analysis.reach import STEP_MAKERS, Reach, among, changed_in, is_new
+from onlyif.analysis.reach import Reach, among, changed_in, is_new
 from onlyif.analysis.steps import step_value
 from onlyif.analysis.values import CONSENT, STATE, Term, Value, hint_of, local_of, unknown
 from onlyif.errors import DefinitionError
 from onlyif.flow.flows import Flow
 from onlyif.flow.source import Source, always_matches, is_authors, own_nodes, source_of
-from onlyif.flow.steps import Step
+from onlyif.flow.steps import STEP_MAKERS, Step
 
 _GROUPINGS = ("{}", "defaultdict(list)", "defaultdict(set)")
 _LOGGING = {"debug", "info", "warning", "error", "exception", "critical", "log", "print"}
@@ -79,7 +79,8 @@ class Walk(Loops):
                 self.graph.end(term.value, paths)
             else:
                 what = "no step" if term.kind == "constant" else "something that is not known to be a step"
-                advice = "Return ask, confirm, approval, wait, reply, finish or handoff"
+                *makers, last = (maker.__name__ for maker in STEP_MAKERS)
+                advice = f"Return {', '.join(makers)} or {last}"
                 self.report(place, f"{self.flow.name} returns {what} on this path. {advice}:", paths)
 
     def _find_unreachable(self) -> None:

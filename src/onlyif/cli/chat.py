@@ -9,6 +9,7 @@ import typer
 
 from onlyif.cli.common import FlowName, Sets, connected, fields, note, plain
 from onlyif.errors import DefinitionError, NotFound, OnlyifError
+from onlyif.flow.steps import WAITING_KINDS
 
 if TYPE_CHECKING:
     import asyncio
@@ -114,7 +115,7 @@ class _Screen:
         if reply.problem:
             note(f"Note: {reply.problem}")
         self.show(reply)
-        if reply.step.kind in ("approval", "wait", "handoff"):
+        if reply.step.kind in (*WAITING_KINDS, "handoff"):
             await self.show_waits()
 
     async def show_waits(self) -> None:

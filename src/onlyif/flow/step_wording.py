@@ -11,7 +11,7 @@ from onlyif.errors import DefinitionError
 from onlyif.flow.flows import Flow
 from onlyif.flow.search import reachable
 from onlyif.flow.source import is_authors, source_of
-from onlyif.flow.steps import Step
+from onlyif.flow.steps import WAITING_KINDS, Step
 from onlyif.flow.wording import BUILT_IN
 
 # Starts the key under which an author replaces one of the engine's lines.
@@ -30,7 +30,7 @@ def wording_of(step: Step, flow: Flow, entry: Flow) -> tuple[str, str | None]:
         for own in (f"{key}.{step.kind}", key):
             if wording := flow.wording.get(own):
                 return own, wording
-    key = step.kind if step.kind in ("approval", "wait") else key
+    key = step.kind if step.kind in WAITING_KINDS else key
     return (ENGINE + key, engine_line(key, flow, entry)) if key in BUILT_IN else (key, None)
 
 

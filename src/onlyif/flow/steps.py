@@ -8,6 +8,8 @@ from typing import Any, Literal
 from onlyif.flow.state import starred
 
 StepKind = Literal["ask", "confirm", "reply", "finish", "handoff", "approval", "wait"]
+# At these, a request waits for something other than its customer. They have a built-in line.
+WAITING_KINDS: tuple[StepKind, ...] = ("approval", "wait")
 
 
 @dataclass(frozen=True)
@@ -95,3 +97,7 @@ def finish(name: str, /, *, text: str | None = None, undo: bool = False, **value
 def handoff(name: str = "handoff", /, **values: Any) -> Step:
     """Hand the conversation to a person."""
     return Step("handoff", name, values)
+
+
+# The proof knows a step by its function, which is named like its kind.
+STEP_MAKERS = (ask, confirm, approval, wait, reply, finish, handoff)

@@ -11,10 +11,11 @@ from temporalio.converter import DataConverter
 
 from onlyif.engine.records import Message, Reply, Status, Timer
 from onlyif.engine.replay.loop import Json, applied
-from onlyif.flow.calls import Result, digest
+from onlyif.flow.calls import Result
 from onlyif.ledger.records import Entry, Turn
 from onlyif.runtime import names
 from onlyif.runtime.client.progress import retry_scheduled
+from onlyif.runtime.crossing import Crossings
 from onlyif.runtime.worker.calls import attempts_left, attempts_of, failed_result
 
 
@@ -39,8 +40,7 @@ class Run:
         self.inbox: dict[str, Message] = {}
         # The type of the event that closed it.
         self.closed_by: int | None = None
-        # As the workflow keeps it.
-        self._seen_before: dict[str, int] = {}
+        self._crossings = Crossings({})
         self._calls: dict[str, tuple[Entry, Json]] = {}
         self._scheduled: dict[int, str] = {}
         self._task: HistoryEvent | None = None
@@ -114,7 +114,7 @@ class Run:
         if names.MEMO in start.memo.fields:
             carried = await self._value(start.input)
             self.number, self.conversation = carried["run"], carried.get("conversation", {})
-            self._seen_before = carried.get("seen_before", {})
+            self._crossings = Crossings(carried.get("seen_before", {}))
             self.timer = Timer(seconds=0, **carried["timer"]) if carried.get("timer") else None
             self.flow, self.origin = start.workflow_type.name, start.first_execution_run_id
             self.previous, self.turns_before = (
@@ -126,9 +126,7 @@ class Run:
 
     def _receive(self, sent: Json, event: HistoryEvent) -> None:
         try:
-            seen = self._seen_before.get(
-                digest(sent.get("sent_before_reply_to")), self.conversation.get("turns", 0)
-            )
+            seen = self._crossings.seen_by(sent, self.conversation.get("turns", 0))
             message = Message.model_validate(sent | {"seen": seen})
         except ValueError:  # Sent without onlyif's client.
             message = Message(id=sent["id"], at=_time(event))
@@ -167,7 +165,8 @@ class Run:
             turn.reply, turn.ended = Reply.model_validate(decision["reply"]), at
             turn.delivered, self.current = decision.get("delivered", False), None
             turn.status = self.status
-            self._seen_before |= {digest(message.id): turn.number - 1 for message in turn.messages}
+            for message in turn.messages:
+                self._crossings.note_reply(message.id, turn.number)
             self.turns.append(turn)
 
     def _tried_locally(self, tried: Json) -> None:

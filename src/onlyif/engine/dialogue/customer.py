@@ -40,6 +40,14 @@ def note_identity(
             conversation.identity[name] = value
 
 
+def forget_kept(conversation: Conversation, entry: Flow) -> None:
+    """For a new customer. Only the caller's values stay: the identity, and trusted fields not marked Kept."""
+    for flow in entry.family.values():
+        for name, spec in flow.fields.items():
+            if spec.kept and name not in conversation.identity:
+                conversation.kept.pop(name, None)
+
+
 def share(
     conversation: Conversation, entry: Flow, request: Request, unless_as_in: dict[str, Any] | None = None
 ) -> None:

@@ -100,6 +100,14 @@ class Merge:
         self.request.given = {}
         self.withdraw_offers()
 
+    def forget_customer(self, kept: dict[str, Any]) -> None:
+        """Clear what was kept or remembered for the last customer. `kept` is what the caller gave."""
+        for name, spec in self.flow.fields.items():
+            if (spec.kept or spec.trusted) and name not in kept:
+                self.clear(name)
+        self.accept_correction()
+        self.withdraw_offers()
+
     def fit_to_release(self, distrusted: set[str]) -> None:
         """Fields get their new names, and lose what a customer may have given before they were trusted."""
         request = self.request

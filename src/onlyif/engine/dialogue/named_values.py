@@ -32,10 +32,16 @@ def take_trusted(requests: Requests, message: Message) -> list[Notice]:
     trusted, notices = trusted_in(entry, message.fields, requests.turn.now), []
     if message.identifies and not customer.is_theirs(conversation, entry, trusted):
         raise OtherCustomer
+    is_someone_else = requests.turn.kind.has_customer and customer.is_someone_else(
+        conversation, entry, trusted
+    )
     if message.kind != "open":
-        if requests.turn.kind.has_customer and customer.is_someone_else(conversation, entry, trusted):
+        if is_someone_else:
             notices = _change_customer(requests)
         customer.note_identity(conversation, entry, trusted, message.identifies)
+    elif is_someone_else and entry.identity:
+        # With no `identity`, an opener's other value may be only another booking of the same customer.
+        raise OtherCustomer
     for name, value in trusted.items():
         _trust(requests, name, value)
     return notices
@@ -50,11 +56,12 @@ def _change_customer(requests: Requests) -> list[Notice]:
     if desk.owed_news(conversation):
         desk.call_attention(conversation, "the customer changed, and the last one never got their news")
     desk.drop_news(conversation)
+    customer.forget_kept(conversation, requests.turn.entry)
     for request in conversation.requests:
         requests.stop_waiting(request)
         questions.forget(request)
         journal.clear(request)
-        requests.merge(request).withdraw_offers()
+        requests.merge(request).forget_customer(conversation.kept)
     for request in with_effects:
         requests.close(request, "handoff")
     flows = ", ".join(request.flow for request in with_effects)

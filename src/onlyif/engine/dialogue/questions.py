@@ -372,6 +372,11 @@ def noes(request: Request, name: str | None = None, values: tuple[Any, ...] = ()
     return [no for no in refused if _showed(no, [(None, value) for value in values])]
 
 
+def is_for_later_item(request: Request, no: Question, reached: Collection[str]) -> bool:
+    """In a loop that repeats an item: the same question had a yes, whose effect this run has yet to reach."""
+    return any(yes.spent_on and yes.spent_on[0] not in reached for yes in alike(request, no))
+
+
 def forbidding(request: Request, new: Question, seen: list[Question]) -> Question | None:
     """The no that keeps this question from being put. A flow that has `seen` it may offer other values."""
     for no in noes(request, new.name):

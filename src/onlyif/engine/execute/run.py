@@ -20,7 +20,7 @@ from onlyif.errors import DefinitionError
 from onlyif.flow import context
 from onlyif.flow.actions import Effect, Lookup
 from onlyif.flow.calls import Call, Result, size_of
-from onlyif.flow.steps import Step
+from onlyif.flow.steps import WAITING_KINDS, Step
 from onlyif.flow.trip import is_json, require_same
 
 
@@ -113,7 +113,7 @@ class FlowRun:
         A job also keeps the others, and its lookups, but nobody is asked or kept waiting on stale facts.
         """
         request, is_job = self.request, not self.turn.kind.has_customer
-        settled = questions.seeks_consent(request) or (step and step.kind in ("confirm", "approval", "wait"))
+        settled = questions.seeks_consent(request) or (step and step.kind in ("confirm", *WAITING_KINDS))
         kept, room = {}, limits.STATE_BYTES
         for call, result in self._results if settled or request.effects or is_job else ():
             action = self.turn.app.actions.get(call.name)
@@ -184,9 +184,10 @@ class FlowRun:
         return self.gate.is_agreed(yes)
 
     def declined(self, name: str, values: tuple[Any, ...]) -> bool:
+        # A flow that looks for a no to this question may put it again with other values.
+        self.noes_seen += questions.noes(self.request, name)
         noes = questions.noes(self.request, name, values)
-        self.noes_seen += noes
-        return bool(noes)
+        return any(not questions.is_for_later_item(self.request, no, self.replaying.reached) for no in noes)
 
     def event(self, name: str, key: str) -> Any:
         name, key = events.identity(name, key)

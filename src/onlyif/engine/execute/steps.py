@@ -16,7 +16,7 @@ from onlyif.engine.respond.locale import Words, show, tag
 from onlyif.engine.values import load, writable
 from onlyif.flow.calls import size_of
 from onlyif.flow.step_wording import EngineStep
-from onlyif.flow.steps import Step
+from onlyif.flow.steps import WAITING_KINDS, Step
 
 
 def take(run: FlowRun, step: Step) -> list[Notice]:
@@ -28,7 +28,7 @@ def take(run: FlowRun, step: Step) -> list[Notice]:
     if step.kind == "wait" and (awaited := events.identity(step.name, step.key)) not in run.missing_events:
         run.missing_events.append(awaited)
     schedule.reached_step(request, run.missing_events, keeps_deadline)
-    if step.kind not in ("approval", "wait") and not _is_about_withdrawal(step):
+    if step.kind not in WAITING_KINDS and not _is_about_withdrawal(step):
         requests.stop_waiting(request)
     match step.kind:
         case "ask" | "confirm":

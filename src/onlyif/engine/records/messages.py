@@ -7,11 +7,12 @@ from pydantic import BaseModel
 
 from onlyif.errors import InputError, OtherCustomer, TurnFailed
 from onlyif.flow.state import Artifact, Attachment
+from onlyif.flow.steps import StepKind
 
 # No question has this id, so a message that names it answers none.
 NO_QUESTION = "none"
 # A flow's own steps, then what the engine gives when the flow raised or the input was refused.
-ReplyKind = Literal["ask", "confirm", "reply", "finish", "handoff", "approval", "wait", "error", "rejected"]
+ReplyKind = Literal[StepKind, "error", "rejected"]
 MessageKind = Literal[
     "say",  # from the customer
     "start",  # a job's input

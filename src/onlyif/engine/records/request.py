@@ -70,6 +70,7 @@ class Journal(BaseModel):
 class Waiting(BaseModel):
     """What a request waits for, other than its customer."""
 
+    # "wait" is for every waiting step that needs no operator.
     kind: Literal["approval", "wait"]
     name: str
     # An approval's id, which `approve` and `deny` can name; or the key of the event.

@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from operator import itemgetter
 from typing import Any, NoReturn
 
 from temporalio import exceptions, workflow
@@ -19,6 +18,7 @@ from onlyif import limits
 from onlyif.engine.replay.loop import Json, TurnInput, take_turn
 from onlyif.flow.calls import digest
 from onlyif.runtime import names, search
+from onlyif.runtime.crossing import Crossings
 from onlyif.runtime.standing import details
 from onlyif.runtime.worker.calls import HEARTBEAT_TIMEOUT, attempts_left, execute, try_locally
 from onlyif.runtime.worker.deciding import Decider, attributes, recorded
@@ -53,8 +53,7 @@ class FlowWorkflow:
         # Temporal answers a repeated id within a run. These are the previous run's; older ones are archived.
         self.earlier: list[str] = carried.get("answered", [])
         self.replies: dict[str, Json] = {}
-        # By the digest of a message's id: how many turns had ended before its reply.
-        self.seen_before: dict[str, int] = carried.get("seen_before", {})
+        self.crossings = Crossings(carried.get("seen_before", {}))
         self.inbox: deque[Json] = deque()
         self.waiting = 0
         self.turns = 0
@@ -94,8 +93,7 @@ class FlowWorkflow:
         if digest(message["id"]) in self.earlier:
             return {"answered_in": workflow.info().continued_run_id}
         self.waiting += 1
-        crossed = digest(message.get("sent_before_reply_to"))
-        seen = self.seen_before.get(crossed, self.turn.conversation.get("turns", 0))
+        seen = self.crossings.seen_by(message, self.turn.conversation.get("turns", 0))
         self.inbox.append(message | {"seen": seen})
         await workflow.wait_condition(lambda: message["id"] in self.replies or self.outcome is not None)
         self.waiting -= 1
@@ -145,7 +143,8 @@ class FlowWorkflow:
         self.turns_per_run = decision.get("turns_per_run")
         self.active, self.idle_at = workflow.now(), workflow.time() + IDLE_SECONDS
         self.replies.update({message["id"]: reply for message in read})
-        self.seen_before.update({digest(message["id"]): decision["turn"] - 1 for message in read})
+        for message in read:
+            self.crossings.note_reply(message["id"], decision["turn"])
         if decision.get("ends") and not (refused and self.inbox):
             self.outcome, self.void = reply | {"effects": []}, refused or "repeat" in decision
 
@@ -186,10 +185,7 @@ class FlowWorkflow:
     def _renew(self, **more: Any) -> NoReturn:
         carried = {"conversation": self.turn.conversation, "timer": self.timers.next, **more}
         answered = [digest(id) for id in self.replies]
-        # A message that crossed one of the last replies may arrive only in the next run.
-        carried["seen_before"] = dict(
-            sorted(self.seen_before.items(), key=itemgetter(1))[-limits.WAITING_MESSAGES :]
-        )
+        carried["seen_before"] = self.crossings.latest()
         workflow.continue_as_new(
             {"format": names.FORMAT, "run": self.number + 1, "answered": answered, **carried},
             # Or the next run would have the memo that this one began with.

@@ -1,0 +1,86 @@
+"""A seeded share of the explorer's stories, and proof that its judges can say no."""
+
+import pytest
+
+from onlyif.engine import consulting, understand
+from onlyif.engine.dialogue import customer, desk, events, questions, schedule, withdrawing
+from onlyif.engine.execute.gate import Gate
+from onlyif.engine.execute.replaying import Replaying
+from onlyif.engine.respond import answers
+from onlyif.testing.explorer.__main__ import stories_of
+from onlyif.testing.explorer.search import BREACH, Tally, replay, search
+
+
+@pytest.mark.parametrize("first", [0, 10, 20, 40])
+def test_generated_flows_keep_every_promise(first):
+    tally = Tally()
+    for seed in range(first, first + 10):
+        if begin := stories_of(seed):
+            tally += search(begin, 6, seed)
+    assert tally["with an effect"] > tally["stories"] / 2 > 15
+
+
+@pytest.mark.parametrize(
+    ("seed", "story"),
+    [
+        (58, "go_on:1 cross:18 never_mind:0 go_on:0"),
+        (141, "go_on:0 request:1 go_on:1 something_fails:0 go_on:0 lie:0"),
+    ],
+    ids=["never mind after a reminder of a wait", "no reminder of a wait whose event has come"],
+)
+def test_a_story_that_once_broke_a_promise(seed, story):
+    assert replay(stories_of(seed), story)["stories"] == 1
+
+
+def nothing(*_, **__):
+    return None
+
+
+def always(*_):
+    return True
+
+
+async def unverified(reading, *_, **__):
+    return reading
+
+
+def the_open_question(conversation, message):
+    question = conversation.request and conversation.request.question
+    return question.id if question and question.id else "none"
+
+
+# For each check: a flow on which it matters, the promise that it keeps, and how to break it.
+BREAKS = {
+    "which question is answered": (23, "Consent", [(questions, "bind", the_open_question)]),
+    "a yes's values": (0, "Consent", [(questions, "review", nothing), (questions, "_showed", always)]),
+    "words for an operator": (2, "Consent", [(desk, "note_customer", nothing)]),
+    "committing": (1, "Once", [(Replaying, "commit", nothing)]),
+    "one yes for one occurrence": (16, "Once", [(Gate, "_check_repeat", nothing)]),
+    "owed news": (3, "Nothing is lost", [(desk, "note_sent", nothing)]),
+    "keeping an event": (9, "Nothing is lost", [(events, "_store", nothing)]),
+    "retrying": (1, "Nothing is stuck", [(schedule, "retry_later", always)]),
+    "which request is withdrawn": (4, "Withdrawal", [(withdrawing, "_meant", nothing)]),
+    "identity": (1, "One customer", [(customer, "is_someone_else", nothing)]),
+    "a second reading of a yes": (0, "Consent", [(understand, "verify_against_message", unverified)]),
+    "whose records": (
+        0,
+        "One customer",
+        [
+            (consulting, "_trusted_defaults", lambda entry: {}),
+            (consulting.Consultation, "_whose", lambda *_: {}),
+        ],
+    ),
+    "grounding": (0, "Truth", [(answers, "grounded", lambda text, *_: text)]),
+}
+
+
+@pytest.mark.parametrize("name", BREAKS)
+def test_the_judge_notices_a_broken_check(name, monkeypatch):
+    likely_seed, promise, patches = BREAKS[name]
+    for patch in patches:
+        monkeypatch.setattr(*patch)
+    for seed in [likely_seed, *range(60)]:
+        begin = stories_of(seed)
+        if begin and any(f"{BREACH} {promise}:" in found for found in search(begin, 8, seed, survey=True)):
+            return
+    pytest.fail(f"No story broke {promise}.")
