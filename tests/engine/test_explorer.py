@@ -25,8 +25,9 @@ def test_generated_flows_keep_every_promise(first):
     [
         (58, "go_on:1 cross:18 never_mind:0 go_on:0"),
         (141, "go_on:0 request:1 go_on:1 something_fails:0 go_on:0 lie:0"),
+        (1019, "go_on:0 something_fails:106 speak_first:1 go_on:0"),
     ],
-    ids=["never mind after a reminder of a wait", "no reminder of a wait whose event has come"],
+    ids=["never mind after a reminder of a wait", "no reminder of a wait whose event has come", "no news of a wait that has ended"],
 )
 def test_a_story_that_once_broke_a_promise(seed, story):
     assert replay(stories_of(seed), story)["stories"] == 1

@@ -68,7 +68,10 @@ def note_need(conversation: Conversation, needs_operator: bool, now: datetime) -
 
 
 def owed_news(conversation: Conversation) -> list[Notice]:
-    return conversation.desk.news if conversation.desk.undelivered else []
+    """What a failed delivery held, except news of a wait that has ended since."""
+    news = conversation.desk.news if conversation.desk.undelivered else []
+    waits = [(one.number, one.waiting_line) for one in conversation.requests]
+    return [one for one in news if one.kind != "waiting" or (one.request, one.line) in waits]
 
 
 def note_sent(conversation: Conversation, news: list[Notice], failure: str | None) -> None:

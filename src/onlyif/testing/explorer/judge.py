@@ -81,7 +81,10 @@ class Judge:
         self.read(effect, arguments)
         key = arguments.get(effect.key_parameter or "")
         values = {name: value for name, value in arguments.items() if name != effect.key_parameter}
-        write, guarding = f"{effect.name} {digest(jsonable(values))}", _Guarding(self, now)
+        write, guarding = (
+            f"{effect.name} {digest(jsonable(values))}",
+            _Guarding(self, now.astimezone(self.flow.zone)),
+        )
         if key in self.keys:
             # A release may have added a parameter since.
             name, earlier = self.keys[key]
