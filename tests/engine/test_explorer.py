@@ -1,14 +1,19 @@
 """A seeded share of the explorer's stories, and proof that its judges can say no."""
 
+import re
+
 import pytest
 
+from onlyif import State, Step, conversation, finish
 from onlyif.engine import consulting, understand
 from onlyif.engine.dialogue import customer, desk, events, questions, schedule, withdrawing
 from onlyif.engine.execute.gate import Gate
 from onlyif.engine.execute.replaying import Replaying
 from onlyif.engine.respond import answers
+from onlyif.testing import explore
 from onlyif.testing.explorer.__main__ import stories_of
-from onlyif.testing.explorer.search import BREACH, Tally, replay, search
+from onlyif.testing.explorer.search import BREACH, Tally, search
+from tests.engine.marina import moor
 
 
 @pytest.mark.parametrize("first", [0, 10, 20, 40])
@@ -20,17 +25,21 @@ def test_generated_flows_keep_every_promise(first):
     assert tally["with an effect"] > tally["stories"] / 2 > 15
 
 
-@pytest.mark.parametrize(
-    ("seed", "story"),
-    [
-        (58, "go_on:1 cross:18 never_mind:0 go_on:0"),
-        (141, "go_on:0 request:1 go_on:1 something_fails:0 go_on:0 lie:0"),
-        (1019, "go_on:0 something_fails:106 speak_first:1 go_on:0"),
-    ],
-    ids=["never mind after a reminder of a wait", "no reminder of a wait whose event has come", "no news of a wait that has ended"],
-)
-def test_a_story_that_once_broke_a_promise(seed, story):
-    assert replay(stories_of(seed), story)["stories"] == 1
+def test_a_breach_comes_with_a_story_that_plays_it_again():
+    def sinks(boat, key):
+        raise AssertionError("it sank")
+
+    @conversation(wording={"done": "Moored."})
+    async def mooring(state: State) -> Step:
+        await moor("Tern")
+        return finish("done")
+
+    with pytest.raises(AssertionError, match="it sank") as found:
+        explore(mooring, {"moor": sinks, "release": None})
+    story = re.search(r'story="(.*)"', str(found.value))[1]
+    assert len(story.split()) <= 1
+    with pytest.raises(AssertionError, match="it sank"):
+        explore(mooring, {"moor": sinks, "release": None}, story=story)
 
 
 def nothing(*_, **__):

@@ -89,6 +89,28 @@ async def test_never_mind_about_a_request_that_has_ended_asks_before_undoing_ano
     assert writes(chat) == [("moor", "Tern"), ("debit", "Tern")]
 
 
+async def test_never_mind_after_a_reminder_of_a_wait_means_the_request_that_waits():
+    chat = await agreed(is_free=lambda boat: boat == "Tern")
+    await chat.say("a berth for Puffin")
+    assert (await chat.say("hello")).text == "I await Tern."
+    assert (await chat.say("forget it")).step.name == "undone"
+
+
+async def test_no_reply_tells_of_a_wait_whose_event_has_come():
+    chat = await agreed(is_free=lambda boat: boat == "Tern")
+    await chat.say("a berth for Puffin")
+    chat.fakes["is_free"] = UNAVAILABLE
+    await chat.event("arrival", "Tern")
+    assert "await" not in (await chat.say("hello")).text
+
+
+async def test_news_of_a_wait_is_not_sent_again_once_the_wait_has_ended():
+    chat = await agreed(fee_for=200, radio=UNAVAILABLE)
+    await chat.approve()
+    chat.fakes["radio"] = None
+    assert (await chat.event("arrival", "Tern")).text == "All set."
+
+
 async def test_asking_again_for_what_is_under_way_starts_nothing():
     chat = await agreed()
     assert "already under way" in (await chat.say("a berth for Tern")).text

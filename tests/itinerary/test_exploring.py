@@ -5,7 +5,9 @@ from onlyif.testing import explore
 from workflows.itinerary import itinerary
 
 
-def test_no_story_breaks_a_promise(desk):
+def test_no_story_breaks_a_promise(desk, lantern, draft):
     real = {name: action.fn for name, action in App(itinerary).actions.items()}
-    counts = explore(itinerary, real, examples={"title": ["cleopatra"]}, stories=4)
-    assert counts["stories"] >= 4
+    prompts = {"read_part": desk.reading, "generate_route": draft()}
+    examples = {"title": ["cleopatra"], "book": [desk.file(lantern)]}
+    counts = explore(itinerary, real | prompts, examples=examples, stories=8)
+    assert counts["with an effect"] > 0

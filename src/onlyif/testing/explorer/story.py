@@ -129,7 +129,8 @@ class Story(Table):
             )
         owner = self._owner_of(question.name)
         if owner and owner.fields[root(question.name)].attachment:
-            return self.says("", attachments=[photo()])
+            files = self.setting.examples.get(question.name) or [photo()]
+            return self.says("", attachments=[self.random.choice(files)])
         if question.choices:
             is_list = owner and schema_at(owner, question.name).get("type") == "array"
             choice = self.random.choice(question.choices)
