@@ -14,7 +14,7 @@ from unittest.mock import AsyncMock
 from temporalio import activity
 
 from onlyif import App, run_worker
-from onlyif.engine.dialogue import consent, timers
+from onlyif.engine.dialogue import clock
 from onlyif.engine.execute.gate import Gate
 from onlyif.flow.actions import Action
 
@@ -38,7 +38,7 @@ def make_unreliable(effect: Action[..., Any], seed: str, idempotent: bool) -> No
             os.kill(os.getpid(), signal.SIGKILL)
         info = activity.info()
         writes[about := f"{seed} {info.workflow_id} {effect.name}"] += 1
-        # A job has no customer to write again, so it would only end as failed.
+        # A job is tried again only by a timer, a minute later.
         outage = info.workflow_type != "itinerary" and Random(about).random() < OUTAGES
         unlucky = Random(f"{about} {writes[about]}").random() < LOST_RESPONSES
         # Counted over all workers, or an outage would start again with each one that is killed.
@@ -54,11 +54,9 @@ def make_unreliable(effect: Action[..., Any], seed: str, idempotent: bool) -> No
 
 def break_waiting() -> None:
     """Every approval counts as given, no deadline sets a timer, and nothing is undone."""
-    holds = consent.holds
-    consent.holds = lambda request, wanted, *names: (
-        wanted.kind == "approval" or holds(request, wanted, *names)
-    )
-    timers.due_for = lambda until, turn: None
+    is_agreed = Gate.is_agreed
+    Gate.is_agreed = lambda gate, wanted, *names: wanted.kind == "approval" or is_agreed(gate, wanted, *names)
+    clock.due_for = lambda until, turn: None
     Gate.undo_all = AsyncMock()
 
 
