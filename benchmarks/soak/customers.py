@@ -1,5 +1,6 @@
 """One customer of each flow. Each knows, from its own facts alone, what may and what must happen."""
 
+import asyncio
 import re
 import time
 from datetime import datetime, timedelta
@@ -7,7 +8,7 @@ from random import Random
 
 from activities.shop import open_shop, orders
 from benchmarks.journeys import book
-from benchmarks.soak.caller import LOST, WRONG, Caller, Violation, expect
+from benchmarks.soak.caller import LOST, PATIENCE, STUCK, WRONG, Caller, Violation, expect
 from benchmarks.soak.refunds import refunds
 from onlyif import Reply
 from onlyif.testing import photo_file
@@ -171,13 +172,23 @@ async def itinerary(me: Caller) -> None:
             lambda: me.client.start("itinerary", me.id, attach=[] if pauses else files, set=values, wait=wait)
         )
 
+    async def once_known(reply: Reply) -> Reply:
+        """If every response to an effect was lost, a timer tries it again."""
+        give_up = time.monotonic() + 3 * PATIENCE
+        while reply.step.name == "unconfirmed":
+            expect(time.monotonic() < give_up, STUCK, "an effect with an unknown outcome was not tried again")
+            records.counts["looks at a job with an unknown outcome"] += 1
+            await asyncio.sleep(5)
+            reply = await start(wait=True)
+        return reply
+
     if me.chance(0.4):
         await start(wait=False)
-    reply = await start(wait=True)
+    reply = await once_known(await start(wait=True))
     if pauses and reply.step.name != "failed":
         expect(reply.step.name == "paused_resolution", WRONG, f"with no book it said {reply.text}")
         await me.away()
-        reply = await me.send(attach=files)
+        reply = await once_known(await me.send(attach=files))
     right = "low_quality" if kind == "Forged" else "generated"
     if reply.step.name == "failed" and re.search(
         "scripted|worker stopped|was lost|provider broke", reply.text

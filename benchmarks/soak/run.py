@@ -123,6 +123,7 @@ class Soak:
         self.records.unsure |= caller.subjects if caller else set()
         id, transcript = (caller.id, caller.transcript) if caller else (None, [])
         self.violations.append({"kind": kind, "id": id, "story": story, "transcript": list(transcript)})
+        self._note(f"{kind}, {id or 'in the audit'}: {story}")
 
     def _note(self, text: str) -> None:
         note(f"{time.monotonic() - self.began:4.0f} s  {len(self.violations)} violations  {text}")
