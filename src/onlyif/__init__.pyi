@@ -23,6 +23,7 @@ from .flow.combine import refine as refine
 from .flow.context import approved as approved
 from .flow.context import claim as claim
 from .flow.context import confirmed as confirmed
+from .flow.context import conversation_id as conversation_id
 from .flow.context import correlation_id as correlation_id
 from .flow.context import declined as declined
 from .flow.context import event as event
@@ -57,6 +58,7 @@ from .flow.steps import ask as ask
 from .flow.steps import confirm as confirm
 from .flow.steps import finish as finish
 from .flow.steps import handoff as handoff
+from .flow.steps import instruct as instruct
 from .flow.steps import reply as reply
 from .flow.steps import wait as wait
 from .model.prices import estimate as estimate

@@ -18,7 +18,7 @@ from pydantic import BaseModel, model_validator
 from onlyif import (
     Failed, Prompt, Refused, RestsOn, State, Step, Trusted, ask, confirm, confirmed, conversation, effect,
     finish, handoff, job, lookup, parallel, parallel_map, refine, remember, reply, today,
-    approval, approved, declined, event, now, provided, spending_left, wait,
+    approval, approved, declined, event, now, provided, spending_left, wait, instruct,
 )
 
 

@@ -8,12 +8,14 @@ from textwrap import indent
 
 import pytest
 
+from onlyif import Refused
 from onlyif.analysis import analyse, check
 from onlyif.flow import context
 from onlyif.flow.calls import Result
+from onlyif.flow.steps import awaited_label
 from onlyif.flow.tracing import instrument
 
-BESIDE_THE_POINT = ("No path reaches", "No step shows")
+BESIDE_THE_POINT = ("No path reaches", "No step shows", "Every pass of this loop")
 
 
 class Author:
@@ -22,6 +24,7 @@ class Author:
     def __init__(self, seed):
         self.random, self.exact, self.above, self.steps = Random(seed), True, [], itertools.count()
         self.loops, self.approvals = seed % 2 == 1, seed % 3 == 2
+        self.awaits = seed % 5 < 2
         self.effect = "pay_out" if self.approvals else "refund"
 
     def one(self, *options):
@@ -92,10 +95,28 @@ class Author:
             lambda: f"if step := await {self.sub_flow(depth, self.finish, 'return None')}:\n    {leave()}",
             lambda: f"x, ok = await {self.sub_flow(depth, lambda: 'return y, False', 'return x, ok')}",
         ]
+        if self.awaits:
+            flat += [self.awaited_step] * 4
         if self.loops:
             flat += [self.over_a_list] * 3
             nested += [lambda: self.loop(depth, leave)] * 8
         return self.one(*flat, *(nested if depth else ()))
+
+    def awaited_step(self):
+        """In `World`, `state.a` decides whether the slot is given, and whether an approval comes too late."""
+        order = self.order()
+        asked = f'approval("payment", order={order}'
+        return self.loosely(
+            self.one(
+                f"if not {self.test(1)}:\n    await {asked})",
+                f"if not {self.guard(order)}:\n    await {asked})",
+                f"if not await {asked}, until=date.max):\n    await {self.finish().partition(' ')[2]}",
+                f"ok = await {asked}, until=date.max)",
+                f"if not {self.guard(order)}:\n    await ask('slot', because={self.one(None, repr('no'))})",
+                f"if not {self.guard(order)}:\n    await wait('scan', until=date.max)",
+                f"ok = not await {self.effect}.attempt({order})\nif not ok:\n    y = x",
+            )
+        )
 
     def orders(self):
         return self.loosely(
@@ -144,7 +165,8 @@ class Author:
         return f"if {self.guard(name)}:\n    {self.change()}\n    await {self.effect}({name})"
 
     def finish(self):
-        return f'return finish("end{next(self.steps)}")'
+        verb = self.one("return", "await") if self.awaits else "return"
+        return f'{verb} finish("end{next(self.steps)}")'
 
     def sub_flow(self, depth, leave, last):
         body = indent(f"some, mine = state.lines, []\n{self.block(depth - 1, leave)}\n{last}", "    ")
@@ -168,7 +190,10 @@ class Author:
         both = [False, True]
         lines = [[], [True], [False], [True, True], [True, False], [False, True]]
         return itertools.product(
-            *(both if part in text else [False] for part in ("state.a", "state.b", "find(")),
+            *(
+                both if re.search(part, text) else [False]
+                for part in (r"state\.a|until=|ask\(", r"state\.b", r"find\(")
+            ),
             *(both, both),
             lines if self.loops else [[]],
             # The ids that an approver agreed to: none, each order's alone, or all.
@@ -180,18 +205,26 @@ def order(ok, number):
     return {"ok": ok, "id": number + (100 if ok else 900)}
 
 
+class Stopped(Exception):
+    """At an awaited step that has no answer."""
+
+
 class World:
     """Runs a flow with none of the engine's own checks, and notes what the back end would be asked to do."""
 
     def __init__(self, flow, a, b, found, p, q, lines, agreed):
         lines = [order(ok, number) for number, ok in enumerate(lines, 4)]
-        self.state = flow.state(a=a, b=b, p=order(p, 1), q=order(q, 2), lines=lines)
+        self.state = flow.state(
+            a=a, b=b, p=order(p, 1), q=order(q, 2), lines=lines, slot="noon" if a else None
+        )
         self.found, self.agreed, self.skipped, self.path = found, agreed, False, []
         outer = context.current.set(self)
         try:
             flow.fn(self.state).send(None)
         except StopIteration as end:
             self.step = end.value
+        except Stopped as stop:
+            [self.step] = stop.args
         finally:
             context.current.reset(outer)
 
@@ -200,6 +233,25 @@ class World:
 
     async def perform_effect(self, effect, arguments):
         self.skipped |= not all(guard.check(**arguments) for guard in effect.guards)
+
+    async def attempt_effect(self, effect, arguments):
+        if all(guard.check(**arguments) for guard in effect.guards):
+            return None
+        # The engine would refuse it, but a guard that needs an approver must have been proved.
+        self.skipped |= effect.name == "pay_out"
+        return Refused("a guard")
+
+    def await_step(self, step, function):
+        if not step.can_be_answered:
+            raise Stopped(step)
+        answer = self.state.slot if step.kind == "ask" else None
+        if step.kind == "approval":
+            answer = step.values["order"].id in self.agreed
+        goes_on = bool(answer or (step.until and self.state.a))
+        self.note_branch(function, awaited_label(step.kind, step.name), goes_on)
+        if not goes_on:
+            raise Stopped(step)
+        return answer
 
     def confirmed(self, yes):
         return yes.values[0].id in self.agreed
@@ -233,6 +285,10 @@ def test_no_flow_that_can_skip_its_guard_is_accepted(write_flow, count):
         graph = analyse(flow).graph
         for path, step in {(tuple(world.path), world.step.name) for world in worlds}:
             marked = [edge.end for edge, taken in graph.picture(path).edges.items() if taken]
-            assert {node.name for node in marked if node.kind == "finish"} == {step}, text
+            assert {node.name for node in marked if node.kind == "finish"} == {step} - {
+                "payment",
+                "slot",
+                "scan",
+            }, text
     print(dict(seen))
     assert min(seen["skips"], seen["proved"]) > count / 5

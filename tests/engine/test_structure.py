@@ -80,8 +80,9 @@ def test_each_way_of_writing_is_noticed():
 
 def test_every_kind_of_step_has_a_public_function_and_a_look():
     kinds = set(get_args(StepKind))
-    assert kinds == {maker.__name__ for maker in STEP_MAKERS}
-    assert kinds <= LOOKS.keys() & set(onlyif.__all__)
+    makers = {maker.__name__ for maker in STEP_MAKERS}
+    assert kinds == makers - {"instruct"}
+    assert makers <= LOOKS.keys() & set(onlyif.__all__)
 
 
 def test_the_maintainers_page_shows_every_status_and_move():

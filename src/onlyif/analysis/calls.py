@@ -11,7 +11,7 @@ from types import FunctionType, GeneratorType, GenericAlias
 from typing import Any, cast
 
 from onlyif.analysis import hints
-from onlyif.analysis.clocks import Clocks
+from onlyif.analysis.awaiting import Awaiting
 from onlyif.analysis.effects import Arguments, result_of
 from onlyif.analysis.expressions import root_of, spreads
 from onlyif.analysis.graph import Group, Node
@@ -51,24 +51,26 @@ COMBINERS: dict[Any, str] = {
 _NUMERIC = (len, int, float, round, abs, Decimal, date, datetime, timedelta, context.now, context.today)
 _REPEATABLE = (
     *(*_NUMERIC, str, sum, min, max, sorted, list, tuple, Money),
-    *(context.message, context.has_model, context.event, context.spending_left),
+    *(context.message, context.conversation_id, context.has_model, context.event, context.spending_left),
 )
 _COPYING = (sorted, list, tuple)
 # What these give is used up by reading it.
 _ITERATORS = (iter, map, filter, zip, enumerate, reversed)
 
 
-class Calls(Clocks):
+class Calls(Awaiting):
     def call(self, node: ast.Call, awaited: bool) -> Value:
         name, func = ast.unparse(node.func), node.func
         base = func.value if isinstance(func, ast.Attribute) and func.attr == "attempt" else None
         attempt = isinstance(base, ast.Name | ast.Attribute) and isinstance(
-            self.static(base), Prompt | Lookup
+            self.static(base), Prompt | Lookup | Effect
         )
         if not awaited and (result := self._local_change(node)):
             return result
         callee = self.named(base if base and attempt else func)
         target = only(callee)
+        if awaited and among(target, STEP_MAKERS):
+            return self.await_step(target, node)
         waits = isinstance(target, Action | Prompt) or is_sub_flow(target)
         if waits or among(target, [*COMBINERS, context.remember, context.claim]):
             if awaited:
@@ -79,7 +81,9 @@ class Calls(Clocks):
                 )
                 return unknown(*self.arguments(node))
         elif awaited:
-            advice = "Await a prompt, lookup, effect or sub-flow, by its name, or several with `parallel`."
+            advice = (
+                "Await a step, prompt, lookup, effect or sub-flow, by its name, or several with `parallel`."
+            )
             self.report(node, f"The proof cannot tell what {name} does. {advice}")
             self.use(callee, func)
             return unknown(*self.arguments(node))
@@ -256,6 +260,8 @@ class Calls(Clocks):
             return unknown()
         kind = {context.confirmed: "confirm", context.approved: "approval"}.get(test, "")
         written = dict(zip(map(ast.unparse, node.args[1:]), values, strict=True))
+        for term in name if test is context.declined else ():
+            self.vet_declined(term.value, node)
         self.answers += [Shown(kind, term.value, self.place(node), written) for term in name]
         if test is context.declined:
             return self.derive(test, name, *values, self.read(CONSENT), hint=bool)
@@ -274,18 +280,22 @@ class Calls(Clocks):
             return self._remember(node)
         if among(target, COMBINERS):
             return self._combined(target, node)
+        notes = []
         if isinstance(target, Action):
             arguments = self.bind(target.signature, node)
             self.vet_body(target, node)
             if isinstance(target, Effect):
                 self.note_effect(target, node)
-                return self.effect(target, arguments, node)
+                return self.effect(target, arguments, node, attempt)
+            if target.guards:
+                self.guarded_reads[target.name] = target
+                notes = self.prove_guards(target, arguments, node)
         else:
             self.arguments(node)
         if target is context.claim:
             self.draw("claim", ", ".join(map(ast.unparse, node.args)))
             return self.constant(None)
-        self.draw(getattr(target, "kind", "prompt"), target.name)
+        self.draw(getattr(target, "kind", "prompt"), target.name, "\n".join(notes))
         hint = target.hints["return"] if isinstance(target, Action) else target.output
         return self.result_among([Failed, hint]) if attempt else result_of(hint)
 
@@ -324,6 +334,7 @@ class Calls(Clocks):
             for key, argument in [*enumerate(node.args), *((word.arg, word.value) for word in node.keywords)]:
                 first = len(self.used)
                 values.append(self.value(argument))
+                self.vet_branch(combiner, node, values[-1], first)
                 calls = {call.name: call for reachable in self.used[first:] for call in reachable.calls}
                 for call in calls.values():
                     self.vet_body(call, node)

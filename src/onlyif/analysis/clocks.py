@@ -14,8 +14,9 @@ from onlyif.analysis.steps import Made
 from onlyif.flow import context
 from onlyif.flow.actions import Effect
 from onlyif.flow.flows import Flow
+from onlyif.flow.steps import STEP_MAKERS
 
-_WHY = "The clock stands still above a performed effect."
+_WHY = "The clock stands still above a performed effect, an instruction and an awaited deadline."
 
 
 class Clocks(Effects):
@@ -44,6 +45,9 @@ class Clocks(Effects):
         ]
         return [target for target in targets if target is not None and self._reads_clock(target)]
 
+    def _makes_step(self, call: ast.Call) -> bool:
+        return among(self.frame.source.resolve(call.func), STEP_MAKERS)
+
     def _is_guard(self, reader: object) -> bool:
         functions = self.code.of(reader).functions
         return any(among(used, self.code.guards) and self._reads_clock(used) for used in functions)
@@ -66,7 +70,9 @@ class Clocks(Effects):
         logic, readers = self.logic, self._clock_readers(test)
         # Asking whether a value is None does not ask what time it is.
         identities = [one for one in ast.walk(test) if isinstance(one, ast.Compare) and _is_identity(one)]
-        skipped = {part for one in identities for part in ast.walk(one)}
+        # Nor does giving a step its deadline.
+        steps = [one for one in ast.walk(test) if isinstance(one, ast.Call) and self._makes_step(one)]
+        skipped = {part for one in [*identities, *steps] for part in ast.walk(one)}
         names = [one.id for one in ast.walk(test) if isinstance(one, ast.Name) and one not in skipped]
         is_derived = any(self.frame.scope.get(name) in self._from_clock for name in names)
         self.timed = logic.without(self.timed, self.reach)
@@ -88,12 +94,22 @@ class Clocks(Effects):
         for name, place, tested in self._early_undos if effect.undo else ():
             if logic.all(reach, tested):
                 self.report(place, f"{name} would never undo {effect.name}. {_WHY} Test now() below it.")
+        self._stop_clock()
+        self.acted = logic.any(self.acted, reach)
+
+    def note_awaited(self, made: Made) -> None:
+        """An instruction and an awaited deadline stop the clock above them, as an effect does."""
+        if made.kind == "instruct" or made.until is not None:
+            self._stop_clock()
+        self._note_pause(made, self.reach)
+
+    def _stop_clock(self) -> None:
+        logic, reach = self.logic, self.reach
         self.tested_earlier = logic.any(self.tested_earlier, logic.all(reach, self.tested))
         self.ruled_earlier = logic.any(self.ruled_earlier, logic.all(reach, self.ruled))
         self.tested, self.ruled = logic.without(self.tested, reach), logic.without(self.ruled, reach)
-        self.acted = logic.any(self.acted, reach)
 
-    def note_step(self, made: Made, place: Place | ast.AST, paths: Formula) -> None:
+    def _note_pause(self, made: Made, paths: Formula) -> None:
         logic = self.logic
         # A free-text flow starts anew after each reply or question.
         starts_anew = (
@@ -105,6 +121,10 @@ class Clocks(Effects):
             and logic.all(paths, self.ruled_earlier)
         ):
             self.paused = logic.any(self.paused, self.ruled_earlier)
+
+    def note_step(self, made: Made, place: Place | ast.AST, paths: Formula) -> None:
+        logic = self.logic
+        self._note_pause(made, paths)
         is_fixed = made.until is not None and not self._clock_readers(made.until)
         if is_fixed and (stuck := logic.without(logic.all(paths, self.tested_earlier), self.tested)):
             self.report(

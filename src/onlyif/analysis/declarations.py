@@ -6,22 +6,26 @@ from typing import Any, Literal, TypeGuard, get_args, get_origin
 from onlyif.analysis import hints
 from onlyif.analysis.reach import Reach
 from onlyif.analysis.steps import built_in_faults
-from onlyif.flow.actions import Effect, Lookup
+from onlyif.flow.actions import Action, Effect, Lookup
 from onlyif.flow.context import Confirmed
 from onlyif.flow.flows import Flow
 
 
-def declaration_faults(flow: Flow, code: Reach, effects: Iterable[Effect[..., Any]]) -> Iterator[str]:
+def declaration_faults(
+    flow: Flow, code: Reach, effects: Iterable[Effect[..., Any]], reads: Iterable[Action[..., Any]]
+) -> Iterator[str]:
     yield from built_in_faults(flow)
     yield from _may_read_faults(flow, code)
-    for effect in (one for first in effects for one in (first, first.undo) if one):
-        for guard in effect.guards:
+    writes = [one for first in effects for one in (first, first.undo) if one]
+    for action in [*writes, *reads, *(entry for entry in flow.may_read if isinstance(entry, Lookup))]:
+        for guard in action.guards:
             if callable(guard.check) and not _is_verdict(hint := hints.declared(guard.check)):
                 yield (
-                    f"The guard {guard.name} of {effect.name} is declared to return "
+                    f"The guard {guard.name} of {action.name} is declared to return "
                     f"{getattr(hint, '__name__', hint)}, but only True lets an effect run. "
                     "Make it return bool."
                 )
+    for effect in writes:
         if effect.undo and (hidden := code.effect_inside(effect.undo)):
             yield (
                 f"The body of {effect.undo.name}, the undo of {effect.name}, reaches {hidden}, "
@@ -31,6 +35,12 @@ def declaration_faults(flow: Flow, code: Reach, effects: Iterable[Effect[..., An
 
 def remarks_on(flow: Flow) -> Iterator[str]:
     """What an author should know, although the flow is sound."""
+    for offered in flow.offers if flow.anonymous else ():
+        if not offered.anonymous:
+            yield (
+                f"it is anonymous, but offers {offered.name}, which is not. "
+                f"Give {offered.name} `anonymous=True` if strangers may use it."
+            )
     for lookup in flow.may_read:
         names = (
             [name for name in lookup.signature.parameters if name in flow.trusted]
@@ -58,6 +68,8 @@ def _may_read_faults(flow: Flow, code: Reach) -> Iterator[str]:
             yield f"may_read has {name}, which is not a lookup. List only functions declared with @lookup."
         elif hidden := code.effect_inside(entry):
             yield f"may_read has {name}, whose body reaches {hidden}. The model may only read: remove one."
+        elif any(not callable(guard.check) or code.of(guard.check).reads_consent for guard in entry.guards):
+            yield f"may_read has {name}, which needs a yes that the model cannot ask for. Await it in a flow."
         elif not entry.public and trusted.isdisjoint(entry.signature.parameters):
             yield (
                 f"may_read has {name}, which could read any customer's records. Give it a parameter "

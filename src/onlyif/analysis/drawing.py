@@ -32,6 +32,7 @@ LOOKS = {
     "remember": Look("Remember", "#f3f4f6", "[ ]", "note"),
     "claim": Look("Wait to claim", "#f3f4f6", "[ ]", "note"),
     "ask": Look("Ask", "#fef9c3"),
+    "instruct": Look("Instruct", "#fef9c3"),
     "confirm": Look("Confirm", "#fef9c3"),
     "approval": Look("Wait for approval", "#cffafe"),
     "wait": Look("Wait", "#cffafe"),

@@ -46,6 +46,9 @@ class Effects(Expressions):
         # The `confirm` and `approval` steps, the tests of their answers, and what each `only_if` expects.
         self.questions: list[Shown] = []
         self.answers: list[Shown] = []
+        self.guarded_reads: dict[str, Action[..., Any]] = {}
+        # The effect and guard of each that `attempt` leaves to the engine.
+        self.unproved: set[tuple[str, str]] = set()
         self.steps: dict[Term, Made] = {}
         self._expected: list[tuple[str, Shown]] = []
         # Each call of a plain function: what it was, how it was written, and its paths.
@@ -70,7 +73,9 @@ class Effects(Expressions):
         consent = [self.read(CONSENT)] if self.code.of(guard).reads_consent else []
         return self.derive(guard, *values, *consent, most=MANY, hint=bool)
 
-    def effect(self, effect: Effect[..., Any], arguments: Arguments, node: ast.Call) -> Value:
+    def effect(
+        self, effect: Effect[..., Any], arguments: Arguments, node: ast.Call, is_attempt: bool
+    ) -> Value:
         logic = self.logic
         self.effects[effect.name] = effect
         self.settle_refusals()
@@ -84,26 +89,15 @@ class Effects(Expressions):
             )
         )
         for guard in effect.guards:
-            values = {name: arguments[name] for name in guard.parameters}
-            holds = self._holds(guard, values, node)
             if isinstance(guard.check, context.Confirmed) and (paths := logic.all(self.reach, again)):
                 why = "It was refused on this path, and a yes covers one try. Return a step instead:"
                 self.report(node, f"{effect.name} can be reached without a new {guard.name}. {why}", paths)
-            if skipping := logic.without(logic.all(self.reach, self.assumed), holds):
-                why = self._why(guard, skipping)
-                self.report(node, f"{effect.name} can be reached without {guard.name}. {why}", skipping)
-            elif isinstance(yes := guard.check, context.Confirmed):
-                self._expected.append((effect.name, Shown(yes.kind, yes.name, self.place(node), values)))
-        guards = [
-            f"{g.check.name} {g.check.function}" if isinstance(g.check, context.Confirmed) else g.name
-            for g in effect.guards
-        ]
-        notes = [f"only if {', '.join(guards)}"] if guards else []
+        notes = self.prove_guards(effect, arguments, node, is_attempt)
         self.draw(
             "effect", effect.name, "\n".join(notes + [f"undone by {u.name}" for u in [effect.undo] if u])
         )
         hint = effect.hints["return"]
-        if not effect.can_refuse:
+        if not (effect.can_refuse or is_attempt):
             return result_of(hint)
         others = (
             [o for o in get_args(hint) if o is not Refused] if get_origin(hint) in (Union, UnionType) else []
@@ -111,8 +105,35 @@ class Effects(Expressions):
         term, refused = Term(value=(effect.name, self.place(node)), cls=Refused), logic.atom()
         refusal = Refusal(term, refused, self.reach, arguments, logic.all(self.reach, refused))
         self.refusals.append(refusal)
-        accepted = self.result_among(others or [Any])
+        accepted = self.result_among(others or [Any if effect.can_refuse else hint])
         return self.mix([({refusal.term: ALWAYS}, refusal.refused), (accepted, logic.no(refusal.refused))])
+
+    def prove_guards(
+        self, action: Action[..., Any], arguments: Arguments, node: ast.Call, is_attempt: bool = False
+    ) -> list[str]:
+        """Gives what the graph says of them."""
+        for guard in action.guards:
+            values = {name: arguments[name] for name in guard.parameters}
+            holds = self._holds(guard, values, node)
+            skipping = self.logic.without(self.logic.all(self.reach, self.assumed), holds)
+            # Whoever has to agree must still be asked, so a guard that reads consent is always proved.
+            if (
+                skipping
+                and is_attempt
+                and callable(guard.check)
+                and not self.code.of(guard.check).reads_consent
+            ):
+                self.unproved.add((action.name, guard.name))
+            elif skipping:
+                why = self._why(guard, skipping)
+                self.report(node, f"{action.name} can be reached without {guard.name}. {why}", skipping)
+            elif isinstance(yes := guard.check, context.Confirmed):
+                self._expected.append((action.name, Shown(yes.kind, yes.name, self.place(node), values)))
+        guards = [
+            f"{g.check.name} {g.check.function}" if isinstance(g.check, context.Confirmed) else g.name
+            for g in action.guards
+        ]
+        return [f"only if {', '.join(guards)}"] if guards else []
 
     def _holds(self, guard: Guard, values: Arguments, node: ast.Call) -> Formula:
         if isinstance(yes := guard.check, context.Confirmed):

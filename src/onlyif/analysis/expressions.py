@@ -279,7 +279,7 @@ class Expressions(Values):
 
     def vet(self, reachable: Reachable, name: str, node: ast.AST) -> None:
         self.used.append(reachable)
-        if writes := reachable.writes:
+        if writes := reachable.writes or reachable.guarded_read:
             how = "is not awaited by the flow itself" if name == writes else f"is reached through {name}"
             advice = f"Write `await {writes}(...)` in the flow or a sub-flow."
             self.report(node, f"{writes} {how}, so the proof cannot follow it. {advice}")

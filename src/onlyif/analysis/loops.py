@@ -85,7 +85,9 @@ class Loops(Lists):
         """Follow the body for one item. Paths that go round again stay; those that `break` are returned."""
         outer, self._jumps, refusals = self._jumps, {}, len(self.refusals)
         self.bind_item(node.target, items, item)
+        self.loop_depth += 1
         self.block(node.body)
+        self.loop_depth -= 1
         jumps, self._jumps = self._jumps, outer
         self.reach = self.logic.any(self.reach, jumps.get(ast.Continue, NEVER))
         self.settle_refusals(refusals)
@@ -191,7 +193,9 @@ class Loops(Lists):
 
         def one_pass(walk: Loops) -> tuple[Value, Formula]:
             reach, refusals = walk.reach, len(walk.refusals)
+            walk.loop_depth += 1
             element = walk._element(node, items, walk.take(items))
+            walk.loop_depth -= 1
             passed, walk.reach = walk.reach, reach
             walk.settle_refusals(refusals)
             return element, passed

@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from onlyif.analysis import hints
 from onlyif.errors import DefinitionError
 from onlyif.flow import context
-from onlyif.flow.actions import Action, Effect
+from onlyif.flow.actions import Action, Effect, Lookup
 from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import AnyPrompt, Prompt
 from onlyif.flow.search import members_of, reachable
@@ -89,6 +89,10 @@ class Reachable:
         return [fn.onlyif_action for fn in self.functions if "onlyif_action" in getattr(fn, "__dict__", ())]
 
     @property
+    def guarded_read(self) -> str | None:
+        return next((call.name for call in self.calls if isinstance(call, Lookup) and call.guards), None)
+
+    @property
     def writes(self) -> str | None:
         names = [call.name for call in [*self.calls, *self.bodies] if isinstance(call, Effect)]
         return names[0] if names else "remember" if among(context.remember, self.functions) else None
@@ -111,7 +115,7 @@ class Reach:
         self.guards = [
             guard.check
             for call in self.of(flow.fn).calls
-            if isinstance(call, Effect)
+            if isinstance(call, Action)
             for guard in call.guards
         ]
 
@@ -129,12 +133,12 @@ class Reach:
         return self._known[id(root)][1]
 
     def effect_inside(self, action: Action[..., Any]) -> str | None:
-        """Another effect that the body of a lookup or effect can run."""
+        """Another effect, or a guarded lookup, that the body of a lookup or effect can run."""
         found = [action]
         for known in found:
             body = self.of(known.body)
             found += [c for c in [*body.calls, *body.bodies] if isinstance(c, Action) and c not in found]
-        return next((other.name for other in found[1:] if isinstance(other, Effect)), None)
+        return next((other.name for other in found[1:] if isinstance(other, Effect) or other.guards), None)
 
 
 def _is_pure(value: Any) -> bool:

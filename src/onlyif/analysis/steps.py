@@ -3,16 +3,17 @@
 import ast
 import inspect
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from onlyif.analysis import hints
 from onlyif.analysis.expressions import Expressions, spreads
 from onlyif.analysis.graph import Node
-from onlyif.analysis.logic import ALWAYS
+from onlyif.analysis.logic import ALWAYS, Formula
 from onlyif.analysis.problems import Place
 from onlyif.analysis.values import Term, Value, marks_of, unknown
 from onlyif.flow.flows import Flow
+from onlyif.flow.state import REPORTED
 from onlyif.flow.step_wording import ENGINE, replacing_key, wording_of
 from onlyif.flow.steps import WAITING_KINDS, Step
 from onlyif.flow.wording import BUILT_IN, placeholders
@@ -38,6 +39,9 @@ class Made:
     # The expression given as its deadline.
     until: ast.expr | None
     undo: bool
+    values: dict[str, Value]
+    # The paths on which it can surely have no answer, so that nothing gets past awaiting it.
+    ends: Formula
 
 
 def make_step(
@@ -62,10 +66,15 @@ def make_step(
     # Whatever `text` is, all that matters is whether it is given.
     verbatim = walk.boolean(walk.where(options.get("text", nothing), lambda term: term not in nothing))
     reason = _spelled_out(walk, options.get("because", nothing))
+    # A `because` whose type lists some strings may still be None, so only one that is written out counts.
+    ends = walk.where(options.get("because", nothing), lambda term: _is_text(term) and bool(term.value))
+    ends = ALWAYS if kind in ("reply", "finish", "handoff") else ends
+    if kind == "instruct" and not (walk.flow.extract or walk.flow.kind == "job"):
+        walk.report(node, "Nothing reads the customer's report in a flow with extract=False. Use `reply`.")
     for (named, because, text), when in walk.combinations([name, reason, verbatim]):
         known = _is_text(named) and (because in nothing or _is_text(because))
         needs_wording = not text.value and walk.flow.kind == "conversation"
-        needs_name = kind in ("ask", "confirm", *WAITING_KINDS)
+        needs_name = kind in ("ask", "confirm", "instruct", *WAITING_KINDS)
         if (needs_wording and not known) or (needs_name and not _is_text(named)):
             advice = "Branch, and write each one as a string, or give the value a `Literal` type."
             walk.report(node, f"The name or `because` of this step is known only when it runs. {advice}")
@@ -75,10 +84,14 @@ def make_step(
             if known and not text.value
             else Step(kind, title, text="")
         )
+        if kind == "instruct":
+            step = replace(step, kind="ask", name=REPORTED, instruction=title)
         made.append((step_value(walk, step, node, *values, checked=_is_text(named), notes=notes), when))
         [term], until = made[-1][0], next((word.value for word in node.keywords if word.arg == "until"), None)
         undo = options.get("undo", nothing) not in (nothing, walk.constant(False))
-        steps[term] = Made(kind, title, until if options.get("until", nothing) != nothing else None, undo)
+        steps[term] = Made(
+            kind, title, until if options.get("until", nothing) != nothing else None, undo, words, ends
+        )
     return walk.mix(made) or unknown(*values, marks=["step"])
 
 
@@ -98,6 +111,8 @@ def _notes(kind: str, node: ast.Call, shown: list[str], flow: Flow) -> Iterator[
     written = {word.arg: ast.unparse(word.value) for word in node.keywords}
     if kind == "approval" and shown:
         yield f"of {', '.join(shown)}"
+    if kind == "instruct" and "choices" in written:
+        yield f"for one of {written['choices']}"
     if kind == "wait" and node.args[1:]:
         yield f"for {ast.unparse(node.args[1])}"
     if kind in WAITING_KINDS:
@@ -119,7 +134,9 @@ def step_value(
     for fault in _faults(step, walk.flow) if checked else ():
         walk.report(at, fault)
     detail = "\n".join(filter(None, [*notes, _wording(step, walk.flow)[1]]))
-    node = Node(step.kind, step.name, detail, walk.frame.group)
+    node = Node(
+        "instruct" if step.instruction else step.kind, step.instruction or step.name, detail, walk.frame.group
+    )
     return {Term("step", node, Step, marks_of(parts) | {"step"}): ALWAYS}
 
 

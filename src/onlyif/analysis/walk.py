@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any, cast
 
 from onlyif.analysis import hints
+from onlyif.analysis.awaiting import is_awaited_step
 from onlyif.analysis.declarations import declaration_faults
 from onlyif.analysis.effects import Arguments
 from onlyif.analysis.expressions import Frame, root_of
@@ -23,7 +24,7 @@ from onlyif.analysis.values import CONSENT, STATE, Term, Value, hint_of, local_o
 from onlyif.errors import DefinitionError
 from onlyif.flow.flows import Flow
 from onlyif.flow.source import Source, always_matches, is_authors, own_nodes, source_of
-from onlyif.flow.steps import STEP_MAKERS, Step
+from onlyif.flow.steps import STEP_MAKERS, Step, instruct
 
 _GROUPINGS = ("{}", "defaultdict(list)", "defaultdict(set)")
 _LOGGING = {"debug", "info", "warning", "error", "exception", "critical", "log", "print"}
@@ -55,7 +56,9 @@ class Walk(Loops):
             self.report(Place.of(source, source.node), message)
             return
         self.complete = True
-        for fault in declaration_faults(self.flow, self.code, self.effects.values()):
+        for fault in declaration_faults(
+            self.flow, self.code, self.effects.values(), self.guarded_reads.values()
+        ):
             self.report(source.node, fault)
         self.match_answers_to_questions()
 
@@ -76,17 +79,24 @@ class Walk(Loops):
             if term.kind == "step":
                 if made := self.steps.get(term):
                     self.note_step(made, place, paths)
+                if term.value.kind == "instruct":
+                    self.report(place, "Only `await instruct(...)` gives the report. Await it.")
                 self.graph.end(term.value, paths)
             else:
                 what = "no step" if term.kind == "constant" else "something that is not known to be a step"
-                *makers, last = (maker.__name__ for maker in STEP_MAKERS)
+                *makers, last = (maker.__name__ for maker in STEP_MAKERS if maker is not instruct)
                 advice = f"Return {', '.join(makers)} or {last}"
                 self.report(place, f"{self.flow.name} returns {what} on this path. {advice}:", paths)
 
     def _find_unreachable(self) -> None:
         """Each function is judged alone, so a sub-flow may test again what one of its callers has tested."""
         for source in self.sources:
-            returns = [node for node in own_nodes(source.node) if isinstance(node, ast.Return)]
+            returns = [
+                node
+                for node in own_nodes(source.node)
+                if isinstance(node, ast.Return)
+                or (isinstance(node, ast.Expr) and is_awaited_step(source, node.value))
+            ]
             if not self.visited.issuperset(returns):
                 alone = _Alone(self.flow, self.code)
                 alone.frame = Frame(source, None, None, {})
@@ -233,7 +243,7 @@ class Walk(Loops):
         own = inspect.isfunction(target) and is_authors(target.__globals__)
         allowed = own or name.rpartition(".")[2] in _LOGGING or not self.frame.source.is_async
         if any(term.kind == "step" for term in self.value(call)):
-            self.report(call, f"The step from {name}(...) is dropped. Put `return` before it.")
+            self.report(call, f"The step from {name}(...) is dropped. Put `return` before it, or `await`.")
         elif not allowed and before == (len(self.changes), len(self.problems)):
             advice = "Assign the result or, if it does something outside the flow, make it an effect."
             self.report(call, f"Nothing uses the result of {name}(...). {advice}")
@@ -264,7 +274,7 @@ class _Alone(Walk):
         return False
 
     def call(self, node: ast.Call, awaited: bool) -> Value:
-        if not awaited:
+        if not awaited or among(self.static(node.func), STEP_MAKERS):
             return super().call(node, awaited)
         self.arguments(node)
         for variable in (STATE, CONSENT, *(("field", name) for name in self.flow.fields)):

@@ -57,12 +57,16 @@ def check() -> None:
 def _proved(flow: "Flow") -> list[str]:
     from onlyif.analysis import analyse
 
-    return [
-        f"proved: every path to {name} passes {', '.join(guard.name for guard in effect.guards)}"
-        if effect.guards
-        else f"nothing to prove: {name} has no only_if"
-        for name, effect in analyse(flow).effects.items()
-    ] or ["nothing to prove: it has no effects"]
+    walk, lines = analyse(flow), []
+    for name, action in (walk.guarded_reads | walk.effects).items():
+        left = [guard.name for guard in action.guards if (name, guard.name) in walk.unproved]
+        if proved := [guard.name for guard in action.guards if guard.name not in left]:
+            lines.append(f"proved: every path to {name} passes {', '.join(proved)}")
+        if left:
+            lines.append(f"held at run time: {name}.attempt is refused without {', '.join(left)}")
+        if not action.guards:
+            lines.append(f"nothing to prove: {name} has no only_if")
+    return lines or ["nothing to prove: it has no effects"]
 
 
 @commands.command()

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
 from itertools import count
-from typing import Any, TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 
@@ -15,8 +16,9 @@ from onlyif.engine.context import Turn
 from onlyif.engine.prompts import LookupRequest, Records
 from onlyif.engine.records import Conversation, WantedLookup
 from onlyif.errors import faults_of
+from onlyif.flow import context
 from onlyif.flow.actions import Lookup
-from onlyif.flow.calls import size_of
+from onlyif.flow.calls import Call, size_of
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import plain_schema
 
@@ -162,8 +164,26 @@ class Consultation:
             return _no_record(f"wrong arguments: {'; '.join(faults_of(error))}")
         except TypeError as error:
             return _no_record(f"wrong arguments: {error}")
-        result = await self.turn.perform(lookup.call(arguments))
+        call = lookup.call(arguments)
+        if not self._guards_hold(lookup, call):
+            return _no_record("not allowed for this customer, or with these arguments")
+        result = await self.turn.perform(call)
         return result.value if result.outcome == "ok" else _no_record("unavailable just now")
+
+    def _guards_hold(self, lookup: AnyLookup, call: Call) -> bool:
+        """No flow is running, so a guard can learn only the time. One that raises is false."""
+        outer = context.current.set(cast(context.Run, SimpleNamespace(now=self.turn.now)))
+        try:
+            return all(
+                callable(guard.check)
+                and guard.check(**lookup.load_arguments({name: call.args[name] for name in guard.parameters}))
+                is True
+                for guard in lookup.guards
+            )
+        except Exception:
+            return False
+        finally:
+            context.current.reset(outer)
 
 
 def _no_record(why: str) -> dict[str, Any]:

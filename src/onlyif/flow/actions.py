@@ -44,6 +44,15 @@ class Refused:
     reason: str
 
 
+@dataclass(frozen=True)
+class Guard:
+    """A condition on an effect or a lookup, over its parameters of the same names. The gate judges it."""
+
+    name: str
+    parameters: tuple[str, ...]
+    check: Callable[..., object] | context.Confirmed
+
+
 class Action(Generic[P, R]):
     """A function that runs as a Temporal activity.
 
@@ -51,6 +60,7 @@ class Action(Generic[P, R]):
     """
 
     kind: CallKind
+    guards: tuple[Guard, ...] = ()
 
     def __init__(self, fn: Callable[..., Any], name: str | None, timeout: float, attempts: int) -> None:
         self.__name__, self.__doc__ = fn.__name__, fn.__doc__
@@ -105,6 +115,27 @@ class Action(Generic[P, R]):
             others = tuple(option for option in get_args(hints["return"]) if option is not Refused)
             hints["return"] = Union[others or (None,)]  # noqa: UP007
         return {name: TypeAdapter(hint) for name, hint in hints.items()}
+
+    def guard(self, check: Callable[..., object] | context.Confirmed) -> Guard:
+        if isinstance(check, context.Confirmed):
+            guard = Guard(f"{check.function}({check.name})", check.values, check)
+        elif (
+            inspect.isfunction(check)
+            and check.__name__.isidentifier()
+            and not inspect.iscoroutinefunction(check)
+        ):
+            guard = Guard(check.__name__, tuple(inspect.signature(check).parameters), check)
+        else:
+            raise DefinitionError(
+                f"A guard of {self.name} is not a plain named function. Write it with `def`."
+            )
+        for name in guard.parameters:
+            if name not in self.signature.parameters:
+                raise DefinitionError(
+                    f"The guard {guard.name} reads {name!r}, but {self.name} has no such parameter. "
+                    "Guards are bound by name: use the same name in both."
+                )
+        return guard
 
     def bind(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         bound = self.signature.bind(*args, **kwargs)
@@ -164,6 +195,8 @@ class Lookup(Action[P, R]):
 
     async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         call = self.call(self.bind(*args, **kwargs))
+        if self.guards:
+            context.running(f"The guarded lookup {self.name}").require_guards(self, call)
         value: R
         try:
             value = self.load_value(await context.perform(call))
@@ -186,18 +219,9 @@ class Lookup(Action[P, R]):
             return Failed(error.result.outcome, str(error))
 
 
-@dataclass(frozen=True)
-class Guard:
-    """A condition on an effect, over the effect's parameters of the same names. The gate judges it."""
-
-    name: str
-    parameters: tuple[str, ...]
-    check: Callable[..., object] | context.Confirmed
-
-
 class Effect(Action[P, R]):
     kind = "effect"
-    guards: tuple[Guard, ...] = ()
+    stands = False
     once_per: str | None = None
     undo: "Effect[..., Any] | None" = None
 
@@ -206,26 +230,11 @@ class Effect(Action[P, R]):
         value: R = await run.perform_effect(self, self.bind(*args, **kwargs))
         return value
 
-    def guard(self, check: Callable[..., object] | context.Confirmed) -> Guard:
-        if isinstance(check, context.Confirmed):
-            guard = Guard(f"{check.function}({check.name})", check.values, check)
-        elif (
-            inspect.isfunction(check)
-            and check.__name__.isidentifier()
-            and not inspect.iscoroutinefunction(check)
-        ):
-            guard = Guard(check.__name__, tuple(inspect.signature(check).parameters), check)
-        else:
-            raise DefinitionError(
-                f"A guard of {self.name} is not a plain named function. Write it with `def`."
-            )
-        for name in guard.parameters:
-            if name not in self.signature.parameters:
-                raise DefinitionError(
-                    f"The guard {guard.name} reads {name!r}, but {self.name} has no such parameter. "
-                    "Guards are bound by name: use the same name in both."
-                )
-        return guard
+    async def attempt(self, *args: Any, **kwargs: Any) -> R | Refused:
+        """The same call, but a guard that is false gives `Refused`, with the guard's name as its reason."""
+        run = context.running(f"The effect {self.name}")
+        value: R | Refused = await run.attempt_effect(self, self.bind(*args, **kwargs))
+        return value
 
     def identity(self, arguments: dict[str, Any]) -> str:
         """The id that `once_per` names."""
@@ -278,6 +287,7 @@ def lookup(fn: Callable[P, R], /) -> Lookup[P, R]: ...
 @overload
 def lookup(
     *,
+    only_if: Iterable[Callable[..., object] | context.Confirmed] = ...,
     fresh: bool = ...,
     pinned: bool = ...,
     public: bool = ...,
@@ -289,6 +299,7 @@ def lookup(
     fn: Any = None,
     /,
     *,
+    only_if: Iterable[Callable[..., object] | context.Confirmed] = (),
     fresh: bool = False,
     pinned: bool = False,
     public: bool = False,
@@ -301,6 +312,7 @@ def lookup(
     Above a performed effect it hides what the request's own effects changed. `fresh` hides nothing, and
     `pinned` keeps the value from before the effect, whoever has changed it.
     `public` says that anyone may see its results, so that `may_read` can offer it before sign-in.
+    `only_if` lists guards, which are proved and judged as an effect's are.
     """
     if fresh and pinned:
         raise DefinitionError("A lookup cannot be both fresh and pinned. Choose one.")
@@ -308,6 +320,7 @@ def lookup(
     def declare(fn: Callable[..., Any]) -> Lookup[..., Any]:
         action = Lookup[..., Any](fn, name, timeout, attempts)
         action.fresh, action.pinned, action.public = fresh, pinned, public
+        action.guards = tuple(map(action.guard, only_if))
         return action
 
     return declare(fn) if fn else declare
@@ -318,6 +331,7 @@ def effect(
     only_if: Iterable[Callable[..., object] | context.Confirmed] = (),
     once_per: str | None = None,
     undo: Effect[..., Any] | None = None,
+    stands: bool = False,
     name: str | None = None,
     timeout: float = 30,
     attempts: int = 5,
@@ -327,14 +341,18 @@ def effect(
     A parameter of type `IdempotencyKey` gets the same key on every attempt, for the back end to enforce.
     Without one the effect is tried once, and an unknown outcome goes to a person. `once_per="order.id"`
     makes the key the same across requests and conversations. Set `name` to keep keys when renaming.
-    `undo` is the effect that takes this one back if its request is withdrawn.
+    `undo` is the effect that takes this one back if its request is withdrawn. One that `stands` needs
+    no undo: a withdrawal leaves it, and says so.
     """
     if bare:
         raise DefinitionError("Write @effect(only_if=[...]), or @effect() for one that needs no guard.")
+    if stands and undo:
+        raise DefinitionError("An effect cannot both stand and have an undo. Choose one.")
 
     def declare(fn: Callable[..., Any], /) -> Any:
         action = Effect[..., Any](fn, name, timeout, attempts)
         action.guards, action.once_per = tuple(map(action.guard, only_if)), once_per
+        action.stands = stands
         if once_per and not (
             action.key_parameter and once_per.partition(".")[0] in action.signature.parameters
         ):

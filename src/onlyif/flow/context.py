@@ -10,7 +10,8 @@ from onlyif.errors import DefinitionError
 from onlyif.flow.calls import Call, Result
 
 if TYPE_CHECKING:
-    from onlyif.flow.actions import Effect
+    from onlyif.flow.actions import Effect, Lookup
+    from onlyif.flow.steps import Step
 
 
 class Run(Protocol):
@@ -20,12 +21,16 @@ class Run(Protocol):
     recent: list[tuple[str, str]]
     has_model: bool
     correlation_id: str
+    conversation_id: str
     spending_left: float
 
     @property
     def now(self) -> datetime: ...
     async def perform(self, call: Call) -> Result: ...
     async def perform_effect(self, effect: "Effect[..., Any]", arguments: dict[str, Any]) -> Any: ...
+    async def attempt_effect(self, effect: "Effect[..., Any]", arguments: dict[str, Any]) -> Any: ...
+    def require_guards(self, lookup: "Lookup[..., Any]", call: Call) -> None: ...
+    def await_step(self, step: "Step", function: str) -> Any: ...
     async def together(self, branches: list[Awaitable[Any]]) -> list[Any]: ...
     def remember(self, values: dict[str, Any]) -> None: ...
     def confirmed(self, yes: "Confirmed") -> bool: ...
@@ -85,6 +90,11 @@ def has_model() -> bool:
 def correlation_id() -> str:
     """The id that the caller gave this message for tracing; else the conversation's or job's own id."""
     return running("correlation_id()").correlation_id
+
+
+def conversation_id() -> str:
+    """The id that the caller chose for this conversation or job."""
+    return running("conversation_id()").conversation_id
 
 
 async def remember(**values: Any) -> None:

@@ -16,8 +16,8 @@ from onlyif import limits
 from onlyif.errors import DefinitionError
 from onlyif.flow.actions import Delivery, Lookup
 from onlyif.flow.prompt import folders_of, locate, read_text
-from onlyif.flow.state import FieldSpec, State, fields_of
-from onlyif.flow.steps import Step
+from onlyif.flow.state import FieldSpec, State, fields_of, with_report
+from onlyif.flow.steps import Step, instruct
 from onlyif.flow.wording import REWORDINGS, Rewordings, load_rewordings
 
 FlowFunction = Callable[[Any], Awaitable[Step]]
@@ -53,7 +53,7 @@ class Flow:
     anonymous: bool = False
     # The trusted fields that say who the customer is. None stands for all of them.
     identity: tuple[str, ...] | None = None
-    state: type[State] = field(init=False)
+    declared_state: type[State] = field(init=False)
     zone: ZoneInfo = field(init=False)
 
     def __post_init__(self) -> None:
@@ -66,7 +66,7 @@ class Flow:
             raise DefinitionError(
                 f"The flow {self.name} must be `async def {self.name}(state: YourState) -> Step`."
             )
-        object.__setattr__(self, "state", state)
+        object.__setattr__(self, "declared_state", state)
         try:
             object.__setattr__(self, "zone", ZoneInfo(self.timezone or "UTC"))
         except (ZoneInfoNotFoundError, ValueError):
@@ -86,7 +86,7 @@ class Flow:
                 raise DefinitionError(
                     f"{self.name} offers {flow.name}: make it a conversation in the same timezone."
                 )
-            for name, spec in flow.fields.items():
+            for name, spec in fields_of(flow.declared_state).items():
                 if first.setdefault(name, spec).trusted != spec.trusted:
                     raise DefinitionError(
                         f"{name} is trusted in only some flows of {self.name}. Mark it in all."
@@ -112,6 +112,17 @@ class Flow:
         sentence = re.split(r"[.:;](?: |$)", self.about)[0]
         return self.own_title or sentence[:1].lower() + sentence[1:] or self.name.replace("_", " ")
 
+    @cached_property
+    def gives_instructions(self) -> bool:
+        """Not known when the flow is declared, since its sub-flows may be defined below it."""
+        from onlyif.flow.search import reachable
+
+        return any(part is instruct for part in reachable(self.fn))
+
+    @cached_property
+    def state(self) -> type[State]:
+        return with_report(self.declared_state) if self.gives_instructions else self.declared_state
+
     @property
     def fields(self) -> dict[str, FieldSpec]:
         return fields_of(self.state)
@@ -125,7 +136,12 @@ class Flow:
     def trusted(self) -> dict[str, "Flow"]:
         """The trusted fields of its family, each with a flow that has it."""
         flows = self.family.values()
-        return {name: flow for flow in flows for name, spec in flow.fields.items() if spec.trusted}
+        return {
+            name: flow
+            for flow in flows
+            for name, spec in fields_of(flow.declared_state).items()
+            if spec.trusted
+        }
 
     @property
     def language(self) -> str:

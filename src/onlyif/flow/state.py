@@ -7,9 +7,9 @@ from datetime import datetime
 from decimal import Decimal
 from enum import Enum
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator
 
 from onlyif.errors import DefinitionError
 from onlyif.flow.schemas import RECURSION, inlined
@@ -20,6 +20,10 @@ class State(BaseModel):
     """What one request knows. Every field has a default, and a flow never assigns to one."""
 
     model_config = ConfigDict(frozen=True)
+
+
+# The field that a flow with instructions is given, for what the customer reports.
+REPORTED = "reported"
 
 
 class Mark(Enum):
@@ -178,6 +182,16 @@ def fields_of(state: type[State]) -> dict[str, FieldSpec]:
             reads=next((part for part in parts if isinstance(part, Reads)), None),
         )
     return specs
+
+
+def with_report(state: type[State]) -> type[State]:
+    """The state of a flow that awaits `instruct`."""
+    if REPORTED in state.model_fields:
+        raise DefinitionError(f"`instruct` needs the field {REPORTED!r} of {state.__name__}. Rename yours.")
+    about = "What they report after doing as they were last told. Null if they have yet to do it"
+    field: Any = {REPORTED: (Annotated[str | None, Chosen], Field(None, description=about))}
+    made: type[State] = create_model(state.__name__, __base__=state, __module__=state.__module__, **field)
+    return made
 
 
 def artifacts_in(value: Any) -> Iterator[Artifact]:

@@ -1,11 +1,13 @@
-"""What a flow returns: the next step. Keyword values fill the placeholders of the step's wording."""
+"""The steps that a flow returns or awaits. Keyword values fill the placeholders of the step's wording."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Generator, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
 
-from onlyif.flow.state import starred
+from onlyif.flow import context
+from onlyif.flow.state import REPORTED, starred
 
 StepKind = Literal["ask", "confirm", "reply", "finish", "handoff", "approval", "wait"]
 # At these, a request waits for something other than its customer. They have a built-in line.
@@ -41,23 +43,70 @@ class Step:
     # For a wait: the key of its event. For a wait or an approval: when the flow runs again regardless.
     key: str = ""
     until: datetime | date | None = None
+    # For an ask: it was given choices, even if there were none to give.
+    has_choices: bool = False
+    # For an ask that `instruct` made: the name of the instruction. `key` then says which time it is given.
+    instruction: str = ""
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        """Its answer. Until it has one, the run ends here."""
+        yield from ()
+        function = sys._getframe(1).f_code.co_name
+        return context.running(f"Awaiting the step {self.name}").await_step(self, function)
+
+    @property
+    def can_be_answered(self) -> bool:
+        return self.kind not in ("reply", "finish", "handoff") and not self.because
 
     @property
     def wording_key(self) -> str:
         """For a path into a list, `items.*.size` words the question for every item."""
-        return self.because or starred(self.name)
+        return self.because or self.instruction or starred(self.name)
 
 
+if TYPE_CHECKING:
+
+    class Ending(Step):
+        """Tells a type checker that nothing runs after this step is awaited."""
+
+        def __await__(self) -> Generator[Any, None, NoReturn]: ...
+
+else:
+    Ending = Step
+
+
+def awaited_label(kind: str, name: str) -> str:
+    """In a turn's path, an awaited step is a condition: true if the flow got past it."""
+    return f"past {kind} {starred(name)}"
+
+
+_Choices = Iterable[Any] | Mapping[Any, Any]
+
+
+@overload
+def ask(
+    field: str, /, *, because: str, choices: _Choices | None = ..., take_sole: bool = ..., **values: Any
+) -> Ending: ...
+@overload
+def ask(
+    field: str,
+    /,
+    *,
+    because: str | None = ...,
+    choices: _Choices | None = ...,
+    take_sole: bool = ...,
+    **values: Any,
+) -> Step: ...
 def ask(
     field: str,
     /,
     *,
     because: str | None = None,
-    choices: Iterable[Any] | Mapping[Any, Any] = (),
+    choices: _Choices | None = None,
     take_sole: bool = False,
     **values: Any,
 ) -> Step:
-    """Ask for a field, or a path into one (`items.0.size`).
+    """Ask for a field, or a path into one (`items.0.size`). Awaited, it gives the value.
 
     `because` names the wording that says why the last answer will not do, and clears that answer.
     `choices` are values, `Choice`s, or a mapping from value to label.
@@ -65,8 +114,16 @@ def ask(
     """
     if isinstance(choices, Mapping):
         choices = [Choice(value, label) for value, label in choices.items()]
-    offered = tuple(choice if isinstance(choice, Choice) else Choice(choice) for choice in choices)
-    return Step("ask", field, values, because, offered, take_sole=take_sole)
+    offered = tuple(
+        choice if isinstance(choice, Choice) else Choice(choice)
+        for choice in (() if choices is None else choices)
+    )
+    return Step("ask", field, values, because, offered, take_sole=take_sole, has_choices=choices is not None)
+
+
+def instruct(name: str, /, *, choices: Iterable[str] | Mapping[str, Any], **values: Any) -> Step:
+    """Tell the customer to do something. Await it, for the choice that they report afterwards."""
+    return replace(ask(REPORTED, choices=choices), values=values, instruction=name)
 
 
 def confirm(name: str, /, **values: Any) -> Step:
@@ -89,15 +146,15 @@ def reply(name: str = "reply", /, *, text: str | None = None, **values: Any) -> 
     return Step("reply", name, values, text=text)
 
 
-def finish(name: str, /, *, text: str | None = None, undo: bool = False, **values: Any) -> Step:
+def finish(name: str, /, *, text: str | None = None, undo: bool = False, **values: Any) -> Ending:
     """Close the request with this outcome. With `undo`, its effects are taken back first."""
-    return Step("finish", name, values, text=text, undo=undo)
+    return Ending("finish", name, values, text=text, undo=undo)
 
 
-def handoff(name: str = "handoff", /, **values: Any) -> Step:
+def handoff(name: str = "handoff", /, **values: Any) -> Ending:
     """Hand the conversation to a person."""
-    return Step("handoff", name, values)
+    return Ending("handoff", name, values)
 
 
-# The proof knows a step by its function, which is named like its kind.
-STEP_MAKERS = (ask, confirm, approval, wait, reply, finish, handoff)
+# The proof knows a step by its function, which is named like its kind. `instruct` makes an ask.
+STEP_MAKERS = (ask, confirm, approval, wait, instruct, reply, finish, handoff)

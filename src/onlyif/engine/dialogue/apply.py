@@ -24,7 +24,7 @@ from onlyif.engine.understand.acts import (
 from onlyif.engine.values import root, value_at, writable
 from onlyif.engine.words import fold, may_object, may_withdraw
 from onlyif.flow.calls import jsonable
-from onlyif.flow.state import Attachment
+from onlyif.flow.state import REPORTED, Attachment
 
 
 def apply(requests: Requests, message: Message, reading: Reading) -> list[Notice]:
@@ -92,6 +92,9 @@ class _Application:
         if self.asked and reading.how == "model" and self.intent != "correction":
             self._keep_answer_to_its_field(self.asked)
         self.changes |= message.picks
+        if requests.flow.gives_instructions and not (self.asked and self.asked.instruction):
+            # A report counts only as the answer to an instruction that the customer has seen.
+            self.changes.pop(REPORTED, None)
         asks = [self._with_values_of_twin(act) for act in reading.acts if isinstance(act, Ask)]
         # One message that asks twice for the same thing wants two.
         self.asks = [replace(ask, another=True) if ask in asks[:n] else ask for n, ask in enumerate(asks)]

@@ -35,6 +35,11 @@ def just_past(until: datetime | date, turn: Turn) -> datetime:
     )
 
 
+def deadline_for(until: datetime | date, turn: Turn) -> datetime:
+    """The first moment that is too late. A date lasts the whole day."""
+    return as_moment(until, turn) if isinstance(until, datetime) else just_past(until, turn)
+
+
 def due_for(until: datetime | date, turn: Turn) -> datetime | None:
     """When to run the flow. One that tests `>` still waits at the deadline, and runs again just past it."""
     return next((when for when in (as_moment(until, turn), just_past(until, turn)) if when > turn.now), None)

@@ -53,6 +53,12 @@ def has_undo(request: Request, app: App) -> bool:
     return any(effect and effect.undo for effect in declared)
 
 
+def meant_to_stand(request: Request, app: App) -> list[str]:
+    """The keys of those that were declared with `stands=True`."""
+    declared = {key: effect_named(app, one.name) for key, one in request.effects.items() if not one.undoes}
+    return [key for key, effect in declared.items() if effect and effect.stands]
+
+
 def any_undone(request: Request) -> bool:
     return any(effect.undoes for effect in request.effects.values())
 

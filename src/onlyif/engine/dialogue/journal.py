@@ -35,9 +35,19 @@ def commit(
         marks=marks,
         reads=fitting,
         refusals=refusals,
+        reports=request.journal.reports,
         noes=[one.id for one in request.questions if one.yes is False and one.id],
         found_state=found_state if state_fits else None,
     )
+
+
+def fix_clock(request: Request, key: str, at: datetime) -> None:
+    unmark(request, key)
+    request.journal.marks.append(Mark(key=key, at=at, clock_only=True))
+
+
+def note_report(request: Request, key: str, report: str) -> None:
+    request.journal.reports = request.journal.reports | {key: report}
 
 
 def note_what_effects_left(request: Request, digests: dict[str, str]) -> None:

@@ -27,7 +27,9 @@ def _digest(value: Any) -> str:
 def described(step: Step, line: Line) -> Question:
     """The question that this step would put."""
     if step.kind == "ask":
-        return Question(kind="ask", name=step.name, line=line, replaces=step.because is not None)
+        return Question(
+            kind="ask", name=step.name, line=line, replaces=step.because is not None, instruction=step.key
+        )
     placed = {name: value for name, value in line.values.items() if name not in step.values}
     return Question(
         kind="confirm" if step.kind == "confirm" else "approval",
@@ -43,13 +45,23 @@ def described(step: Step, line: Line) -> Question:
 
 def _difference(old: Question, new: Question) -> str | None:
     """How the question differs from the one that was answered, in words that are safe to export."""
-    if (old.kind, old.name, len(old.shown)) != (new.kind, new.name, len(new.shown)):
+    if (old.kind, old.name, old.instruction, len(old.shown)) != (
+        new.kind,
+        new.name,
+        new.instruction,
+        len(new.shown),
+    ):
         return "the flow asks something else"
     for (keyword, before), (now, after) in zip(old.shown, new.shown, strict=True):
         if before != after or keyword not in ("", now):
             return f"{now} changed"
     same = old.line == new.line if old.kind == "ask" else old.wording in (None, new.wording)
     return None if same else "its wording or a placeholder changed"
+
+
+def puts(step: Step, question: Question) -> bool:
+    """Whether this `confirm` or `approval` shows the very values that the question did."""
+    return not _difference(question.model_copy(update={"wording": None}), described(step, Line(text="")))
 
 
 def _expired(question: Question, now: datetime) -> bool:

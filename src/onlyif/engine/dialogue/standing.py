@@ -9,7 +9,8 @@ def question_of(request: Request, kind: NoticeKind = "repeated") -> Notice | Non
     if not (question := request.question):
         return None
     offers = request.offers.get(question.name, []) if question.kind == "ask" else []
-    view = StepView(kind=question.kind, name=question.name, choices=[offer.value for offer in offers])
+    name = question.instruction.rsplit(":", 2)[0] or question.name
+    view = StepView(kind=question.kind, name=name, choices=[offer.value for offer in offers])
     return Notice(kind=kind, request=request.number, flow=request.flow, line=question.line, step=view)
 
 

@@ -23,12 +23,12 @@ from onlyif.engine.execute.keys import Keyed, Keys, has_arguments
 from onlyif.engine.execute.replaying import Replaying
 from onlyif.engine.records import Event, Performed, Question, Request
 from onlyif.errors import DefinitionError
-from onlyif.flow.actions import Effect, Guard
+from onlyif.flow.actions import Action, Effect, Guard
 from onlyif.flow.calls import Call, Result, digest, dump
 from onlyif.flow.context import Confirmed
 from onlyif.flow.step_wording import EngineStep
 
-AnyEffect = Effect[..., Any]
+AnyAction, AnyEffect = Action[..., Any], Effect[..., Any]
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,16 @@ class Gate:
         return [relied.event for relied in self.relied_on if relied.event]
 
     def is_agreed(self, wanted: Confirmed, names: tuple[str, ...] = ()) -> bool:
-        yeses = [
-            yes for yes in questions.covering(self.request, wanted, names) if yes not in self.terms.untried
-        ]
+        return self.rely_on(questions.covering(self.request, wanted, names))
+
+    def rely_on(self, given: list[Question]) -> bool:
+        """False if none of these yeses counts in this run."""
+        yeses = [yes for yes in given if yes not in self.terms.untried]
         if yeses:
             self.relied_on.append(Relied(yeses, by_guard=self.is_judging))
         return bool(yeses)
 
-    async def perform(self, effect: AnyEffect, arguments: dict[str, Any]) -> Any:
+    async def perform(self, effect: AnyEffect, arguments: dict[str, Any], is_attempt: bool = False) -> Any:
         call = effect.call(arguments)
         keyed = self.keys.next_for(effect, call, arguments)
         earlier = self.request.effects.get(keyed.key)
@@ -88,9 +90,26 @@ class Gate:
         if earlier and not earlier.unknown:
             result = earlier.result
         else:
-            result = self.replaying.committed_refusal(keyed.key) or await self.start(effect, call, keyed)
+            refusal = self.replaying.committed_refusal(keyed.key)
+            # One whose outcome is unknown may have been done, so no guard can call it refused.
+            if is_attempt and not (refusal or earlier):
+                refusal = self._refusal_by_guard(effect, call, keyed.key)
+            result = refusal or await self.start(effect, call, keyed)
         self._relied_by[keyed.key] = len(self.relied_on)
         return self._value(effect, result)
+
+    def _refusal_by_guard(self, effect: AnyEffect, call: Call, key: str) -> Result | None:
+        """For `attempt`. Like a refusal by the back end, it uses up a yes that `only_if` names."""
+        functions = [guard for guard in effect.guards if not isinstance(guard.check, Confirmed)]
+        false = next((guard for guard in functions if not self._holds(guard, effect, call)), None)
+        if false is None:
+            return None
+        refusal = Result(outcome="refused", value=false.name)
+        self.replaying.note_refusal(key, refusal)
+        if len(functions) < len(effect.guards):
+            questions.spend(self.request, key, self.turn.number, except_for=self.terms.untried)
+            self._refused.append((key, effect))
+        return refusal
 
     async def start(self, effect: AnyEffect, call: Call, keyed: Keyed) -> Result:
         request, key = self.request, keyed.key
@@ -124,8 +143,9 @@ class Gate:
         """Take back the request's effects, newest first. If any of them cannot be, none is touched."""
         request = self.request
         undone = {record.undoes for record in request.effects.values() if not record.unknown}
+        left = {*undone, *effects.meant_to_stand(request, self.turn.app)}
         standing = [
-            key for key in reversed(request.order) if not (request.effects[key].undoes or key in undone)
+            key for key in reversed(request.order) if not (request.effects[key].undoes or key in left)
         ]
         if request.unsettled:
             raise NeedsPerson(
@@ -137,9 +157,9 @@ class Gate:
             if result.outcome != "refused":
                 self._record(call, result, undoes=key)
             if result.outcome in ("refused", "failed"):
-                left = ", ".join(request.effects[one].name for one in standing[standing.index(key) :])
+                names = ", ".join(request.effects[one].name for one in standing[standing.index(key) :])
                 why = result.cause or result.value
-                raise NeedsPerson(f"still to be taken back: {left}. The undo {undo.name} failed: {why}")
+                raise NeedsPerson(f"still to be taken back: {names}. The undo {undo.name} failed: {why}")
 
     def check_agreement(self, next_effect: str | None = None) -> None:
         """An effect of this request that this run passes by must not be left unknown, or done again."""
@@ -161,18 +181,21 @@ class Gate:
         differs = effect.once_per and earlier.args is not None and not has_arguments(earlier, effect, call)
         return bool(asks_anew and differs)
 
+    def require_guards(self, action: AnyAction, call: Call) -> None:
+        for guard in action.guards:
+            if not self._holds(guard, action, call):
+                raise self._refusal_for(guard, action)
+
     def _admit(self, effect: AnyEffect, call: Call, key: str) -> Result | None:
         """Judge the guards, and complete the call. Gives its result, if this turn has already made it."""
-        for guard in effect.guards:
-            if not self._holds(guard, effect, call):
-                raise self._refusal_for(guard, effect)
+        self.require_guards(effect, call)
         call.guards, call.record = [guard.name for guard in effect.guards], (self.request.number, key)
         call.summary = f"guards held: {', '.join(call.guards)}" if call.guards else ""
         if effect.key_parameter:
             call.args[effect.key_parameter] = key
         return self.turn.stepper.identify(call)
 
-    def _refusal_for(self, guard: Guard, effect: AnyEffect) -> BaseException:
+    def _refusal_for(self, guard: Guard, effect: AnyAction) -> BaseException:
         if isinstance(guard.check, Confirmed) and questions.any_spent(self.request):
             # A spent yes is not tried again, so the flow could not tell that its values have changed.
             return NeedsPerson(f"{effect.name} was not started, since its values are not those of the yes")
@@ -184,7 +207,7 @@ class Gate:
             "returning True. Run `check`."
         )
 
-    def _holds(self, guard: Guard, effect: AnyEffect, call: Call) -> bool:
+    def _holds(self, guard: Guard, effect: AnyAction, call: Call) -> bool:
         """A guard gets the values as the effect's function will: read back from the call's JSON."""
         args = {name: call.args[name] for name in guard.parameters}
         self.is_judging = True

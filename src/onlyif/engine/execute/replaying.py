@@ -46,13 +46,30 @@ class Replaying:
         self._found_state = self.request.state
 
     @property
+    def _marks_ahead(self) -> list[Mark]:
+        marks = self.request.journal.marks
+        return [mark for mark in marks if mark.key in self.binding and mark.key not in self.reached]
+
+    @property
     def next_mark(self) -> Mark | None:
-        ahead = (mark for mark in self.request.journal.marks if mark.key not in self.reached)
-        return next((mark for mark in ahead if mark.key in self.binding), None)
+        """The next that has committed what comes before it."""
+        return next((mark for mark in self._marks_ahead if not mark.clock_only), None)
 
     @property
     def now(self) -> datetime:
-        return self.turn.local(mark.at) if (mark := self.next_mark) else self.real_now
+        return self.turn.local(ahead[0].at) if (ahead := self._marks_ahead) else self.real_now
+
+    @property
+    def _is_above_open_instruction(self) -> bool:
+        """What changes while the customer follows it counts as the request's own doing."""
+        question = self.request.question
+        return question is not None and any(mark.key == question.instruction for mark in self._marks_ahead)
+
+    def fix_clock(self, key: str) -> None:
+        if not any(mark.key == key for mark in self._marks_ahead):
+            journal.fix_clock(self.request, key, self.now)
+        self.binding = {*self.binding, key}
+        self.reached.add(key)
 
     @property
     def saw_fresh_change(self) -> bool:
@@ -73,7 +90,8 @@ class Replaying:
         result = known or await self.turn.stepper.request(call)
         given = digest(result.value)
         if committed and result.outcome == "ok":
-            if given not in (committed.before, committed.after):
+            is_own_doing = committed.result is not None and self._is_above_open_instruction
+            if given not in (committed.before, committed.after) and not is_own_doing:
                 self.moved.add(call.name)
             elif committed.result and committed.result.value != result.value:
                 self.hidden.append(call.name)

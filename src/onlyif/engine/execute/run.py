@@ -9,6 +9,7 @@ from typing import Any
 from onlyif import limits
 from onlyif.engine.dialogue import effects, events, journal, questions
 from onlyif.engine.dialogue.requests import Requests
+from onlyif.engine.execute.awaiting import Awaiting
 from onlyif.engine.execute.gate import Gate, Relied, Terms
 from onlyif.engine.execute.halts import Reached
 from onlyif.engine.execute.replaying import Replaying, without_its_bill
@@ -20,7 +21,7 @@ from onlyif.errors import DefinitionError
 from onlyif.flow import context
 from onlyif.flow.actions import Effect, Lookup
 from onlyif.flow.calls import Call, Result, size_of
-from onlyif.flow.steps import WAITING_KINDS, Step
+from onlyif.flow.steps import WAITING_KINDS, Step, awaited_label
 from onlyif.flow.trip import is_json, require_same
 
 
@@ -43,9 +44,11 @@ class FlowRun:
         self.message, self.recent = occasion.text, list(requests.conversation.memory.recent)
         self.has_model, self.spending_left = turn.has_model, turn.spending_left
         self.correlation_id = turn.message.trace.get("correlation_id") or turn.id
+        self.conversation_id = turn.id
         self.replaying = Replaying(turn, request, terms.binding, occasion.now)
         self.gate = gate(requests, request, self.replaying, terms)
         self.state = load(self.flow, request.state)
+        self.awaiting = Awaiting(self)
         self.path: list[Branch] = []
         # How long the path was when the run last came to an effect.
         self.path_at_effect: int | None = None
@@ -153,10 +156,31 @@ class FlowRun:
                 f"{what} is awaited inside parallel or refine. Await it in the flow itself."
             )
 
-    async def perform_effect(self, effect: Effect[..., Any], arguments: dict[str, Any]) -> Any:
+    async def perform_effect(
+        self, effect: Effect[..., Any], arguments: dict[str, Any], is_attempt: bool = False
+    ) -> Any:
         self._alone(effect.name)
         self.path_at_effect = len(self.path)
-        return await self.gate.perform(effect, arguments)
+        return await self.gate.perform(effect, arguments, is_attempt)
+
+    async def attempt_effect(self, effect: Effect[..., Any], arguments: dict[str, Any]) -> Any:
+        return await self.perform_effect(effect, arguments, is_attempt=True)
+
+    def require_guards(self, lookup: Lookup[..., Any], call: Call) -> None:
+        self.gate.require_guards(lookup, call)
+
+    def await_step(self, step: Step, function: str) -> Any:
+        self._alone(f"The step {step.instruction or step.name}")
+        if not step.can_be_answered:
+            raise Reached(step)
+        label = awaited_label("instruct" if step.instruction else step.kind, step.instruction or step.name)
+        try:
+            answer = self.awaiting.answer_to(step)
+        except Reached:
+            self.note_branch(function, label, False)
+            raise
+        self.note_branch(function, label, True)
+        return answer
 
     def remember(self, values: dict[str, Any]) -> None:
         self._alone("remember")

@@ -1,7 +1,5 @@
 """What becomes of a request at each kind of step, and what the customer is told."""
 
-from datetime import datetime
-
 from onlyif import limits
 from onlyif.engine import memory
 from onlyif.engine.dialogue import clock, desk, events, lifecycle, questions, schedule
@@ -69,7 +67,11 @@ def _has_gone_back(run: FlowRun, step: Step) -> bool:
 def ask(run: FlowRun, step: Step) -> list[Notice]:
     request, turn, flow, last = run.request, run.turn, run.flow, run.request.question
     new = questions.described(step, line_of(step, flow, turn.entry, run.state))
-    was_put = bool(last and last.put_at and (last.kind, last.name) == (new.kind, new.name))
+    was_put = bool(
+        last
+        and last.put_at
+        and (last.kind, last.name, last.instruction) == (new.kind, new.name, new.instruction)
+    )
     is_on_screen = questions.ask(request, new, flow, turn.now) and bool(last and last.put_in)
     notices = []
     if step.kind == "ask" and step.because:
@@ -82,8 +84,8 @@ def ask(run: FlowRun, step: Step) -> list[Notice]:
     assert said
     assert said.step
     if not turn.kind.has_customer:
-        said.step.name = step.because or step.name
-    elif is_on_screen and step.kind == "ask" and not step.because:
+        said.step.name = step.because or step.instruction or step.name
+    elif is_on_screen and step.kind == "ask" and not (step.because or step.instruction):
         said.line = line_of(step, flow, turn.entry, run.state, again=True)
     return [*notices, said]
 
@@ -150,11 +152,7 @@ def _set_deadline(run: FlowRun, step: Step) -> None:
             )
         return
     passed = [*(yes.name for yes in questions.yeses(request)), *request.state]
-    at = (
-        clock.as_moment(step.until, turn)
-        if isinstance(step.until, datetime)
-        else clock.just_past(step.until, turn)
-    )
+    at = clock.deadline_for(step.until, turn)
     schedule.run_at(request, due)
     schedule.set_deadline(request, Deadline(at=at, event=events.identity(step.name, step.key), passed=passed))
 

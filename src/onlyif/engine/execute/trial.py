@@ -27,6 +27,7 @@ async def asked_without(
     others = [question for question in request.questions if question not in alike]
     copy = request.model_copy(update={"questions": others}).model_copy(deep=True)
     run = FlowRun(requests, copy, occasion, terms, TrialGate)
+    run.awaiting.on_trial = yes
     with suppress(NotInTrial, NeedsPerson):
         if (step := await run.to_step()).kind in ("ask", "confirm", "approval"):
             return Asked(

@@ -20,6 +20,8 @@ class Question(BaseModel):
     by_engine: bool = False
     # It asks for a value in place of one that would not do.
     replaces: bool = False
+    # For an instruction: its name, a digest of its values and which time it is given, joined by colons.
+    instruction: str = ""
 
     # What it showed. Formats 1 and 2 kept the line only of the current question.
     line: Line | None = None

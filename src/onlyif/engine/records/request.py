@@ -42,6 +42,8 @@ class Mark(BaseModel):
 
     key: str
     at: datetime
+    # An awaited deadline fixes the clock, and commits nothing else.
+    clock_only: bool = False
 
 
 class Read(BaseModel):
@@ -61,6 +63,8 @@ class Journal(BaseModel):
     reads: dict[str, Read] = {}
     # By the effect's key.
     refusals: dict[str, Result] = {}
+    # By the key of each instruction: what the customer reported.
+    reports: dict[str, str] = {}
     # When it last committed: the ids of the questions that had a no, and the state as that run found it.
     noes: list[str] = []
     # None if it did not fit.

@@ -2,7 +2,7 @@
 
 import linecache
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from textwrap import indent
 from types import ModuleType
@@ -59,6 +59,32 @@ STAGES = {
         '    if event("scan@", item + part) is None:\n        missing@ = part\n'
         "    else:\n        await write@(state.customer, item, None, part)\n"
         'if missing@ is not None:\n    return wait("scan@", item + missing@)'
+    ),
+}
+# The same stages with awaited steps, where those make a difference.
+_AWAITED = {
+    "confirm": 'await confirm("buy@", item=item, price=price)',
+    "exact confirm": 'await confirm("buy@", item=item, price=price)',
+    "approval": 'await approval("boss@", item=item, price=price)',
+    "question": 'await ask("note@")',
+    "instruction": 'await instruct("restart@", choices=["it works", "it fails"], item=item)',
+    "wait": 'await wait("scan@", item)',
+    "deadline": (
+        'if await wait("scan@", item, until=now() + timedelta(days=3)) is None:\n'
+        '    await finish("expired", undo=True)'
+    ),
+    "window": (
+        "day@ = await delivered(item)\n"
+        "if isinstance(await write@.attempt(state.customer, item, {amount}, day=day@), Refused):\n"
+        '    await finish("late@")'
+    ),
+    "loop": (
+        'parts@ = ["bolt", "bolt", "nut"]\nawait confirm("parts@", item=item, parts=parts@)\n'
+        "for part in parts@:\n    await write@(state.customer, item, None, part)"
+    ),
+    "loop of yeses": (
+        'for part in ["bolt", "nut", "bolt"]:\n    await confirm("part@", item=item, part=part)\n'
+        "    await write@(state.customer, item, None, part)"
     ),
 }
 # How often each writing stage writes, for one request.
@@ -147,6 +173,12 @@ class Stage:
     has_undo: bool
     # What its effect gets of the price: "None", "price", or a value that is derived from it.
     amount: str
+    is_awaited: bool = False
+
+    @property
+    def lines(self) -> str:
+        lines = _AWAITED.get(self.kind, STAGES[self.kind]) if self.is_awaited else STAGES[self.kind]
+        return lines.replace("{amount}", self.amount)
 
     @property
     def writes(self) -> bool:
@@ -175,9 +207,12 @@ class Plan:
         stages = [stage([*STAGES, *_COMMON]) for _ in range(random.randint(2, 5))]
         if not any(one.writes for one in stages):
             stages.insert(random.randint(1, len(stages)), stage(["write"]))
-        return cls(
-            tuple(stages), random.choice(["cancelled", "undone", "closing", "denied"]), random.random() < 0.6
-        )
+        unreached = random.choice(["cancelled", "undone", "closing", "denied"])
+        has_delivery = random.random() < 0.6
+        # A flow returns its steps, awaits them, or mixes the two.
+        share = random.choice([0, 0.5, 1])
+        stages = [replace(one, is_awaited=random.random() < share) for one in stages]
+        return cls(tuple(stages), unreached, has_delivery)
 
     def source(self, release: int = 1) -> str:
         """The second release rewords a line, and gives each effect one more parameter."""
@@ -185,7 +220,7 @@ class Plan:
         fields = ["item: str | None = None", *(f"{name}: {_TRUSTED}" for name in ("customer", "store"))]
         effects, body, guards = [], [], list[str]()
         for number, stage in enumerate(self.stages):
-            lines = STAGES[stage.kind].replace("{amount}", stage.amount)
+            lines = stage.lines
             body.append(lines.replace("@", str(number)))
             wording |= {
                 key.replace("@", str(number)): line.replace("@", str(number))
@@ -193,9 +228,7 @@ class Plan:
                 if f'"{key}"' in lines
             }
             fields += [
-                field.replace("@", str(number))
-                for field in _FIELDS
-                if f"state.{field.partition(':')[0]}" in lines
+                field.replace("@", str(number)) for field in _FIELDS if field.partition(":")[0] in lines
             ]
             guards += [_GUARDS[stage.kind].replace("@", str(number))] if stage.kind in _GUARDS else []
             if stage.writes:
