@@ -90,10 +90,11 @@ def visit(*answers, signed_in=True, extract=ASKS):
         ("W12 earned 3 points", "W12 earned 3 points"),
     ],
 )
-async def test_a_question_costs_two_calls_and_code_fills_in_the_answer(text, sent):
+async def test_a_question_costs_three_calls_and_code_fills_in_the_answer(text, sent):
     chat = visit(text)
     assert (await chat.say("how much?")).text.endswith(f"\n{sent}")
-    assert [call.name for call in chat.calls if call.name != "phrase"] == ["extract", "items_of", "answer"]
+    calls = [call.name for call in chat.calls if call.name != "phrase"]
+    assert calls == ["extract", "items_of", "answer", "check_answer"]
     assert chat.called("items_of") == [{"customer": "c1", "year": 2026}]
 
 

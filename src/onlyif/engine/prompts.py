@@ -173,6 +173,22 @@ class Answered(BaseModel):
     lookups: list[LookupRequest] = []
 
 
+class CheckAnswerInput(BaseModel):
+    # The answer as it would be sent, with its placeholders filled.
+    text: str
+    message: str
+    questions: list[str]
+    now: str
+    knowledge: str
+    records: Records
+    # The flow's own lines: this reply's, what has been done, and what is waited for.
+    told: list[str]
+
+
+class Supported(BaseModel):
+    supported: bool
+
+
 def _prompt(name: str, input: type[In], output: type[Out], **budgets: Any) -> Prompt[In, Out]:
     return Prompt(name, input, output, template=f"templates/{name}.md", effort="low", engine=True, **budgets)
 
@@ -181,8 +197,9 @@ EXTRACT = _prompt("extract", ExtractInput, Extraction, timeout=30)
 CHECK_YES = _prompt("check_yes", CheckYesInput, Agreed, timeout=15)
 PICK = _prompt("pick", PickInput, Picked, timeout=20)
 ANSWER = _prompt("answer", AnswerInput, Answered, timeout=20)
+CHECK_ANSWER = _prompt("check_answer", CheckAnswerInput, Supported, timeout=20)
 # Fixed wording stands behind these two, so they are not worth a long wait.
 PHRASE = _prompt("phrase", PhraseInput, Phrased, timeout=10, attempts=2, repairs=0)
 CHECK_PHRASE = _prompt("check_phrase", CheckPhraseInput, Traced, timeout=10, attempts=2, repairs=0)
 
-ALL: list[AnyPrompt] = [EXTRACT, CHECK_YES, PICK, ANSWER, PHRASE, CHECK_PHRASE]
+ALL: list[AnyPrompt] = [EXTRACT, CHECK_YES, PICK, ANSWER, CHECK_ANSWER, PHRASE, CHECK_PHRASE]

@@ -33,6 +33,12 @@ def plain(text: object) -> str:
     )
 
 
+def ascii_digits(text: str) -> str:
+    """The digits of any script as 0 to 9, and Arabic's decimal and thousands marks as a point and a comma."""
+    marks = {"\u066b": ".", "\u066c": ","}
+    return re.sub(r"[^\D0-9]|[\u066b\u066c]", lambda at: marks.get(at[0]) or str(int(at[0])), text)
+
+
 def fold(text: object) -> str:
     """Words without case, accents or punctuation. A sign or an emoji stays, since it can change the sense."""
     letters = "".join(c for c in unicodedata.normalize("NFKD", plain(text)) if not unicodedata.combining(c))

@@ -57,6 +57,8 @@ def unscripted(prompt: str, text: str) -> Any:
         return {"text": text.rpartition("<wording>")[2].partition("</wording>")[0].strip()}
     if prompt == "check_yes":
         return {"yes": True}
+    if prompt == "check_answer":
+        return {"supported": True}
     # A test that rewords a line without saying how it is judged gets the author's wording.
     return {"number": 0, "adds": False} if prompt == "check_phrase" else None
 

@@ -136,6 +136,8 @@ class Simulation:
             return dump(Result(value={"text": call.args["input"]["wording"]}))
         if call.name == "check_yes":
             return dump(Result(value={"yes": True}))
+        if call.name == "check_answer":
+            return dump(Result(value={"supported": True}))
         if call.name == "check_phrase":
             # A test that rewords a line without saying how it is judged gets the author's wording.
             return dump(Result(outcome="failed", cause="check_phrase has no fake"))

@@ -6,10 +6,10 @@ from typing import Any
 from onlyif.engine import memory
 from onlyif.engine.consulting import Consultation, indexed, moment, recent_turns
 from onlyif.engine.context import Turn
-from onlyif.engine.prompts import ANSWER, Answered, AnswerInput, Records
+from onlyif.engine.prompts import ANSWER, CHECK_ANSWER, Answered, AnswerInput, CheckAnswerInput, Records
 from onlyif.engine.records import Conversation, Inquiry, Line, Notice
 from onlyif.engine.respond import knowledge
-from onlyif.engine.respond.grounding import Ungrounded, grounded
+from onlyif.engine.respond.grounding import Ungrounded, grounded, without_links
 from onlyif.engine.respond.lines import notice_of
 from onlyif.engine.respond.locale import render, show, untagged, without_choices
 from onlyif.engine.shortlist import shortlist
@@ -82,7 +82,7 @@ async def _by_model(
         recent=recent_turns(conversation, told),
         reply="\n".join(without_choices(line, flow) for line in lines),
     )
-    sources = "\n".join([given.knowledge, *told, *given.facts.values()])
+    sources = "\n".join([given.knowledge, *told, *given.facts.values(), without_links(inquiry.message)])
 
     async def ask(records: Records) -> Answered | None:
         given.records = records.model_copy(update={"found": records.found | own})
@@ -94,15 +94,40 @@ async def _by_model(
         return None
 
     said = await consultation.consult(ask, lambda said: said.lookups if said else [])
-    while said and said.known:
+    while said and said.known and said.text.strip():
         try:
-            return grounded(said.text.strip(), given.records.found, sources, flow, given.language)
+            text = grounded(said.text.strip(), given.records.found, sources, flow, given.language)
+            return await _checked(text, given, told)
         except Ungrounded as fault:
             if given.faults:
                 return None
             given.draft, given.faults = said.text, [str(fault)]
             said = await ask(given.records)
     return None
+
+
+async def _checked(text: str, given: AnswerInput, told: list[str]) -> str | None:
+    """The text, if a second prompt finds that its sources support it. None if that prompt cannot be asked."""
+    question = CheckAnswerInput(
+        text=text,
+        message=given.message,
+        questions=given.questions,
+        now=given.now,
+        knowledge=given.knowledge,
+        records=Records(found=given.records.found),
+        told=told,
+    )
+    try:
+        verdict = await CHECK_ANSWER.attempt(question)
+    except OverLimit:
+        return None
+    if isinstance(verdict, Failed):
+        return None
+    if not verdict.supported:
+        raise Ungrounded(
+            "It says something that the knowledge and the records do not. Say only what they do."
+        )
+    return text
 
 
 def _steps_as_records(

@@ -8,12 +8,14 @@ from datetime import date, datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from onlyif.engine.respond.locale import show, tag
+from onlyif.engine.respond.locale import decimal_mark, show, tag
+from onlyif.engine.respond.numbers import DIGITS, OVER_TEN, UP_TO_TEN, hours_in, value_of
+from onlyif.engine.words import ascii_digits
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import Money
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-_UNIT = r"(?:[$€£¥₹%]|(?:dollar|euro|pound|cent|buck)s?\b|(?:usd|eur|gbp|percent)\b)"
+_UNIT = r"(?:[$€£¥₹%円]|(?:dollar|euro|pound|cent|buck)s?\b|(?:usd|eur|gbp|percent)\b)"
 _SIGNS = {
     "dollar": "$",
     "buck": "$",
@@ -22,15 +24,15 @@ _SIGNS = {
     "eur": "€",
     "pound": "£",
     "gbp": "£",
+    "円": "¥",
     "percent": "%",
 }
-_LARGE = r"eleven|twelve|(?:twen|thir|four|for|fif|six|seven|eigh|nine)(?:teen|ty)"
-_SPELLED = rf"(?:one|two|three|four|five|six|seven|eight|nine|ten|{_LARGE})"
+_LINK = r"(?:\w+://|\b[\w+-]+[.@](?=[\w-]*[^\W\d]{2}))[^\s,;)]*[\w/]"
 # A number with its unit, so that "30 days" in the knowledge does not allow "$30". Also links and addresses.
 _FACT = re.compile(
-    rf"(?P<before>{_UNIT} ?)?(?P<number>\d+(?:[.,]\d+)*)(?P<after> ?{_UNIT})?"
-    rf"|\b{_SPELLED} {_UNIT}|\b(?:{_LARGE}|dozen|hundred|thousand|million)\b"
-    r"|(?:\w+://|\b[\w+-]+[.@](?=[\w-]*[^\W\d]{2}))[^\s,;)]*[\w/]",
+    rf"(?P<before>{_UNIT} ?)?"
+    rf"(?P<number>{DIGITS}|\b{OVER_TEN}\b|\b{UP_TO_TEN}(?= {_UNIT}))(?P<after> ?{_UNIT})?"
+    rf"|\b(?:dozen|hundred|thousand|million)\b|{_LINK}",
     re.I,
 )
 # A code or a size, such as W2378156, i7, 64GB or 13-inch, names something, and is no amount.
@@ -50,21 +52,34 @@ def _unit(at: re.Match[str]) -> str:
     return "".join(dict.fromkeys(_SIGNS.get(unit, unit) for unit in written))
 
 
-def _facts(text: str) -> dict[tuple[str, str], str]:
-    """By its unit, if any, and its digits: each fact as it was written."""
-    return {
-        (_unit(at), re.sub(r"\.0+$", "", (at["number"] or at[0].lower()))): at[0]
-        for at in _FACT.finditer(unicodedata.normalize("NFKC", text))
-    }
+def _facts(text: str, mark: str) -> Iterator[tuple[str, Decimal | str, re.Match[str]]]:
+    """Each one's unit, if any, its value, and how it was written."""
+    for at in _FACT.finditer(ascii_digits(unicodedata.normalize("NFKC", text))):
+        yield _unit(at), value_of(at["number"].lower(), mark) if at["number"] else at[0].lower(), at
+
+
+def _known(sources: str, mark: str) -> set[tuple[str, Decimal | str]]:
+    """Each fact by its value and by its spelling, with its unit and without."""
+    known: set[tuple[str, Decimal | str]] = {("", Decimal(hour)) for hour in hours_in(sources)}
+    known |= {("", value_of(word, mark)) for word in re.findall(rf"\b{UP_TO_TEN}\b", sources.lower())}
+    for unit, value, at in _facts(sources, mark):
+        # "3 100" may be two numbers.
+        parts = [value_of(part, mark) for part in (at["number"] or "").split()]
+        known |= {(its, one) for its in ("", unit) for one in (value, at["number"] or value, *parts)}
+    return known
+
+
+def without_links(text: str) -> str:
+    return re.sub(_LINK, " ", text)
 
 
 def grounded(text: str, records: dict[str, Any], sources: str, flow: Flow, language: str) -> str:
     """The text with its placeholders filled from the records. Other numbers must stand in `sources`."""
-    known, codes = _facts(sources), set(_CODE.findall(f"{sources} {records}"))
+    known, codes = _known(sources, decimal_mark(flow)), set(_CODE.findall(f"{sources} {records}"))
     own = _CODE.sub(lambda code: " " if code[0] in codes else code[0], _PLACEHOLDER.sub(" ", text))
-    for (unit, number), written in _facts(own).items():
-        if not any(number == digits and unit in ("", its_unit) for its_unit, digits in known):
-            raise Ungrounded(f"{written!r} is not in the knowledge. Use a placeholder, or leave it out.")
+    for unit, value, at in _facts(own, decimal_mark(flow, language)):
+        if known.isdisjoint([(unit, value), (unit, at["number"])]):
+            raise Ungrounded(f"{at[0]!r} is not in the knowledge. Use a placeholder, or leave it out.")
     if re.search(r"[{}]", own) or re.search(r"[\d}][.,]?\{|\}(?:[.,]?\d|[kKM]\b)", text):
         raise Ungrounded("A placeholder is not closed, or touches another number.")
     return _PLACEHOLDER.sub(lambda at: show(tag(_value(at[1].strip(), records), flow), flow, language), text)
@@ -98,6 +113,10 @@ def _value(formula: str, records: dict[str, Any]) -> Any:
 
 def _at(path: str, records: dict[str, Any]) -> list[tuple[str, Any]]:
     def walk(value: Any, keys: list[str], reached: str) -> Iterator[tuple[str, Any]]:
+        if isinstance(value, dict) and "no record" in value:
+            raise Ungrounded(
+                f"{reached[1:]} is not a record: its lookup gave none. Conclude nothing from it."
+            )
         if not keys:
             yield reached, value
         elif not isinstance(value, dict) or keys[0] not in ("*", *value):

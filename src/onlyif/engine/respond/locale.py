@@ -75,6 +75,10 @@ def _locale(language: str | None, default: str) -> Locale:
         return own
 
 
+def decimal_mark(flow: Flow, language: str | None = None) -> str:
+    return numbers.get_decimal_symbol(_locale(language, flow.locale))
+
+
 def show(tagged: Any, flow: Flow, language: str | None = None, words: Mapping[str, str] = {}) -> str:
     """`words` holds translations."""
     if isinstance(tagged, str):
