@@ -24,6 +24,8 @@ _REFUSAL = re.compile(
     r"|\b(?:hold (?:on|off)|changed my mind|not (?:yet|now))\b"
     rf"|\b{_NEGATION} (?:{_YES}|proceed|agree|(?:\w+ )?(?:it|that|this)$)\b"
 )
+# A run of letters in a script that puts no space between words: Thai, Lao, Burmese, Khmer, kana and Han.
+UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]+")
 
 
 def plain(text: object) -> str:

@@ -12,6 +12,7 @@ from onlyif.engine.respond import knowledge
 from onlyif.engine.respond.grounding import Ungrounded, grounded, without_links
 from onlyif.engine.respond.lines import notice_of
 from onlyif.engine.respond.locale import render, show, untagged, without_choices
+from onlyif.engine.respond.markdown import as_plain_text
 from onlyif.engine.shortlist import shortlist
 from onlyif.engine.stepper import OverLimit
 from onlyif.flow.flows import Flow
@@ -96,7 +97,7 @@ async def _by_model(
     said = await consultation.consult(ask, lambda said: said.lookups if said else [])
     while said and said.known and said.text.strip():
         try:
-            text = grounded(said.text.strip(), given.records.found, sources, flow, given.language)
+            text = grounded(as_plain_text(said.text), given.records.found, sources, flow, given.language)
             return await _checked(text, given, told)
         except Ungrounded as fault:
             if given.faults:

@@ -2,11 +2,14 @@
 
 import re
 import sqlite3
-from functools import cache
+import unicodedata
+from functools import cache, lru_cache
 from threading import Lock
 
 from onlyif import limits
-from onlyif.engine.words import fold
+from onlyif.engine.respond.markdown import as_plain_text
+from onlyif.engine.respond.passages import passages, sections
+from onlyif.engine.words import UNSPACED, fold
 from onlyif.flow.flows import Flow
 
 SECTIONS = 8
@@ -15,14 +18,18 @@ _searching = Lock()
 
 
 @cache
-def _sections(flow: Flow) -> list[tuple[str, str, str]]:
-    """Each one's page, heading and text."""
-    return [
-        (name, heading.lstrip("# ").strip(), body.strip())
-        for name, page in flow.knowledge.items()
-        for heading, body in re.findall(r"^(#+[^\S\n].*\n)?((?:(?!#+[^\S\n]).*\n)*)", f"{page}\n", re.M)
-        if body.strip()
-    ]
+def _sections(flow: Flow) -> list[tuple[str, list[str], str]]:
+    """Each one's page, headings and text."""
+    return [(name, *section) for name, page in flow.knowledge.items() for section in sections(page)]
+
+
+def _terms(text: str) -> str:
+    """Where a script has no spaces, each pair of neighbouring letters stands for a word."""
+
+    def pairs(run: re.Match[str]) -> str:
+        return "".join(f" {run[0][n : n + 2]} " for n in range(max(1, len(run[0]) - 1)))
+
+    return UNSPACED.sub(pairs, unicodedata.normalize("NFKC", text))
 
 
 @cache
@@ -32,27 +39,33 @@ def index_of(flow: Flow) -> sqlite3.Connection | None:
     if sum(map(len, flow.knowledge.values())) <= whole:
         return None
     index = sqlite3.connect(":memory:", check_same_thread=False)
-    index.execute("CREATE VIRTUAL TABLE passages USING fts5(heading, body, tokenize='porter unicode61')")
-    passages = [
-        (f"{page}: {heading}", passage)
-        for page, heading, body in _sections(flow)
-        for passage in re.findall(rf".{{1,{SECTION_CHARS}}}(?:\n\n|\Z)|.{{1,{SECTION_CHARS}}}", body, re.S)
-    ]
-    index.executemany("INSERT INTO passages VALUES (?, ?)", passages)
+    # Many scripts write their vowels as marks, which are part of a word.
+    tokenizer = "porter unicode61 categories 'L* N* Co M*'"
+    index.execute(
+        f'CREATE VIRTUAL TABLE passages USING fts5(heading, body, shown UNINDEXED, tokenize="{tokenizer}")'
+    )
+    rows = (
+        (_terms(heading), _terms(passage), f"## {heading}\n{passage}")
+        for page, headings, body in _sections(flow)
+        for heading in [f"{page}: {' > '.join(headings)}"]
+        for passage in passages(body, SECTION_CHARS)
+    )
+    index.executemany("INSERT INTO passages VALUES (?, ?, ?)", rows)
     return index
 
 
+# A turn is run again from its top after each round of calls, and would repeat its search each time.
+@lru_cache(256)
 def relevant(flow: Flow, question: str) -> str:
     if (index := index_of(flow)) is None:
         return "\n\n".join(flow.knowledge.values())
+    spaced = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in _terms(question).lower())
     # Each word is quoted, so that none is read as the query language.
-    words = " OR ".join(
-        f'"{word}"' for word in list(dict.fromkeys(re.findall(r"\w+", question.lower())))[:60]
-    )
-    query = "SELECT heading, body FROM passages WHERE passages MATCH ? ORDER BY bm25(passages, 4, 1) LIMIT ?"
+    words = " OR ".join(f'"{word}"' for word in list(dict.fromkeys(spaced.split()))[:60])
+    query = "SELECT shown FROM passages WHERE passages MATCH ? ORDER BY bm25(passages, 4, 1) LIMIT ?"
     with _searching:
         found = index.execute(query, (words or '""', SECTIONS)).fetchall()
-    return "\n\n".join(f"## {heading}\n{body}" for heading, body in found)
+    return "\n\n".join(shown for (shown,) in found)
 
 
 def by_heading(flow: Flow, question: str) -> str | None:
@@ -60,7 +73,11 @@ def by_heading(flow: Flow, question: str) -> str | None:
     words = f" {fold(question)} "
     found = [
         body
-        for _, heading, body in _sections(flow)
-        if any(f" {fold(term)} " in words for term in heading.split(",") if term.strip())
+        for _, headings, body in _sections(flow)
+        if any(f" {fold(term)} " in words for term in "".join(headings[-1:]).split(",") if term.strip())
     ]
-    return " ".join(found[0].split()) if len(found) == 1 else None
+    if len(found) != 1:
+        return None
+    # A list's items and a table's rows keep their lines.
+    lines = re.split(r"\n(?= *(?:- |\d+\. )|.* \| )", as_plain_text(found[0]))
+    return "\n".join(" ".join(line.split()) for line in lines)
