@@ -18,6 +18,7 @@ _WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 _NUMBERS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
 _RELATIVE = {"day after tomorrow": 2, "tomorrow": 1, "today": 0, "tonight": 0, "yesterday": -1}
 _MINUTES = {"half past": 30, "quarter past": 15, "quarter after": 15, "quarter to": -15}
+_SHORT_YEAR = "I can't be sure of the year, so please give all four digits"
 
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -130,6 +131,15 @@ def _date(found: re.Match[str], today: date) -> date:
     return day
 
 
+def _has_short_year(found: re.Match[str]) -> bool:
+    """Whether two digits follow that could be a year. After "June 3" or a comma, 10 is an hour."""
+    after = re.fullmatch(r"(,? ['’]?|-)(\d\d)[ .,!?]*", found.string[found.end() :])
+    if not after:
+        return False
+    may_be_hour = after[1] == ", " or (after[1] == " " and not found["named"][0].isdecimal())
+    return int(after[2]) > 23 or not may_be_hour
+
+
 def _written(found: re.Match[str], today: date) -> date:
     year = found["year"] or found["numeric_year"]
     if found["iso"]:
@@ -141,8 +151,13 @@ def _written(found: re.Match[str], today: date) -> date:
     elif found["named"]:
         month = str(_MONTHS.index(re.findall(_MONTH, found["named"])[0][:3]) + 1)
         day = re.findall(r"\d+", found["named"])[0]
+        if not year and _has_short_year(found):
+            raise ValueError(_SHORT_YEAR)
     else:
         month, day = None, found["ordinal"]
+
+    if year and len(year) == 2 and 2000 + int(year) > today.year + 10:
+        raise ValueError(_SHORT_YEAR)
 
     # Each is a year and a month. The first in which the day exists, and has not passed, is meant.
     if year and month:

@@ -10,6 +10,14 @@ _YES = (
     r"|(?:(?:that|it)(?:'s| is| would be| sounds)|sounds|looks)"
     r" (?:right|fine|good|great|correct|perfect|ideal))"
 )
+# These accept a proposal. Said to "Is it broken?", they mean the opposite of yes.
+_APPROVAL = re.compile(r"\b(?:works?|will do|fine|good|great|perfect|ideal|al(?:l )?right)\b")
+_REFUSING_WORDS = frozenset(
+    """n no nope nah not never don't dont do cannot can't won't stop wait cancel hold on off mind
+    nevermind changed my yet now i it that this want agree proceed go ahead confirm please thanks thank you
+    way""".split()  # noqa: SIM905
+)
+_THUMBS_DOWN = "[👎❌🚫⛔🙅]"
 _NO = r"(?:n|no|nope|nah|false|nao|non|nein)"
 _POLITE = r"(?:please|thanks|thank you|and|then|also)"
 _NEGATION = r"(?:no|nope|nah|not|never|cannot|dont|\w+n't|nao|non|nein|nicht|pas)"
@@ -20,7 +28,7 @@ _AGREEABLE = re.compile(
     r"|can't wait|pourquoi pas|pas de probleme|no hay problema|nao ha problema)\b"
 )
 _REFUSAL = re.compile(
-    rf"[👎❌🚫⛔🙅]|^(?:{_NO}|stop|wait|never ?mind)\b"
+    rf"{_THUMBS_DOWN}|^(?:{_NO}|stop|wait|never ?mind)\b"
     r"|\b(?:hold (?:on|off)|changed my mind|not (?:yet|now))\b"
     rf"|\b{_NEGATION} (?:{_YES}|proceed|agree|(?:\w+ )?(?:it|that|this)$)\b"
 )
@@ -56,6 +64,33 @@ def yes_or_no(text: str) -> bool | None:
             if re.fullmatch(rf"{words}(?: {words}| {_POLITE}){{0,5}}", fold(text)):
                 return verdict
     return None
+
+
+def only_approves(text: str) -> bool:
+    """Whether its yes is one like "it works" or "fine", which answers only a confirmation."""
+    words = fold(text)
+    return bool(_APPROVAL.search(words)) and ("work" in words or not plainly_agrees(text))
+
+
+def true_or_false(text: str) -> bool | None:
+    """A plain yes or no to a question of fact."""
+    verdict = yes_or_no(text)
+    return None if verdict and only_approves(text) else verdict
+
+
+def is_english(language: str | None) -> bool:
+    return language is None or language.partition("-")[0] == "en"
+
+
+def refuses_in(language: str | None, text: str) -> bool:
+    """English words decide only about English: "no" is Portuguese for "in the".
+
+    The language is a model's report, so a message with nothing but English refusal in it refuses in any.
+    """
+    is_all_english = set(re.findall(r"[\w']+", fold(text))) <= _REFUSING_WORDS
+    if is_english(language) or is_all_english:
+        return plainly_refuses(text)
+    return bool(re.search(_THUMBS_DOWN, text))
 
 
 def may_object(text: str) -> bool:

@@ -8,7 +8,7 @@ from onlyif.engine.understand.by_model import by_model
 from onlyif.engine.understand.exact import ANOTHER_ONE, CANCEL, exact
 from onlyif.engine.understand.patterns import by_pattern
 from onlyif.engine.understand.verify import verify_against_message
-from onlyif.engine.words import fold, yes_or_no
+from onlyif.engine.words import ascii_digits, fold, yes_or_no
 
 
 async def understand(turn: Turn, conversation: Conversation, message: Message) -> Reading:
@@ -23,7 +23,7 @@ async def understand(turn: Turn, conversation: Conversation, message: Message) -
             return Reading([] if verdict is None else [Verdict(verdict)])
         case "form" if twin and ANOTHER_ONE.fullmatch(fold(text)):
             return Reading([Ask(twin.flow, another=True)])
-        case _ if reading := exact(situation, text):
+        case _ if reading := exact(situation, ascii_digits(text)):
             return reading
         case "job" if situation.asked_field:
             return Reading([Values({situation.asked_field: text})])
@@ -35,4 +35,4 @@ async def understand(turn: Turn, conversation: Conversation, message: Message) -
                 reading, situation, text, conversation.memory.has_shown_records
             )
         case "form":
-            return by_pattern(situation, text)
+            return by_pattern(situation, ascii_digits(text))

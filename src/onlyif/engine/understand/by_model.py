@@ -25,7 +25,7 @@ from onlyif.engine.understand.acts import (
     Withdraw,
 )
 from onlyif.engine.values import DESCRIBED, root, value_at, writable
-from onlyif.engine.words import plainly_refuses, wants_another
+from onlyif.engine.words import refuses_in, wants_another
 from onlyif.flow.flows import Flow
 
 
@@ -129,7 +129,7 @@ def _acts(found: Extraction, situation: Situation, text: str) -> list[Act]:
     acts: list[Act] = [Withdraw()] if found.kind == "cancel" else []
     intent: Any = {"correction": "correction", "other": "aside", "goodbye": "aside"}.get(found.kind, "answer")
     acts.append(Values(changes_in(found.changes, situation.flow), intent))
-    if found.confirm == "yes" and plainly_refuses(text):
+    if found.confirm == "yes" and refuses_in(_language(found.language), text):
         acts += [Unclear("yes_or_no")] if situation.confirming else []
     elif found.confirm != "none":
         acts.append(Verdict(found.confirm == "yes"))

@@ -7,7 +7,7 @@ from typing import Any
 
 from onlyif.engine.records import Offer
 from onlyif.engine.respond.locale import is_numbered, own_number
-from onlyif.engine.words import fold, plain
+from onlyif.engine.words import ascii_digits, fold, plain
 
 _PLACES = {"first": 0, "earliest": 0, "second": 1, "third": 2, "last": -1, "latest": -1}
 _SMALL = "the a an one ones i i'd i'll like want take please thanks my that is it with for at on"
@@ -18,9 +18,11 @@ _WORDS = 24
 
 def named(text: str, offers: list[Offer]) -> Any:
     """The choice that the text is the label, value or number of, if it could be no other."""
-    typed = plain(text)
+    typed = ascii_digits(plain(text))
     if not (number := re.fullmatch(r"(?:option |number )?([0-9]{1,3})", typed)):
-        found = [offer for offer in offers if typed in (plain(offer.value), plain(offer.label))]
+        found = [
+            offer for offer in offers if typed in map(ascii_digits, (plain(offer.value), plain(offer.label)))
+        ]
     else:
         found = [offer for offer in offers if typed in (plain(offer.label), own_number(offer.label))]
         if is_numbered([offer.label for offer in offers]) and 0 < int(number[1]) <= len(offers):

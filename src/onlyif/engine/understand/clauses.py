@@ -138,14 +138,15 @@ def _matches(specs: list[FieldSpec], text: str, asked: str | None) -> tuple[list
         for found in how.how.finditer(text) if isinstance(how.how, re.Pattern) else ():
             take(name, found)
     # A loose pattern gets what is left. Unless its field was asked for, it finds only a number, and only
-    # beside a correction or a labelled one.
+    # beside a correction, a "what about" or a labelled one.
     for name, how in reads:
-        near = CORRECTS.search(fold(text)) or any(name == other for _, other, _ in matches)
+        near = CORRECTS.search(fold(text)) or re.search(r"\b(?:what|how) about\b", fold(text))
+        is_near = near or any(name == other for _, other, _ in matches)
         for found in list(how.asked.finditer(masked)) if how.asked else ():
             if (
                 set(fold(found[0]).split()) - _HARMLESS
                 if name == asked
-                else near and re.search(r"\d", found[0])
+                else is_near and re.search(r"\d", found[0])
             ):
                 take(name, found)
     return matches, masked

@@ -9,7 +9,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from onlyif.engine.understand.acts import Goodbye, Reading, Situation, Unclear, Values, Verdict
 from onlyif.engine.understand.choices import named, several
 from onlyif.engine.values import accept, is_number, readings_of, root, schema_at, value_at
-from onlyif.engine.words import fold, plain, yes_or_no
+from onlyif.engine.words import fold, plain, true_or_false, yes_or_no
 
 _COURTESY = re.compile(
     r"(?: ?\b(?:hi|hello|hey|there|good (?:morning|afternoon|evening)|thanks|thank you|thx|so much|very much"
@@ -17,8 +17,10 @@ _COURTESY = re.compile(
 )
 _PERSON = r"(?:human|person|agent|operator|representative|someone|somebody|manager)"
 WANTS_PERSON = re.compile(
-    rf"\b(?:talk|speak|chat|connect|transfer|get|give|have|want|need|like)"
+    rf"\b(?:talk|speak|chat|connect|transfer|get|give|have|want|need|like|ask for|reach|call|put me through)"
     rf"(?: (?:to|with|me|an?|real|live|the|your))* {_PERSON}\b|^(?:an? )?(?:real )?{_PERSON}(?: please)?$"
+    rf"|\b{_PERSON} (?:\w+ )?(?:i (?:can|could)|to) (?:talk|speak|chat) (?:to|with)\b"
+    rf"|^is (?:there )?(?:an? )?(?:real |live )?{_PERSON}(?: there| available)?$"
 )
 CANCEL = re.compile(
     r"(?:(?:please|no|actually|let's|i want to) )?"
@@ -55,7 +57,7 @@ def _answer(situation: Situation, path: str, text: str) -> Any:
         if picked is not None or schema.get("type") != "boolean":
             return picked
     if schema.get("type") == "boolean":
-        return yes_or_no(text)
+        return true_or_false(text)
     if "enum" in schema:
         return next((option for option in schema["enum"] if plain(option) == plain(text)), None)
     if is_number(schema):

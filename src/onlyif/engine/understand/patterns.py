@@ -24,7 +24,7 @@ from onlyif.engine.understand.choices import described, several
 from onlyif.engine.understand.clauses import CORRECTS, Found, clauses_in, read_clauses
 from onlyif.engine.understand.exact import CANCEL, WANTS_PERSON, is_code
 from onlyif.engine.values import is_number, root, schema_at, value_at
-from onlyif.engine.words import NEGATION, fold, may_object, wants_another, yes_or_no
+from onlyif.engine.words import NEGATION, fold, may_object, only_approves, wants_another, yes_or_no
 from onlyif.flow.flows import Flow
 
 _ANOTHER = re.compile(r"\b(?:another|other|second|also|too|as well)\b")
@@ -33,11 +33,22 @@ _HOW_IT_STANDS = re.compile(
     r"|is there (?:any )?news|(?:what(?:'s| is) the )?status)\b\D*$"
 )
 _QUESTION = re.compile(r"(?:where|when|why|who|what|how|status|any news)\b|.*\?$", re.I)
+# It asks about something, where "can I" or "is there a way to" asks for it.
+_ASKS_ABOUT = re.compile(
+    r"(?:(?:is|are) there(?! (?:a|any) (?:way|chance))|is it(?! (?:possible|ok|okay))"
+    r"|what(?! about)|why|how (?:much|many|long|late)|does|do (?:you|i)"
+    r"|(?:will|would) (?:i|it cost|there)|am i|if(?! possible))\b"
+)
+_STALLS = re.compile(
+    r"(?:wait|hold on|hang on|(?:just |wait )?(?:a|one) (?:moment|minute|sec|second)"
+    r"|h+m+|u+m+|help)(?: please)?"
+)
+_NOTHING = re.compile(r"(?:none|nothing|nobody|no one|n a)(?: of them| at all)?(?: thanks| thank you)?")
 
 
 def by_pattern(situation: Situation, text: str) -> Reading:
     text, words = " ".join(text.split()), fold(text)
-    if WANTS_PERSON.search(words) and not NEGATION.search(words.removeprefix("no ")):
+    if _wants_person(text):
         return _reading([Person()])
     agrees = situation.confirming and _agrees_in_own_words(situation.flow, text)
     triggers = [flow.trigger for flow in situation.entry.family.values() if flow.trigger]
@@ -91,6 +102,16 @@ def _reading(acts: list[Act], doubtful: bool = False) -> Reading:
     return Reading(acts, "pattern (no model)", doubtful=doubtful)
 
 
+def _wants_person(text: str) -> bool:
+    """A negation counts only just before the wish: "it doesn't work, get me a person" is a wish."""
+    for start, end in clauses_in(text):
+        words = re.sub(r"^no (?!need)", "", fold(text[start:end]))
+        wish = WANTS_PERSON.search(words)
+        if wish and not NEGATION.search(" ".join(words[: wish.start()].split()[-4:])):
+            return True
+    return False
+
+
 def _agrees_in_own_words(flow: Flow, text: str) -> bool:
     """At a confirmation, "book it" and "yes, cancel it" are a yes to the flow that books or cancels."""
     if not (flow.trigger and (verb := flow.trigger.search(text))):
@@ -119,7 +140,13 @@ def _by_request(situation: Situation, text: str) -> tuple[Found, list[Ask], list
         clause = text[start:end]
         verbs = [(f.trigger.search(clause), f) for f in situation.entry.family.values() if f.trigger]
         verb, flow = min(((v, f) for v, f in verbs if v), key=lambda at: at[0].start(), default=(None, None))
-        if not (verb and flow) or NEGATION.search(fold(clause)):
+        if not (verb and flow):
+            continue
+        # A negation inside the trigger, as in "no signal", is part of what is asked for.
+        if NEGATION.search(fold(verb.re.sub(" ", clause))):
+            continue
+        is_question = "?" in clause or ("?" in text[end:] and fold(clause).startswith("if "))
+        if _ASKS_ABOUT.match(fold(clause)) and (is_question or " if " in f"{fold(clause[: verb.start()])} "):
             continue
         # While a request is under way, its own verb and "move it" are about that request.
         if underway and flow is situation.flow:
@@ -172,7 +199,13 @@ def _whole_answer(situation: Situation, path: str, text: str, found: Found) -> d
     """The whole message as the open question's answer, when no clause held a value."""
     schema, spec = schema_at(situation.flow, path), situation.flow.fields[root(path)]
     if schema.get("type") == "boolean":
-        return {path: found.verdicts[0]} if len(set(found.verdicts)) == 1 and not found.leftover else {}
+        if len(set(found.verdicts)) != 1 or found.leftover or (found.verdicts[0] and only_approves(text)):
+            return {}
+        return {path: found.verdicts[0]}
+    if _STALLS.fullmatch(fold(text)):
+        return {}
+    if schema.get("type") == "array" and _NOTHING.fullmatch(fold(text)):
+        return {path: []}
     if path in situation.request.offers:
         # A small number that was not exact is no choice's, or could be two.
         return {} if re.fullmatch(r"\d{1,3}\W*", text) else {path: text}

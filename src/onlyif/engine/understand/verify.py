@@ -7,14 +7,15 @@ from dataclasses import replace
 
 from onlyif.engine.prompts import CHECK_YES, CheckYesInput
 from onlyif.engine.understand.acts import Ask, Reading, Situation, Unclear, Values, Verdict
-from onlyif.engine.words import fold, plainly_agrees
+from onlyif.engine.words import fold, is_english, plainly_agrees
 
 
 async def verify_against_message(
     reading: Reading, situation: Situation, text: str, has_seen_records: bool
 ) -> Reading:
     acts = list(reading.acts)
-    if Verdict(True) in acts and situation.confirming and not plainly_agrees(text):
+    is_plain = is_english(reading.language) and plainly_agrees(text)
+    if Verdict(True) in acts and situation.confirming and not is_plain:
         checked = await CHECK_YES(CheckYesInput(wording=situation.question_wording, message=text))
         acts = [Unclear("yes_or_no") if act == Verdict(True) and not checked.yes else act for act in acts]
     values = [value for act in acts if isinstance(act, Values | Ask) for value in act.changes.values()]
