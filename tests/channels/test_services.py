@@ -45,6 +45,12 @@ def test_a_text_is_cut_between_sentences_rather_than_words():
         ("Unsubscribe!", "stop", "stop"),
         ("CANCEL", "stop", "message"),
         ("cancel my order", "message", "message"),
+        ("Wrong number. Don’t text me again!", "stop", "stop"),
+        ("please opt me out", "stop", "stop"),
+        ("No more messages", "stop", "stop"),
+        ("don't stop texting me", "message", "message"),
+        ("Can I opt out of the insurance?", "message", "message"),
+        ("don't text me before nine", "message", "message"),
         ("Start", "start", "start"),
         ("yes", "start", "message"),
     ],
@@ -95,6 +101,33 @@ def test_slack_reads_what_a_person_typed_once_and_nothing_else(stand_in):
     assert first == second and first.text == "R&D &lt; <b> a@b.example https://b.example"
     for other in ({"bot_id": "B1"}, {"subtype": "message_changed"}, {"channel_type": "channel"}):
         assert list(slack.read(webhook(service.message("yes", **other)))) == []
+
+
+@pytest.mark.parametrize(
+    ("sent", "read"),
+    [
+        (":-1::skin-tone-3:", "👎"),
+        ("4522:+1: :no_entry:", "4522👍 ⛔"),
+        ("10:100:5 :our_logo:", "10:100:5 :our_logo:"),
+    ],
+)
+def test_slacks_names_for_emoji_are_read_as_the_emoji(stand_in, sent, read):
+    assert [told.text for told in slack.read(webhook(stand_in("slack").message(sent)))] == [read]
+
+
+def test_an_edit_on_slack_is_a_new_message_with_the_time_of_the_original(stand_in):
+    service = stand_in("slack")
+    old = {"user": service.customer, "ts": "1.5", "text": "4512"}
+
+    def read(**changes):
+        hook = service.message(
+            subtype="message_changed", ts="9.5", message=old | changes, previous_message=old
+        )
+        return [(told.id, told.text, told.written) for told in slack.read(webhook(hook))]
+
+    assert read(text="4521", edited={"ts": "9.5"}) == [("D0000001 9.5", "4521", 1.5)]
+    assert read(attachments=[{"title": "A preview"}]) == []
+    assert read(text="4521", bot_id="B1") == []
 
 
 async def test_a_text_to_slack_cannot_mention_anyone_or_disguise_a_link(stand_in):

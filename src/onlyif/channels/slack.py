@@ -11,6 +11,7 @@ from urllib.parse import urljoin
 
 from onlyif import limits
 from onlyif.channels.channel import Channel
+from onlyif.channels.emoji import with_emoji
 from onlyif.channels.seam import (
     File,
     Incoming,
@@ -22,7 +23,7 @@ from onlyif.channels.seam import (
 from onlyif.engine.records import Outgoing
 from onlyif.errors import InputError
 
-# The others are edits, deletions, joins and the like.
+# The others are deletions, joins and the like.
 WRITTEN = (None, "file_share", "thread_broadcast")
 # Slack gives these with the status 200.
 PASSING = ("ratelimited", "rate_limited", "service_unavailable")
@@ -46,21 +47,24 @@ class Slack(Channel):
         body = json.loads(webhook.body)
         event = body.get("event", {})
         direct = event.get("type") == "message" and event.get("channel_type") == "im"
-        by_person = "user" in event and not event.get("bot_id") and event.get("subtype") in WRITTEN
+        is_edit = direct and event.get("subtype") == "message_changed"
+        message = _edited(event) if is_edit else event
+        by_person = "user" in message and not message.get("bot_id") and message.get("subtype") in WRITTEN
         if by_person and (direct or event.get("type") == "app_mention") and "edited" not in event:
-            text = event.get("text", "")
+            text = message.get("text", "")
             for installed in body.get("authorizations", ()):
                 text = text.replace(f"<@{installed['user_id']}>", "")
             yield Incoming(
                 # One message can come as two events, each with an id of its own.
                 id=f"{event['channel']} {event['ts']}",
-                sender=event["user"],
+                sender=message["user"],
                 text=_as_typed(text),
                 files=[
                     File(name=file.get("name") or "attachment", url=file.get("url_private_download", ""))
                     for file in event.get("files", ())
                 ],
-                written=event["ts"],
+                # An edit has the time of its original, so that it answers no question asked since.
+                written=message["ts"],
             )
 
     def acknowledge(self, webhook: Webhook) -> tuple[str, str]:
@@ -108,9 +112,15 @@ class Slack(Channel):
             raise NotSent.unanswered("Slack") from None
 
 
+def _edited(event: dict[str, Any]) -> dict[str, Any]:
+    """The message as it now reads, or nothing if its text is the same: a link's preview is a change too."""
+    new, old = event.get("message", {}), event.get("previous_message", {})
+    return dict(new) if new.get("text") != old.get("text") else {}
+
+
 def _as_typed(text: str) -> str:
-    """Slack wraps addresses as <mailto:a@b.c|a@b.c>, and escapes three characters."""
+    """Slack wraps addresses as <mailto:a@b.c|a@b.c>, names emoji, and escapes three characters."""
     text = re.sub(r"<([^<>|]*)(?:\|([^<>]*))?>", lambda link: link[2] or link[1], text)
     for character, escaped in reversed(ESCAPES.items()):
         text = text.replace(escaped, character)
-    return text.strip()
+    return with_emoji(text).strip()

@@ -22,12 +22,24 @@ from onlyif.channels.seam import (
     require_sdk,
 )
 from onlyif.engine.records import Outgoing
+from onlyif.engine.words import plain
 from onlyif.errors import InputError
 
 WHATSAPP = "whatsapp:"
 # WhatsApp takes free text for a day after the customer's last message. The margin is for time in transit.
 WINDOW_SECONDS = 24 * 3600 - 300
 STOP, START = {"stop", "stopall", "unsubscribe", "optout", "revoke"}, {"start", "unstop"}
+# The same wish as a sentence, which may follow or lead another. "Stop my order" is not one.
+_TEXTS = r"(?:(?:these|the|your|all|any|any more|more) )?(?:texts|messages|text messages|sms)"
+STOP_SENTENCE = re.compile(
+    r"(?:(?:please|pls|just|can you|could you|i want to|i'd like to|i would like to) )*"
+    rf"(?:opt(?: me)?[ -]?out(?: of {_TEXTS})?|unsubscribe(?: me)?(?: from {_TEXTS})?|stop all"
+    r"|(?:stop|quit) (?:texting|messaging|contacting|writing to)(?: me| us| this number)?"
+    rf"|(?:stop(?: sending)?(?: me)?|no more|(?:don't|dont|do not) send(?: me)?) {_TEXTS}"
+    r"|(?:don't|dont|do not|never) (?:text|message|contact) (?:me|us|this number)"
+    r"|(?:remove|take) (?:me|my number) (?:from|off|off of) (?:your|this|the) list)"
+    r"(?: (?:please|again|now|anymore|any more|thanks|thank you))*"
+)
 # By SMS, Twilio itself acts on these too. On WhatsApp they keep their everyday meaning.
 SMS_STOP, SMS_START = {"cancel", "end", "quit"}, {"yes"}
 CDN = (
@@ -150,6 +162,8 @@ def _kind(form: dict[str, str]) -> Literal["message", "stop", "start"]:
     word, marked = form.get("Body", "").strip().lower(), form.get("OptOutType")
     by_sms = not form["From"].startswith(WHATSAPP)
     if marked == "STOP" or word.rstrip(".!") in STOP or (by_sms and word in SMS_STOP):
+        return "stop"
+    if any(STOP_SENTENCE.fullmatch(part.strip()) for part in re.split(r"[.,;!?]", plain(word))):
         return "stop"
     if marked == "START" or word.rstrip(".!") in START or (by_sms and word in SMS_START):
         return "start"
