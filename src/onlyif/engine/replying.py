@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from onlyif.engine import memory
 from onlyif.engine.consulting import Consultation
-from onlyif.engine.dialogue import attention, desk, questions
+from onlyif.engine.dialogue import attention, backlog, desk, questions
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.dialogue.standing import question_of, waits_of
 from onlyif.engine.kinds import kind_of
@@ -12,8 +12,8 @@ from onlyif.engine.prompts import Mood
 from onlyif.engine.records import Notice, Outgoing, StepView, Topic, WantedLookup, happened
 from onlyif.engine.respond.answers import answer
 from onlyif.engine.respond.compose import Standing, compose, is_leaving, is_miss
-from onlyif.engine.respond.sending import deliver, has_route, lines_of, note_exchange, word
-from onlyif.engine.understand.acts import Reading
+from onlyif.engine.respond.sending import deliver, has_delivered, has_route, lines_of, note_exchange, word
+from onlyif.engine.understand.acts import Reading, Unclear, Values
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,15 @@ class Heard:
     text: str = ""
     mood: Mood = "neutral"
     lookups: list[WantedLookup] = field(default_factory=list)
+    # The last message was read, and held nothing to act on.
+    is_empty: bool = False
 
     def with_another(self, text: str, reading: Reading) -> "Heard":
         joined = "\n".join(filter(None, [self.text, text]))
-        return Heard(True, joined, reading.mood, [*self.lookups, *reading.lookups])
+        is_empty = bool(reading.acts) and all(
+            isinstance(act, Unclear) or (isinstance(act, Values) and not act.changes) for act in reading.acts
+        )
+        return Heard(True, joined, reading.mood, [*self.lookups, *reading.lookups], is_empty)
 
 
 @dataclass(frozen=True)
@@ -43,17 +48,20 @@ class Spoken:
 
 async def reply(
     requests: Requests, consultation: Consultation, heard: Heard, notices: list[Notice]
-) -> Spoken:
-    """It adds its own to the turn's `notices`."""
+) -> Spoken | None:
+    """It adds its own to the turn's `notices`. None if the message shares the reply to one that waits."""
     turn, conversation = requests.turn, requests.conversation
     went_through = not (conversation.handed_over or _says_it_failed(notices))
+    if went_through and heard.prompted and _can_wait_for_next_message(requests, heard, notices):
+        _leave_to_next_message(requests, consultation, heard, notices)
+        return None
     if went_through and heard.prompted and turn.message.kind in ("say", "lift"):
         so_far = compose(notices, _standing(requests, heard), may_close=False)
         notices += await answer(consultation, lines_of(so_far))
     if consultation.wanted:
         memory.note_records_shown(conversation)
     if went_through and heard.prompted:
-        notices += _judge_progress(requests, notices, _standing(requests, heard))
+        notices += _judge_progress(requests, heard, notices)
 
     said = compose(notices, _standing(requests, heard))
     is_told = bool(said) and not happened(said, "for_sender")
@@ -85,17 +93,47 @@ def _standing(requests: Requests, heard: Heard) -> Standing:
     )
 
 
+def _is_at_menu(requests: Requests) -> bool:
+    """Nothing has been asked for yet, of a flow that offers others."""
+    is_idle = all(request.status == "idle" for request in requests.conversation.open_requests)
+    return is_idle and requests.focus.status == "idle" and bool(requests.flow.offers)
+
+
+def _can_wait_for_next_message(requests: Requests, heard: Heard, notices: list[Notice]) -> bool:
+    """The customer has written again, and this reply would only ask what they may just have said."""
+    turn = requests.turn
+    is_burst = turn.message_waiting and turn.message.kind == "say" and kind_of(requests.flow).name == "form"
+    if not is_burst or turn.started or has_delivered(turn) or happened(notices, "not_taken", "yes_dropped"):
+        return False
+    said = compose(notices, _standing(requests, heard), may_close=False)
+    return bool(said) and all(
+        notice.is_question or (notice.kind == "replied" and _is_at_menu(requests)) for notice in said
+    )
+
+
+def _leave_to_next_message(
+    requests: Requests, consultation: Consultation, heard: Heard, notices: list[Notice]
+) -> None:
+    """The next turn runs the flow again, and so finds out what is still to be asked."""
+    conversation = requests.conversation
+    if consultation.wanted:
+        memory.note_records_shown(conversation)
+    note_exchange(requests.turn, conversation, heard.text, [], "")
+    backlog.keep_unsent(conversation, [one for one in notices if one.kind in ("added", "changed")])
+
+
 def _says_it_failed(notices: list[Notice]) -> bool:
     return happened((notice for notice in notices if notice.line), "failed", "postponed")
 
 
-def _judge_progress(requests: Requests, notices: list[Notice], standing: Standing) -> list[Notice]:
+def _judge_progress(requests: Requests, heard: Heard, notices: list[Notice]) -> list[Notice]:
     """Too many misses in a row end with a person."""
     turn, conversation = requests.turn, requests.conversation
+    standing = _standing(requests, heard)
     if is_leaving(notices, standing):
         attention.stop_reminding(turn, conversation)
     elif turn.message.kind == "say" and turn.kind.has_customer:
-        if is_miss(notices, standing):
+        if is_miss(notices, standing) or (heard.is_empty and _is_at_menu(requests)):
             if (misses := attention.count_miss(conversation)) > requests.flow.tries:
                 return [requests.hand_over(f"{misses} messages in a row got the customer nowhere")]
         elif not happened(notices, "answered"):

@@ -11,6 +11,11 @@ REWORDINGS = "rewordings.json"
 Rewordings = dict[str, dict[str, str]]
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
+# A full stop after a title, an initial or a common abbreviation ends no sentence.
+_ABBREVIATION = re.compile(
+    r"(?:\b(?:Mr|Mrs|Ms|Mx|Dr|Dra|Prof|Sr|Sra|Jr|Rev|St|Mt|Ave|Rd|Apt|Dept|Inc|Ltd|Co|Corp|vs|approx)"
+    r"|(?<![\w'’])[^\W\d])\.$"
+)
 
 # A flow replaces any of these in its own wording, under the key with "engine." before it.
 BUILT_IN = {
@@ -60,6 +65,17 @@ BUILT_IN = {
 
 def placeholders(text: str) -> set[str]:
     return set(PLACEHOLDER.findall(text))
+
+
+def sentences(text: str) -> list[str]:
+    """Each with the space that follows it, so that they join to the text again."""
+    found: list[str] = []
+    for part in re.split(r"(?<=[.!] )", text):
+        if found and _ABBREVIATION.search(found[-1].rstrip()):
+            found[-1] += part
+        else:
+            found.append(part)
+    return found
 
 
 def load_rewordings(text: str, file: str) -> Rewordings:

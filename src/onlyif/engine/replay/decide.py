@@ -123,7 +123,7 @@ def _conclude(turn: Turn, conversation: Conversation, ending: Ending, given: Tur
     path = [branch for _, branches in ending.paths for branch in branches][-limits.PATH_BRANCHES :]
     decision = Decision(turn=turn.number, message=turn.message.id, path=path, no_model=not turn.has_model)
     decision.notes = [notice.detail for notice in ending.notices if notice.kind == "note"]
-    decision.summary = f"turn {turn.number}: read the waiting message before any effect"
+    decision.summary = f"turn {turn.number}: read the waiting message first"
     if spoken := ending.spoken:
         view = spoken.step
         decision.notes += [notice.detail for notice in ending.notices if notice.kind == "yes_dropped"]

@@ -45,6 +45,9 @@ def compose(notices: list[Notice], standing: Standing, may_close: bool = True) -
         # Most likely they want to know how it stands.
         answers = [answer for answer in answers if answer.step and answer.step.name != "dont_know"]
         return [*news, *answers, *standing.waits]
+    if not question and news and news[-1].kind == "replied":
+        # The flow's `reply` hands the word back to the customer, as a question does.
+        return [*news[:-1], *answers, news[-1]]
     return [*news, *answers, *question] or ([standing.closing] if may_close else [])
 
 

@@ -1,6 +1,5 @@
 """From a step to the line that words it."""
 
-import re
 from functools import cache
 
 from onlyif.engine.kinds import kind_of
@@ -11,7 +10,7 @@ from onlyif.flow.flows import Flow
 from onlyif.flow.state import Artifact, State
 from onlyif.flow.step_wording import engine_line, wording_of
 from onlyif.flow.steps import Step
-from onlyif.flow.wording import BUILT_IN, placeholders
+from onlyif.flow.wording import BUILT_IN, placeholders, sentences
 
 
 def _wording(step: Step, flow: Flow, entry: Flow) -> str:
@@ -25,8 +24,11 @@ def _wording(step: Step, flow: Flow, entry: Flow) -> str:
 
 def _without_greeting(wording: str) -> str:
     """From the first sentence that asks something."""
-    sentences = re.split(r"(?<=[.!] )(?=[A-Z])", wording)
-    return "".join(sentences[next((n for n, one in enumerate(sentences) if "?" in one), 0) :])
+    parts = sentences(wording)
+    asking = next((n for n, one in enumerate(parts) if "?" in one), 0)
+    # One that starts with no capital may be the rest of the sentence before it.
+    start = next((n for n in range(asking, 0, -1) if parts[n][0].isupper()), 0)
+    return "".join(parts[start:])
 
 
 def notice_of(

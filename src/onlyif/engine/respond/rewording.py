@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cache
 
 from onlyif.engine.context import Turn
 from onlyif.engine.prompts import CHECK_PHRASE, PHRASE, CheckPhraseInput, Mood, PhraseInput
@@ -9,6 +10,7 @@ from onlyif.engine.records import Line
 from onlyif.engine.respond.lines import all_wording
 from onlyif.engine.respond.locale import render, show, words_in
 from onlyif.engine.stepper import OverLimit
+from onlyif.engine.words import UNSPACED, ascii_digits
 from onlyif.flow.calls import Call, digest
 from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import Failed
@@ -22,12 +24,13 @@ class Unfit(Exception):
 def _check_form(reworded: str, wording: str) -> None:
     if placeholders(reworded) != placeholders(wording):
         raise Unfit("placeholders changed")
-    new, old = PLACEHOLDER.sub("", reworded), PLACEHOLDER.sub("", wording)
+    new, old = (ascii_digits(PLACEHOLDER.sub("", text)) for text in (reworded, wording))
     # Chinese can say it in a fifth of the characters.
     if not len(old.strip()) / 6 <= len(new.strip()) <= 3 * len(old) + 120:
         raise Unfit("wrong length")
     # "Shall I book it?" must not become "I have booked it." Greek asks with a semicolon.
-    if "?" in old and not re.search("[?？؟;\u037e՞]", new):
+    # Japanese and Thai, among others, can ask with a word alone: there `check_phrase` decides.
+    if "?" in old and not (re.search("[?？؟;\u037e՞፧]", new) or UNSPACED.search(new)):
         raise Unfit("no longer a question")
     facts = re.compile(r"\d+|[{}@]|://|www\.")
     money = re.compile(r"[$€£¥₹%]|\b(?:dollar|euro|pound|cent|percent)s?\b", re.I)
@@ -52,6 +55,12 @@ async def reword(given: PhraseInput, entry: Flow) -> str:
     if traced.adds or traced.number != lines.index(wording) + 1:
         raise Unfit("meaning changed")
     return text
+
+
+@cache
+def _rivals(entry: Flow) -> str:
+    """A rewording is checked against these lines, and so holds only for a flow that has the same."""
+    return digest(all_wording(entry), length=32)
 
 
 @dataclass
@@ -88,7 +97,8 @@ class Voice:
             return None
         tone = self.flow.tone or turn.entry.tone
         given = PhraseInput(wording=wording, language=self.language, mood=self.mood, tone=tone)
-        key = digest([turn.app.prompts[one.name].version for one in (PHRASE, CHECK_PHRASE)], given, length=32)
+        versions = [turn.app.prompts[one.name].version for one in (PHRASE, CHECK_PHRASE)]
+        key = digest(versions, given, _rivals(turn.entry), length=32)
         known = phrases.get(key) if phrases is not None else None
         if not known and phrases is not None and self.may_call and (known := await self._stored(key=key)):
             phrases[key] = known

@@ -1,5 +1,6 @@
 """A turn's lines as one reply, and its delivery when no caller of the customer's is waiting for it."""
 
+import re
 from dataclasses import dataclass
 
 from onlyif import limits
@@ -54,7 +55,22 @@ def note_exchange(turn: Turn, conversation: Conversation, heard: str, said: list
         memory.note_exchange(conversation, heard[:most], sent[:most], limits.RECENT_TURNS)
     elif turn.has_model and turn.kind.has_customer:
         most, lines = limits.SHOWN_CHARS, "\n".join(without_choices(line, flow) for line in lines_of(said))
-        memory.note_exchange(conversation, heard[:most], lines[-most:], limits.SHOWN_TURNS)
+        memory.note_exchange(conversation, _start(heard, most), _end(lines, most), limits.SHOWN_TURNS)
+
+
+def _start(text: str, most: int) -> str:
+    """At most so many characters, in whole words unless a word is very long."""
+    return text if len(text) <= most else re.sub(r"\s\S{0,40}\Z", "", text[: most + 1])[:most]
+
+
+def _end(text: str, most: int) -> str:
+    return _start(text[::-1], most)[::-1]
+
+
+def has_delivered(turn: Turn) -> bool:
+    """Whether an earlier decision of this turn has sent its reply."""
+    names = {"send_to_channel", turn.entry.deliver.name if turn.entry.deliver else None}
+    return any(key.partition(":")[0] in names for key in turn.stepper.answers)
 
 
 def has_route(turn: Turn, conversation: Conversation) -> bool:
