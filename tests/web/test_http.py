@@ -277,6 +277,25 @@ async def test_an_operator_lifts_a_limit_and_reads_the_costs(serve, model):
     assert costs["total"]["input_tokens"] == model.input_tokens > 0
 
 
+async def test_only_operators_get_the_report_and_the_audit(serve):
+    site = await serve()
+    customer = await site.customer("returns", "c")
+    await say(customer, "order 4523")
+    while not (report := (await site.operator.get("/api/report?since=7d&flow=returns")).json())["requests"]:
+        await asyncio.sleep(0.05)
+
+    assert [(row["outcome"], row["count"]) for row in report["requests"]] == [("label_created", 1)]
+    audit = (await site.operator.get("/api/audit")).json()
+    assert (audit["passed"], audit["effects"][0]["guards"]) == (True, ["within_window", "defect_shown"])
+    sheet = await site.operator.get("/api/audit?format=csv&full=true")
+    assert sheet.headers["content-type"].startswith("text/csv")
+    assert "4523" in sheet.text
+    for path in ("/api/report", "/api/audit"):
+        assert (await site.operator.get(f"{path}?since=soon")).status_code == 400
+        assert (await customer.get(path)).status_code in (401, 403)
+        assert (await site.stranger.get(path)).status_code == 401
+
+
 async def test_the_codec_opens_payloads_for_operators(serve):
     site = await serve(encryption_keys=new_key())
     plain = {"payloads": [{"metadata": {}, "data": base64.b64encode(b"marker").decode()}]}

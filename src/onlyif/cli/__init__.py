@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from onlyif.cli import analysis, chat, doctor, evaluate, init, keys, ledger, reword, serve, studio, talk
+from onlyif.cli import (
+    analysis,
+    chat,
+    doctor,
+    evaluate,
+    init,
+    keys,
+    ledger,
+    reports,
+    reword,
+    serve,
+    studio,
+    talk,
+)
 from onlyif.errors import OnlyifError
 
 
@@ -16,7 +29,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for topic in (init, chat, talk, ledger, analysis, studio, evaluate, reword, serve, keys, doctor):
+    for topic in (init, chat, talk, ledger, reports, analysis, studio, evaluate, reword, serve, keys, doctor):
         cli.add_typer(topic.commands)
     return cli
 

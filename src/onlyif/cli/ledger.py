@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 OneFlow = Annotated[str | None, typer.Option("--flow", help="Only this flow's.")]
+Since = Annotated[str | None, typer.Option(help="From this day or time (UTC): 2027-03-01, today, 7d.")]
+Until = Annotated[str | None, typer.Option(help="To the end of this day, or up to this time.")]
 Newest = Annotated[int | None, typer.Option("--limit", help="Only this many conversations, newest first.")]
 
 _COLOURS = {"decided by": "yellow", "step": "yellow", "effect": "green", "problem": "red", "unsettled": "red"}

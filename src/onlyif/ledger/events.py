@@ -9,7 +9,7 @@ from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.converter import DataConverter
 
-from onlyif.engine.records import Message, Reply, Status, Timer
+from onlyif.engine.records import Message, Notice, Reply, Status, Timer
 from onlyif.engine.replay.loop import Json, applied
 from onlyif.flow.calls import Result
 from onlyif.ledger.records import Entry, Turn
@@ -164,7 +164,9 @@ class Run:
         if "reply" in decision:
             turn.reply, turn.ended = Reply.model_validate(decision["reply"]), at
             turn.delivered, self.current = decision.get("delivered", False), None
-            turn.status = self.status
+            turn.status, turn.after = self.status, self.conversation
+            if "notices" in decision:
+                turn.notices = [Notice.model_validate(notice) for notice in decision["notices"]]
             for message in turn.messages:
                 self._crossings.note_reply(message.id, turn.number)
             self.turns.append(turn)
@@ -199,6 +201,7 @@ def _entry(call: Json, turn: int, at: datetime) -> Entry:
         key=call["key"],
         input=args["input"],
         guards=call.get("guards", []),
+        record=call.get("record"),
         repairs=args.get("repair", {}).get("number", 0),
         max_tokens=args.get("max_tokens"),
         started=at,

@@ -1,11 +1,12 @@
 """The ledger's records: a conversation, its turns, and their calls."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, Field, computed_field
 
-from onlyif.engine.records import Branch, Conversation, Message, Reply, Status, Timer
+from onlyif.engine.records import Branch, Conversation, Message, Notice, Reply, Status, Timer
 from onlyif.flow.calls import Attempt, CallKind, Result
 
 
@@ -19,6 +20,8 @@ class Entry(BaseModel):
     input: dict[str, Any]
     # The guards that held on this input, for an effect.
     guards: list[str] = Field(default_factory=list)
+    # For an effect: its request's number, and its key there. None in format 1.
+    record: tuple[int, str] | None = Field(default=None, exclude=True, repr=False)
     # Which repair this call is; 0 for a first try. `max_tokens` is set when a cut-off reply raised it.
     repairs: int = 0
     max_tokens: int | None = None
@@ -91,8 +94,16 @@ class Turn(BaseModel):
     no_model: bool = False
     # The carried conversation as the turn found it.
     before: dict[str, Any] = Field(exclude=True, repr=False)
+    # The same as the turn left it, or None while it is in progress.
+    after: dict[str, Any] | None = Field(default=None, exclude=True, repr=False)
+    # What became of requests and questions. None before format 3, and for a turn whose code failed.
+    notices: list[Notice] | None = Field(default=None, exclude=True, repr=False)
     # Where the conversation stood after it.
     status: Status | None = Field(default=None, exclude=True, repr=False)
+
+    @property
+    def began(self) -> datetime:
+        return self.messages[0].at
 
     @property
     def seen_by_customer(self) -> bool:
@@ -126,6 +137,15 @@ class Ledger(Status):
     def effects(self) -> list[Entry]:
         """The effects that were tried. Each one's outcome says whether it was performed."""
         return [call for turn in self.turns for call in turn.calls if call.kind == "effect"]
+
+    def changes(self) -> Iterator[tuple[Conversation, Turn, Conversation]]:
+        """Each turn, between the conversation as it found it and as it left it, both in today's format."""
+        stored, after = None, Conversation()
+        for turn in self.turns:
+            before = after if turn.before is stored else Conversation.model_validate(turn.before)
+            stored = turn.after
+            after = before if stored is None else Conversation.model_validate(stored)
+            yield before, turn, after
 
     def public(self) -> dict[str, Any]:
         """The object that `show --json` prints."""

@@ -101,18 +101,22 @@ async def ledgers(
     client: Client, ids: Sequence[str] = (), *, flow: str | None = None, limit: int | None = None
 ) -> AsyncIterator[Ledger]:
     """The ledgers of these ids, or else of a listing. Only a few are in memory at a time."""
+    chosen = list(dict.fromkeys(ids)) or [row.id for row in await listing(client, flow=flow, limit=limit)]
+    async for ledger in read_each(client, chosen, must_exist=bool(ids)):
+        yield ledger
 
+
+async def read_each(client: Client, ids: Sequence[str], must_exist: bool = False) -> AsyncIterator[Ledger]:
     async def listed(id: str) -> Ledger | None:
         try:
             return await read(client, id)
         except NotFound:  # It may have been erased since the listing.
-            if ids:
+            if must_exist:
                 raise
             return None
 
-    chosen = list(dict.fromkeys(ids)) or [row.id for row in await listing(client, flow=flow, limit=limit)]
-    for start in range(0, len(chosen), READS_AT_ONCE):
-        for ledger in filter(None, await asyncio.gather(*map(listed, chosen[start : start + READS_AT_ONCE]))):
+    for start in range(0, len(ids), READS_AT_ONCE):
+        for ledger in filter(None, await asyncio.gather(*map(listed, ids[start : start + READS_AT_ONCE]))):
             yield ledger
 
 

@@ -52,11 +52,13 @@ class Store:
         name = f"{_hashed(task_queue)[:16]}-{at.timestamp():.0f}"
         await self._put(f"ended/{_hashed(conversation_id)}/{name}", conversation_id.encode())
 
-    async def ended_before(self, task_queue: str, moment: datetime) -> set[str]:
-        ids = set()
+    async def ended_before(
+        self, task_queue: str, moment: datetime, since: datetime | None = None
+    ) -> set[str]:
+        ids, earliest = set(), since.timestamp() if since else 0
         for name in await asyncio.to_thread(self._place.names, "ended"):
             queue, _, at = name.partition("/")[2].partition("-")
-            if queue == _hashed(task_queue)[:16] and int(at) < moment.timestamp():
+            if queue == _hashed(task_queue)[:16] and earliest <= int(at) < moment.timestamp():
                 with suppress(NotFound):
                     ids.add((await self._get(f"ended/{name}", "such job")).decode())
         return ids

@@ -10,7 +10,7 @@ from onlyif import ledger
 from onlyif.channels import inbox
 from onlyif.engine.records import Channel, Reply
 from onlyif.flow.state import artifacts_in
-from onlyif.web import application, chat, files
+from onlyif.web import application, chat, files, reports
 from onlyif.web.access import Acting, By, Here, Id, Site, router_for
 from onlyif.web.chat import Body
 from onlyif.web.files import UploadIds
@@ -23,6 +23,7 @@ ONE = "/conversations/{id:path}"
 
 router = router_for("operators", "/api")
 router.include_router(application.router)
+router.include_router(reports.router)
 
 
 class Values(Body):
