@@ -85,6 +85,14 @@ async def test_each_ending_is_counted_once_across_runs(run_app, clock, eventuall
     assert (outcomes(second_day), second_day.turns) == ({("refund", "open"): 1}, 2)
     assert (await ledger.report(client, until="2026-03-01")).turns == 24
 
+    def is_settled(rows):
+        return {row.id for row in rows[:2]} == {"recent", "resumed"} and rows[0].status == "waiting"
+
+    rows = await eventually(lambda: ledger.listing(client), is_settled)
+    assert await ledger.listing(client, since=rows[1].at) == rows[:2]
+    assert await ledger.listing(client, until=rows[1].at, limit=3) == rows[2:5]
+    assert "No conversation or job matches" in (await command("list", "--until", "7d")).stderr
+
     table = await command("report", "--flow", " Payout")
     assert "2 requests began. 2 turns in 2 conversations (0 handed over)" in table.stdout
     rows = list(csv.DictReader((await command("report", "--csv")).stdout.splitlines()))
@@ -118,6 +126,10 @@ async def test_offered_flows_have_their_own_outcomes_costs_and_effects(run_app, 
     assert [(row["flow"], row["outcome"], row["count"]) for row in printed["requests"]] == [
         ("cancel", "cancelled", 1)
     ]
+    recent, old = [await ledger.costs(client, **{end: "1h"}) for end in ("since", "until")]
+    assert (recent.conversations, recent.total.cost_usd) == (2, report.cost_usd)
+    assert (old.conversations, old.total.calls) == (0, 0)
+    assert "0 model calls" in (await command("costs", "--since", "1h", "--flow", "payout")).stdout
     drops = (await ledger.audit(client, flow="cancel", full=True)).effects
     assert [(one.arguments, one.yeses[0].values, one.evidence) for one in drops] == [
         ({"order": "W1"}, {"order": "W1"}, "complete"),

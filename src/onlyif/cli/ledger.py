@@ -98,6 +98,8 @@ def list_(
     queue: Annotated[
         bool, typer.Option("--queue", help="What needs an operator, longest wait first.")
     ] = False,
+    since: Since = None,
+    until: Until = None,
     after: Annotated[str | None, typer.Option(help="Where the page before ended.")] = None,
     limit: Newest = 50,
     as_json: AsJson = False,
@@ -108,6 +110,7 @@ def list_(
     from onlyif.ledger import page
 
     filters = {"flow": flow, "status": status, "question": question, "id_start": id_start, "after": after}
+    filters |= {"since": since, "until": until}
     found = connected(lambda client: page(client, queue=queue, limit=limit, **filters))
     if as_json:
         print_json([row.model_dump(mode="json") for row in found.rows])
@@ -144,6 +147,8 @@ def _waits_for(row: "Row") -> str:
 def costs(
     by: Annotated[str, typer.Option(help="Any of flow, prompt, version, model.")] = "flow,prompt,version",
     flow: OneFlow = None,
+    since: Since = None,
+    until: Until = None,
     limit: Newest = None,
     as_json: AsJson = False,
 ) -> None:
@@ -152,7 +157,9 @@ def costs(
     from onlyif.ledger.story import counted, dollars, spending
 
     groups = by.replace(",", " ").split()
-    found = connected(lambda client: ledger.costs(client, by=groups, flow=flow, limit=limit))
+    found = connected(
+        lambda client: ledger.costs(client, by=groups, flow=flow, since=since, until=until, limit=limit)
+    )
     if found.incomplete:
         note(f"Turns are missing from {counted(found.incomplete, 'conversation')}, and from these totals.")
     if as_json:

@@ -17,6 +17,7 @@ from onlyif import limits
 from onlyif.engine.records import Status
 from onlyif.errors import InputError, NotFound
 from onlyif.ledger.history import DEADLINE, asking, read
+from onlyif.ledger.periods import Period, When, period_of
 from onlyif.ledger.records import Ledger
 from onlyif.runtime import names, search
 from onlyif.runtime.client import Client
@@ -57,12 +58,14 @@ async def page(
     question: str | None = None,
     id_start: str | None = None,
     queue: bool = False,
+    since: When = None,
+    until: When = None,
     after: str | None = None,
     limit: int | None = 50,
 ) -> Page:
     """Latest activity first; or with `queue`, those that need an operator, longest wait first.
 
-    Filters but `id_start` ignore case, and a `limit` of None gives all.
+    Filters but `id_start` ignore case, and a `limit` of None gives all. The period is that of a row's `at`.
     """
     if limit is not None and limit < 1:
         raise InputError(f"The limit {limit} would give no rows. Give a positive number.")
@@ -70,7 +73,10 @@ async def page(
         limits.clean_id("A filter", text) if text and text.strip() else ""
         for text in (flow, status, question, id_start)
     )
-    asked = _Search(client, flow.lower(), folded(status), folded(question), id_start, queue, _place(after))
+    period = period_of(since, until, client.clock())
+    asked = _Search(
+        client, flow.lower(), folded(status), folded(question), id_start, queue, period, _place(after)
+    )
     with asking():
         try:
             found = await asked.first(limit and limit + 1)
@@ -90,11 +96,13 @@ async def listing(
     question: str | None = None,
     id_start: str | None = None,
     queue: bool = False,
+    since: When = None,
+    until: When = None,
     limit: int | None = 50,
 ) -> list[Row]:
     """The rows of the first page."""
     filters = {"flow": flow, "status": status, "question": question, "id_start": id_start}
-    return (await page(client, queue=queue, limit=limit, **filters)).rows
+    return (await page(client, queue=queue, since=since, until=until, limit=limit, **filters)).rows
 
 
 async def ledgers(
@@ -139,6 +147,7 @@ class _Search:
     question: str
     id_start: str
     queue: bool
+    period: Period
     after: Place | None
     indexed: bool = True
 
@@ -204,6 +213,11 @@ class _Search:
             moment = (_EPOCH + (abs(until[0]) + 1) * _MILLISECOND).isoformat()
             with_attributes.append(f"{time} < '{moment}'")
             without.append(f"StartTime < '{moment}'")
+        # A little wider than the period, since a store may round its times.
+        for sign, bound, seconds in ((">", self.period.since, -1), ("<", self.period.until, 1)):
+            if bound and _EPOCH < bound < datetime.now(UTC):
+                moment = (bound + timedelta(seconds=seconds)).isoformat()
+                with_attributes.append(f"{search.ACTIVE.name} {sign} '{moment}'")
         if not self.indexed:
             return " AND ".join([*always, *without])
         either = with_attributes, [f"{search.ACTIVE.name} IS NULL", *without]
@@ -235,6 +249,7 @@ class _Search:
             and self.status in ("", folded(row.status))
             and self.question in ("", folded(row.question or ""))
             and (row.since or not self.queue)
+            and row.at in self.period
         )
         return row if wanted else None
 

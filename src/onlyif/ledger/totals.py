@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from pydantic import BaseModel
 
 from onlyif.errors import InputError
+from onlyif.ledger.periods import Period, When, period_of
 from onlyif.ledger.records import Entry
 from onlyif.ledger.rows import ledgers
+from onlyif.ledger.scanning import ledgers_in
 from onlyif.runtime.client import Client
 
 GROUPS = ("flow", "prompt", "version", "model")
@@ -59,17 +61,36 @@ def total_of(calls: Iterable[Entry]) -> Total:
 
 
 async def costs(
-    client: Client, *, by: Sequence[str] = GROUPS[:3], flow: str | None = None, limit: int | None = None
+    client: Client,
+    *,
+    by: Sequence[str] = GROUPS[:3],
+    flow: str | None = None,
+    since: When = None,
+    until: When = None,
+    limit: int | None = None,
 ) -> Costs:
-    """The model calls of the newest `limit` conversations and jobs, by default all, dearest group first."""
+    """The model calls of the newest `limit` conversations and jobs, by default all, dearest group first.
+
+    With a period, only those of the turns that began in it.
+    """
     by = [name.strip().lower() for name in by]
     if unknown := set(by) - set(GROUPS):
         raise InputError(f"Costs cannot be grouped by {min(unknown)!r}. Use any of: {', '.join(GROUPS)}.")
     found, groups = Costs(), dict[tuple[str | None, ...], Total]()
-    async for ledger in ledgers(client, flow=flow, limit=limit):
+    period, flow = period_of(since, until, client.clock()), (flow or "").strip().lower()
+    is_all_time = period == Period()
+    chosen = (
+        ledgers(client, flow=flow, limit=limit)
+        if is_all_time or limit is not None
+        else ledgers_in(client, period)
+    )
+    async for ledger in chosen:
+        turns = [turn for turn in ledger.turns if turn.began in period]
+        if flow not in ("", ledger.flow) or not (is_all_time or turns or ledger.missing):
+            continue
         found.conversations += 1
         found.incomplete += bool(ledger.missing)
-        for call in ledger.calls:
+        for call in (call for turn in turns for call in turn.calls if call.kind == "prompt"):
             key = tuple(ledger.flow if name == "flow" else getattr(call, name) for name in by)
             if key not in groups:
                 groups[key] = Total(group=dict(zip(by, key, strict=True)))

@@ -83,10 +83,12 @@ async def costs(
     site: Here,
     by: Annotated[list[str], Query()] = ["flow", "prompt", "version"],  # noqa: B006
     flow: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
     limit: Annotated[int | None, Query(ge=1, description="Only this many of the newest.")] = None,
 ) -> ledger.Costs:
     """Model calls, failures, tokens and cost, by flow, prompt, version or model."""
-    return await ledger.costs(site.client, by=by, flow=flow, limit=limit)
+    return await ledger.costs(site.client, by=by, flow=flow, since=since, until=until, limit=limit)
 
 
 @router.get("/prompts")

@@ -86,6 +86,8 @@ class Search(BaseModel):
     question: str | None = None
     id_start: str | None = None
     queue: bool = Field(False, description="Only those that need an operator, longest wait first.")
+    since: str | None = Field(None, description="Last active from this day or time in UTC, or `7d` ago.")
+    until: str | None = Field(None, description="The same. A day counts to its end.")
     after: str | None = Field(None, description="From the `Link` header of the page before.")
     limit: int = Field(50, ge=1, le=LISTED)
 
