@@ -1,5 +1,6 @@
 """Approvals, events, unknown outcomes and failed deliveries: over HTTP, and in the console."""
 
+import asyncio
 import re
 from datetime import UTC, datetime, timedelta
 from urllib.parse import unquote
@@ -150,8 +151,52 @@ async def test_no_approval_slides_under_a_second_click_however_late(site, consol
     await site.listed(2, queue=True, id_start="twice-")
     await page.evaluate("dispatchEvent(new Event('online'))")
     await expect(first).to_contain_text("901")
+    await expect(page.get_by_text("twice-1 still waits, on a new card. admin approved")).to_be_visible()
     assert await second.bounding_box() == before
     assert (await first.bounding_box())["y"] > before["y"]
+
+
+async def test_an_operator_who_comes_second_is_told_who_decided_and_which_way(site, console):
+    await site.client.say("refund", "late", picks={"order": "o-1", "amount": 900})
+    await site.listed(1, queue=True, id_start="late")
+    page = await console("queue", id_start="late")
+
+    async def approve_first(route):
+        await site.client.approve("late", by="mo")
+        await site.listed(0, queue=True, id_start="late")
+        await route.continue_()
+
+    await page.route("**/deny", approve_first)
+    await press(page, "button", "Deny")
+
+    await expect(page.get_by_text("late no longer waits here. mo approved refund.")).to_be_visible()
+    await expect(page.locator("#alert")).to_contain_text("already approved by mo")
+
+
+async def test_what_an_operator_has_typed_outlasts_a_message_and_a_visit_elsewhere(site, console):
+    for id in ("typing-1", "typing-2"):
+        await site.client.say("refund", id, picks={"order": id, "amount": 900})
+    await site.listed(2, queue=True, id_start="typing-")
+    page = await console("queue", id_start="typing-")
+    reason, buttons = page.get_by_label("Reason").first, page.get_by_role("button", name="Approve")
+    await reason.fill("I checked with")
+    before = [await buttons.nth(n).bounding_box() for n in (0, 1)]
+
+    await site.client.say("refund", "typing-1", "hello, anyone there? " * 12)
+    async with asyncio.timeout(30):
+        while not await page.get_by_text("anyone there?").count():
+            await page.evaluate("dispatchEvent(new Event('online'))")
+            await asyncio.sleep(0.1)
+
+    await expect(reason).to_have_value("I checked with")
+    await expect(reason).to_be_focused()
+    assert [await buttons.nth(n).bounding_box() for n in (0, 1)] == before
+
+    await page.get_by_role("link", name="typing-1").press("Enter")
+    await page.get_by_label("Message", exact=True).fill("We are looking")
+    await page.go_back()
+    await page.get_by_role("link", name="typing-1").press("Enter")
+    await expect(page.get_by_label("Message", exact=True)).to_have_value("We are looking")
 
 
 async def test_values_that_changed_unseen_are_not_approved_and_the_new_ones_can_be_denied(site, console):

@@ -6,8 +6,11 @@ import { button, complain, fill, form, h, reconcile, route } from "./dom.js";
 // A chat that was started in this browser: its origin, and the trusted fields that it was given.
 export const trialOf = (id) => stored(`trial ${id}`);
 
+// By a conversation's origin: what was typed and not sent. It lasts until the tab is closed or reloaded.
+const drafts = new Map();
+
 // `showing(sending, text, id)` shows a message as on its way while it runs `sending`.
-export function composer(id, values, showing) {
+export function composer(id, values, showing, signal) {
   let flow = values.flow;
   let set = JSON.parse(values.set ?? "{}");
   // The id of the question on the page. A message names it, so that it cannot answer a later one.
@@ -111,6 +114,13 @@ export function composer(id, values, showing) {
     if (trial?.origin === origin) set = trial.set;
     role.hidden = isJob;
     writeAs(isJob || trial?.origin === origin ? "say" : "reply");
+    if (drafts.has(origin)) {
+      const draft = drafts.get(origin);
+      text.value = draft.text;
+      attach(draft.files);
+      if (draft.text) writeAs(draft.verb);
+    }
+    signal.addEventListener("abort", () => drafts.set(origin, { text: text.value, files, verb: role.value }));
   }
 
   function show(ledger, replies, isJob) {

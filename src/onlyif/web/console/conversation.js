@@ -65,7 +65,7 @@ export async function conversation({ values, application, signal, again }) {
   const running = h("div.turn");
   const pending = h("div.turn");
   const panel = inspector(files, chosen ? "Calls" : "Path");
-  const writing = composer(id, values, showing);
+  const writing = composer(id, values, showing, signal);
   const duty = duties(id, application, showing);
   const log = logOf(
     [earlier, ended, running, pending, writing.choices],

@@ -1,8 +1,9 @@
 // Conversations and jobs, and the queue of those that wait for an operator.
 
-import { erasures, get, keepUp, one, post } from "./api.js";
+import { erasures, get, keepUp, ledgerOf, one, post } from "./api.js";
 import {
   badge,
+  complain,
   empty,
   fill,
   form,
@@ -83,33 +84,51 @@ export async function conversations({ values, application: { flows }, signal, ag
   ];
 }
 
-function waitingOf(row, act) {
-  const { id, flow, status, since, reason, last_message, replied_by, waits, unsettled } = row;
-  const approvals = waits.filter(isApproval);
-  return h(
-    "article.waiting.card.stack",
-    { ariaLabel: id },
-    h(
-      "div.row",
-      h("h2", linkTo(row)),
-      h("small", flow),
-      h("span.grow", badge(status)),
-      since && h("small", h("time", { dateTime: since, title: when(since) })),
-    ),
-    reason && status !== "approval" && h("p.why", plain(reason)),
-    Object.values(unsettled).map((name) =>
-      h("p.notice.warn", `Nobody knows whether ${words(name)} happened.`),
-    ),
-    last_message && h("q.dim", { dir: "auto" }, last_message),
-    (replied_by || status !== "approval") &&
-      h("small", replied_by ? `${replied_by} has replied` : "Nobody has replied"),
-    approvals.map((wait) => approvalOf(id, wait, act)),
-  );
+// Its approvals are made once, so that they keep their focus and text. What can change comes below them.
+function waitingOf({ id, flow, waits }, act) {
+  const approvals = waits.filter(isApproval).map((wait) => approvalOf(id, wait, act));
+  const [standing, time, news] = [h("span.grow"), h("small"), h("div.stack.news")];
+  const heading = h("div.row", h("h2", linkTo({ id })), h("small", flow), standing, time);
+  const card = h("article.waiting.card.stack", { ariaLabel: id }, heading, approvals, news);
+  let shown;
+
+  function show(row, keepsSize) {
+    const { status, since, reason, last_message, replied_by, unsettled } = row;
+    card.style.height = shown && keepsSize ? `${card.getBoundingClientRect().height}px` : "";
+    if (shown === (shown = JSON.stringify(row))) return;
+    fill(standing, badge(status));
+    fill(time, since && h("time", { dateTime: since, title: when(since) }));
+    fill(
+      news,
+      reason && status !== "approval" && h("p.why", plain(reason)),
+      Object.values(unsettled).map((name) =>
+        h("p.notice.warn", `Nobody knows whether ${words(name)} happened.`),
+      ),
+      last_message && h("q.dim", { dir: "auto" }, last_message),
+      (replied_by || status !== "approval") &&
+        h("small", replied_by ? `${replied_by} has replied` : "Nobody has replied"),
+    );
+  }
+
+  return Object.assign(card, { show });
 }
 
-function goneOf(id, height) {
-  const card = h("div.card", h("p.empty", linkTo({ id }), " no longer waits here."));
+const verdictOf = ({ name, yes, by }) =>
+  yes == null
+    ? `The approval of ${words(name)} was withdrawn, or its values changed.`
+    : `${by ?? "An operator"} ${yes ? "approved" : "denied"} ${words(name)}.`;
+
+// In place of a card that has gone. It says how its approvals ended, since another operator may have decided.
+function goneOf([id, approvals], stillWaits, height) {
+  const verdicts = h("span");
+  const where = stillWaits ? " still waits, on a new card. " : " no longer waits here. ";
+  const card = h("div.card", h("p.empty", linkTo({ id }), where, verdicts));
   card.style.height = `${height}px`;
+  const wasHere = (ended) => approvals.some(({ key }) => key === ended.id);
+  if (approvals.length)
+    ledgerOf(id, { after: -1 })
+      .then((found) => found?.conversation.desk.ended_approvals.filter(wasHere) ?? [])
+      .then((ended) => fill(verdicts, ended.map(verdictOf).join(" ")), complain);
   return card;
 }
 
@@ -126,8 +145,8 @@ export async function queue({ values, signal }) {
   // The list can lag a moment behind what was decided here.
   const decided = new Set();
   // No card may slide under a click that was meant for another. So one that is dealt with leaves a gap of
-  // its size, and a new one comes last, until the pointer is elsewhere and nothing was decided lately.
-  let [places, decidedAt] = [new Map(), 0];
+  // its size, and a new one comes last, until pointer and focus are elsewhere and nothing was decided lately.
+  let [places, decidedAt] = [[], 0];
 
   function draw(rows) {
     const waiting = new Map();
@@ -140,17 +159,25 @@ export async function queue({ values, signal }) {
           )
           .finally(() => ((decidedAt = Date.now()), load()));
       const place = JSON.stringify([row.id, row.waits.filter(isApproval)]);
-      if (row.status !== "approval" || row.waits.length) waiting.set(place, [row, () => waitingOf(row, act)]);
+      if (row.status !== "approval" || row.waits.length) waiting.set(place, { row, act });
     }
     // The holder itself does not feel the pointer while it settles.
-    const isHeld = holder.parentNode?.matches(":hover") || Date.now() - decidedAt < CLOSING_UP_MS;
-    const gap = (place, n) => [
-      place,
-      [place, () => goneOf(JSON.parse(place)[0], holder.children[n].getBoundingClientRect().height)],
-    ];
-    places = new Map([...(isHeld ? [...places.keys()].map(gap) : []), ...waiting]);
+    const isHeld =
+      holder.parentNode?.matches(":hover") ||
+      holder.matches(":focus-within") ||
+      Date.now() - decidedAt < CLOSING_UP_MS;
+    const ids = new Set([...waiting.values()].map(({ row }) => row.id));
+    const entryOf = (place, n) => {
+      const { row, act } = waiting.get(place) ?? {};
+      if (row) return [place, () => waitingOf(row, act)];
+      const stillWaits = ids.has(JSON.parse(place)[0]);
+      const height = holder.children[n].getBoundingClientRect().height;
+      return [[place, stillWaits], () => goneOf(JSON.parse(place), stillWaits, height)];
+    };
+    places = [...new Set([...(isHeld ? places : []), ...waiting.keys()])];
     const none = waiting.size ? [] : [["none", () => h("div.card", empty("Nobody is waiting."))]];
-    reconcile(holder, [...places.values(), ...none]);
+    reconcile(holder, [...places.map(entryOf), ...none]);
+    for (const [n, place] of places.entries()) holder.children[n].show?.(waiting.get(place).row, isHeld);
     for (const time of holder.querySelectorAll("time")) fill(time, fromNow(time.dateTime));
     const links = pager("queue", values, rows).filter(Boolean);
     reconcile(
