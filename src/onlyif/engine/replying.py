@@ -187,6 +187,8 @@ def _is_worth_sending_again(notice: Notice) -> bool:
 
 def _step_shown(requests: Requests, said: list[Notice]) -> StepView:
     """That of the last line, if possible not an answer's. With no line, the step at which it stands."""
+    if not said and requests.conversation.handed_over and requests.turn.message.kind == "say":
+        return StepView(kind="handoff", name="with_person")
     standing = [*filter(None, [question_of(requests.focus)]), *reversed(waits_of(requests.conversation))]
     steps = (
         [notice for notice in said if notice.kind not in ("answered", "unanswered")] or said or standing[:1]

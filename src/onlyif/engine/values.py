@@ -13,7 +13,7 @@ from babel.numbers import NumberFormatError, parse_decimal
 from pydantic import ValidationError
 
 from onlyif.engine.dates import find_date, find_time, is_only_a_moment
-from onlyif.engine.words import yes_or_no
+from onlyif.engine.words import true_or_false
 from onlyif.errors import DefinitionError, faults_of
 from onlyif.flow.calls import jsonable
 from onlyif.flow.flows import Flow
@@ -138,7 +138,7 @@ def from_text(value: Any, schema: dict[str, Any], flow: Flow, state: dict[str, A
         return next(
             (option for option in schema["enum"] if str(option).casefold() == value.casefold()), value
         )
-    if kind == "boolean" and (verdict := yes_or_no(value)) is not None:
+    if kind == "boolean" and (verdict := true_or_false(value)) is not None:
         return verdict
     if is_number(schema):
         return _number(value, flow.locale)
@@ -157,6 +157,15 @@ def from_text(value: Any, schema: dict[str, Any], flow: Flow, state: dict[str, A
     return value
 
 
+def _expected_form(flow: Flow, name: str) -> str:
+    """A regular expression means nothing to a customer."""
+    field = flow.state.model_fields[name]
+    if field.examples:
+        return f"it should look like {field.examples[0]}"
+    hint = f" ({field.description.rstrip('.')})" if field.description else ""
+    return f"it is not in the form that I need{hint}"
+
+
 def accept(flow: Flow, state: dict[str, Any], path: str, value: Any, now: datetime) -> dict[str, Any]:
     """The state with this value in it, validated. ValueError says what is wrong with the value."""
     name = root(path)
@@ -166,7 +175,10 @@ def accept(flow: Flow, state: dict[str, Any], path: str, value: Any, now: dateti
     try:
         typed = flow.state.model_validate(state)
     except ValidationError as error:
-        reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+        fault = error.errors()[0]
+        if fault["type"] == "string_pattern_mismatch":
+            raise ValueError(_expected_form(flow, name)) from None
+        reason = fault["msg"].removeprefix("Value error, ")
         raise ValueError(reason[:1].lower() + reason[1:] if reason[1:2].islower() else reason) from None
     state = state | typed.model_dump(mode="json", include={name})
     where = f"The field {flow.state.__name__}.{name}"

@@ -17,6 +17,14 @@ def hand_back(conversation: Conversation) -> None:
     desk = conversation.desk
     desk.served_by = "bot"
     desk.reason = desk.operator_wrote_in = None
+    desk.has_acknowledged = False
+
+
+def acknowledge(conversation: Conversation) -> bool:
+    """Whether to say that a colleague has the message: once in a hand-over, since a machine may answer it."""
+    is_first = not conversation.desk.has_acknowledged
+    conversation.desk.has_acknowledged = conversation.handed_over
+    return is_first
 
 
 def stop_at_limit(conversation: Conversation) -> None:

@@ -90,7 +90,8 @@ def _from_customer(requests: Requests, message: Message, form: dict[str, Any]) -
     if desk.note_customer(conversation, message):
         _hold(requests, message, {}, answers=NO_QUESTION, for_operator=True)
         kind: Any = "handoff" if conversation.handed_over else "reply"
-        return [requests.notice("remark", EngineStep(kind, "with_person"), requests.focus)]
+        told = requests.notice("remark", EngineStep(kind, "with_person"), requests.focus)
+        return [told] if desk.acknowledge(conversation) else []
     answers = questions.bind(conversation, message)
     if answers != NO_QUESTION and message.picks and not requests.focus.question_named(answers):
         # A button of a question that is no longer open.

@@ -73,6 +73,8 @@ class Desk(BaseModel):
     # Why it is with a person, and how many times it has been handed over.
     reason: str | None = None
     hand_overs: int = 0
+    # In this hand-over, the customer has been told that a colleague has their message.
+    has_acknowledged: bool = False
     # Why an operator should look, while the bot goes on.
     alert: str | None = None
     # Why the last delivery failed. Until that is mended, `news` is owed to the customer.
