@@ -61,6 +61,8 @@ class ExtractInput(BaseModel):
     now: str
     # Each kind of request with its fields. This is the same for every message.
     flows: list[dict[str, Any]] = []
+    # The languages that the flows' pages are written in.
+    page_languages: list[str] = []
     request: dict[str, Any]
     question: dict[str, Any] | None
     others: list[dict[str, Any]]
@@ -85,6 +87,7 @@ class Extraction(BaseModel):
     language: str
     mood: Mood
     questions: list[str] = []
+    search: list[str] = []
     lookups: list[LookupRequest] = []
     read_again: bool = False
 

@@ -19,11 +19,13 @@ def extracted(
     mood: str = "neutral",
     asks: Iterable[str] = (),
     reads: Mapping[str, Mapping[str, Any]] | None = None,
+    search: Iterable[str] = (),
     **fields: Any,
 ) -> dict[str, Any]:
     """A reply for the `extract` prompt: `extracted(order_id="4522")`.
 
     `asks` are the message's questions, and `reads` the lookups that the model wants, with their arguments.
+    `search` holds the terms by which to find the pages that answer them.
     """
 
     def changes(values: Mapping[str, Any]) -> list[dict[str, str]]:
@@ -41,6 +43,7 @@ def extracted(
         "language": language,
         "mood": mood,
         "questions": [asks] if isinstance(asks, str) else list(asks),
+        "search": [search] if isinstance(search, str) else list(search),
         "lookups": [
             {"name": name, "arguments": [{"name": key, "value": as_text(v)} for key, v in arguments.items()]}
             for name, arguments in (reads or {}).items()

@@ -40,9 +40,10 @@ def apply(requests: Requests, message: Message, reading: Reading) -> list[Notice
         # The operator has answered these, and is the person who was asked for.
         return notices
     if asked := [act.question for act in acts if isinstance(act, Query)]:
-        memory.add_inquiry(
-            conversation, Inquiry(message=message.text, questions=asked, lookups=reading.lookups)
+        inquiry = Inquiry(
+            message=message.text, questions=asked, search=reading.search, lookups=reading.lookups
         )
+        memory.add_inquiry(conversation, inquiry)
     notices += [
         notice for act in acts if isinstance(act, Unclear) for notice in _not_understood(requests, act)
     ]

@@ -37,6 +37,8 @@ class Inquiry(BaseModel):
 
     message: str
     questions: list[str]
+    # Words that a page which answers them would hold, in the pages' language. Empty with no model.
+    search: list[str] = []
     lookups: list[WantedLookup] = []
     # It waits until the customer has signed in.
     deferred: bool = False

@@ -28,6 +28,8 @@ from onlyif.engine.values import DESCRIBED, root, value_at, writable
 from onlyif.engine.words import refuses_in, wants_another
 from onlyif.flow.flows import Flow
 
+SEARCH_TERMS, SEARCH_TERM_CHARS = 16, 100
+
 
 async def by_model(turn: Turn, conversation: Conversation, situation: Situation, text: str) -> Reading:
     given, consultation = _input(turn, conversation, situation, text), Consultation(turn, conversation)
@@ -38,7 +40,12 @@ async def by_model(turn: Turn, conversation: Conversation, situation: Situation,
     found = await consultation.consult(ask, lambda found: found.lookups if found.read_again else [])
     consultation.want(wanted(found.lookups))
     return Reading(
-        _acts(found, situation, text), "model", _language(found.language), found.mood, consultation.wanted
+        _acts(found, situation, text),
+        "model",
+        _language(found.language),
+        found.mood,
+        consultation.wanted,
+        search=[term.strip()[:SEARCH_TERM_CHARS] for term in found.search if term.strip()][:SEARCH_TERMS],
     )
 
 
@@ -106,6 +113,7 @@ def _input(turn: Turn, conversation: Conversation, situation: Situation, text: s
         message=text,
         now=moment(situation.now),
         flows=_flows(turn.entry),
+        page_languages=sorted({one.language for one in turn.entry.family.values()}),
         request=view_of(request, flow) | ({"choices": choices} if choices else {}),
         question=asked,
         others=[view_of(other, turn.flow_of(other)) for other in conversation.others],
