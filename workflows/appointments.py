@@ -24,7 +24,6 @@ from onlyif import (
     Trusted,
     ask,
     confirm,
-    confirmed,
     conversation,
     finish,
     handoff,
@@ -168,12 +167,11 @@ async def move(state: Move) -> Step:
         return await offer_slots(state, day, current.patient, "out_of_range")
     if not in_opening_hours(slot):
         return await offer_slots(state, day, current.patient, "closed")
-    if not confirmed("moving", current.reference, slot):
-        if slot == current.starts:
-            return await offer_slots(state, day, current.patient, "same_time")
-        if not await is_free(slot):
-            return await offer_slots(state, day, current.patient, "taken")
-        return confirm("moving", reference=current.reference, old=current.starts, slot=slot)
+    if slot == current.starts:
+        return await offer_slots(state, day, current.patient, "same_time")
+    if not await is_free(slot):
+        return await offer_slots(state, day, current.patient, "taken")
+    await confirm("moving", reference=current.reference, old=current.starts, slot=slot)
     moved = await reschedule(current.reference, slot)
     if isinstance(moved, Refused):
         return await offer_slots(state, day, current.patient, "taken")
@@ -188,8 +186,7 @@ async def cancel(state: Existing) -> Step:
     current = the_one(theirs, state.appointment)
     if current is None:
         return await ask_which(state, theirs)
-    if not confirmed("cancelling", current.reference):
-        return confirm("cancelling", reference=current.reference, slot=current.starts)
+    await confirm("cancelling", reference=current.reference, slot=current.starts)
     await release(current.reference)
     return finish("released", name=first_name(current.patient), slot=current.starts)
 
@@ -208,30 +205,26 @@ async def cancel(state: Existing) -> Step:
 )
 async def appointments(state: Booking) -> Step:
     """Book a new appointment at the clinic."""
-    if state.patient is None:
-        return ask("patient")
-    name = first_name(state.patient)
-    if state.insurance is None:
-        return ask("insurance", name=name)
+    patient = await ask("patient")
+    name = first_name(patient)
+    insurance = await ask("insurance", name=name)
     if not covered(state.insurance, state.private):
-        if state.private is None:
-            return ask("private", name=name, plans=ACCEPTED)
+        await ask("private", name=name, plans=ACCEPTED)
         return finish("not_covered", name=name)
     await keep_the_day(state)
     slot = state.slot or wished(state.day, state.time, now())
     if slot is None:
-        return await offer_slots(state, state.day, state.patient)
+        return await offer_slots(state, state.day, patient)
     if not upcoming(slot):
-        return await offer_slots(state, state.day, state.patient, "out_of_range")
+        return await offer_slots(state, state.day, patient, "out_of_range")
     if not in_opening_hours(slot):
-        return await offer_slots(state, state.day, state.patient, "closed")
-    payment = payment_for(state.insurance)
-    if not confirmed("booking", state.patient, slot, payment):
-        if not await is_free(slot):
-            return await offer_slots(state, state.day, state.patient, "taken")
-        return confirm("booking", patient=state.patient, slot=slot, payment=payment)
-    reference = await book(state.patient, state.insurance, state.private, slot, payment, state.patient_id)
+        return await offer_slots(state, state.day, patient, "closed")
+    payment = payment_for(insurance)
+    if not await is_free(slot):
+        return await offer_slots(state, state.day, patient, "taken")
+    await confirm("booking", patient=patient, slot=slot, payment=payment)
+    reference = await book(patient, state.insurance, state.private, slot, payment, state.patient_id)
     if isinstance(reference, Refused):
-        return await offer_slots(state, state.day, state.patient, "taken")
+        return await offer_slots(state, state.day, patient, "taken")
     await remember(booked_here=[*state.booked_here[-19:], reference])
     return finish("booked", slot=slot, reference=reference)

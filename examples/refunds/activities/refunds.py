@@ -44,6 +44,11 @@ async def pay(
     db.execute("INSERT OR IGNORE INTO payments VALUES (?, ?, ?)", (key, order_id, str(amount.amount)))
 
 
+@effect(stands=True)
+async def send_update(order_id: str, key: IdempotencyKey, db: Connection = DB) -> None:
+    db.execute("INSERT OR IGNORE INTO updates VALUES (?, ?)", (key, order_id))
+
+
 @delivery
 async def write_to_customer(id: str, text: str, key: IdempotencyKey, db: Connection = DB) -> None:
     db.execute("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?)", (key, id, text))

@@ -60,8 +60,7 @@ async def test_a_scan_that_is_late_malformed_or_of_another_parcel_pays_nothing(c
     await chat.event("scan", "1002", {"at": chat.at})
     with pytest.raises(InputError, match="not valid"):
         await chat.event("scan", "1001", {"at": "soon"})
-    await chat.event("scan", "1001", {"at": chat.at + timedelta(days=15)})
-    assert [told.step.name for told in await chat.advance(days=15)] == ["expired"]
+    assert (await chat.event("scan", "1001", {"at": chat.at + timedelta(days=15)})).step.name == "expired"
     assert not chat.called("pay")
 
 

@@ -1,9 +1,20 @@
-from datetime import datetime
 from typing import Annotated
 
 from activities.refunds import book_pickup, own_order, pay, write_to_customer
-from onlyif import Reads, State, Step, Trusted, approval, ask, confirm, confirmed, conversation
-from onlyif import declined, event, finish, now, remember, wait
+from onlyif import (
+    Reads,
+    State,
+    Step,
+    Trusted,
+    approval,
+    ask,
+    confirm,
+    conversation,
+    declined,
+    finish,
+    now,
+    wait,
+)
 from rules.refunds import SCAN_WITHIN, Scan, allowed, in_time
 
 WORDING = {
@@ -23,28 +34,25 @@ WORDING = {
 class Refund(State):
     customer: Annotated[str | None, Trusted] = None
     order_id: Annotated[str | None, Reads(r"\b\d{4,8}\b")] = None
-    deadline: Annotated[datetime | None, Trusted] = None
 
 
 @conversation(wording=WORDING, timezone="America/Chicago", events={"scan": Scan}, deliver=write_to_customer)
 async def refunds(state: Refund) -> Step:
     """Refund an order."""
-    if state.order_id is None:
-        return ask("order_id")
-    if (order := await own_order(state.order_id, state.customer)) is None:
+    order = await own_order(await ask("order_id"), state.customer)
+    if order is None:
         return ask("order_id", because="unknown_order")
-    if not confirmed("refund", order.id, order.total):
-        if order.refunded:
-            return finish("already_refunded")
-        return confirm("refund", order_id=order.id, amount=order.total)
+    if order.refunded:
+        return finish("already_refunded")
+    await confirm("refund", order_id=order.id, amount=order.total)
     if declined("manager"):
         return finish("refused", undo=True)
     if not allowed(order.id, order.total):
-        return approval("manager", order_id=order.id, amount=order.total)
+        await approval("manager", order_id=order.id, amount=order.total)
     await book_pickup(order.id, order.total)
-    scan, deadline = event("scan", order.id), state.deadline or now() + SCAN_WITHIN
-    await remember(deadline=deadline)
+    deadline = now() + SCAN_WITHIN
+    scan = await wait("scan", order.id, until=deadline, deadline=deadline)
     if not in_time(scan, deadline):
-        return finish("expired", undo=True) if now() > deadline else wait("scan", order.id, until=deadline)
+        return finish("expired", undo=True)
     await pay(order.id, order.total, scan, deadline)
     return finish("paid", amount=order.total)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from activities import shop
 from onlyif import Chosen, Kept, Reads, RestsOn, State, Step, Trusted
-from onlyif import ask, confirm, confirmed, conversation, finish, remember
+from onlyif import ask, confirm, conversation, finish, remember
 from rules import retail as rules
 
 WORDING = {
@@ -108,77 +108,58 @@ class Exchange(Return):
     )
 
 
-async def sign_in(state: Visit) -> str | Step:
+async def sign_in(state: Visit) -> str:
     if state.customer is not None:
         return state.customer
+    if not (state.email or state.name):
+        await ask("email")
     customer = await shop.find_by_email(state.email) if state.email else None
-    if not customer and state.name and state.zip:
-        customer = await shop.find_by_name(state.name, state.zip)
-    if customer:
-        await remember(customer=customer)
-        return customer
-    if state.email or (state.name and state.zip):
-        return ask("email", because="no_match")
-    return ask("zip") if state.name else ask("email")
+    if not customer and state.name and (state.zip or not state.email):
+        customer = await shop.find_by_name(state.name, await ask("zip"))
+    if not customer:
+        await ask("email", because="no_match")
+    await remember(customer=customer)
+    return customer
 
 
 async def pick_order(
     state: AboutOrder, allowed: Callable[[str, rules.Order], bool], rule: str
-) -> rules.Order | Step:
+) -> rules.Order:
     customer = await sign_in(state)
-    if isinstance(customer, Step):
-        return customer
     orders = {order.id: order for order in await shop.orders_of(customer) if allowed(customer, order)}
     if not orders:
-        return finish("no_order", rule=rule)
-    if state.order_id not in orders:
-        return ask("order_id", choices=rules.order_choices(list(orders.values())), rule=rule)
-    return orders[state.order_id]
+        await finish("no_order", rule=rule)
+    return orders[await ask("order_id", choices=rules.order_choices(list(orders.values())), rule=rule)]
 
 
-def ask_items(order: rules.Order) -> Step:
-    return ask("items", choices={item.id: str(item) for item in order.items}, take_sole=True, order=order.id)
+async def pick_items(order: rules.Order) -> list[rules.Item]:
+    choices = {item.id: str(item) for item in order.items}
+    chosen = await ask("items", choices=choices, take_sole=True, order=order.id)
+    return [item for item in order.items if item.id in chosen]
 
 
 async def pick_method(
-    state: Payment,
-    order: rules.Order,
-    amount: rules.Money,
-    allowed: Callable[[rules.Method], bool],
-    rule: str,
-) -> rules.Method | Step:
+    order: rules.Order, amount: rules.Money, allowed: Callable[[rules.Method], bool], rule: str
+) -> rules.Method:
     profile = await shop.profile_of(order.customer)
     methods = rules.by_choice(order, [method for method in profile.methods if allowed(method)])
     if not methods:
-        return finish("no_method", amount=amount, rule=rule)
-    if state.method not in methods:
-        choices = rules.method_choices(methods)
-        original = [one for one in profile.methods if one.id == order.paid_with]
-        return ask(
-            "method",
-            choices=choices,
-            take_sole=True,
-            order=order.id,
-            original=original,
-            amount=amount,
-            rule=rule,
-        )
-    return methods[state.method]
+        await finish("no_method", amount=amount, rule=rule)
+    choices = rules.method_choices(methods)
+    original = [one for one in profile.methods if one.id == order.paid_with]
+    chosen = await ask(
+        "method", choices=choices, take_sole=True, order=order.id, original=original, amount=amount, rule=rule
+    )
+    return methods[chosen]
 
 
 @support(title="cancelling an order", trigger=r"\bcancel")
 async def cancel(state: Cancellation) -> Step:
     """Cancel a whole pending order. Single items cannot be cancelled."""
     order = await pick_order(state, rules.may_change, PENDING)
-    if isinstance(order, Step):
-        return order
-    if state.reason is None:
-        return ask("reason", choices=["no longer needed", "ordered by mistake"], order=order)
-    if not confirmed("cancellation", order, state.reason):
-        return confirm("cancellation", order=order, reason=state.reason, refund=order.total)
-    if not rules.may_change(state.customer, order) or await shop.cancel_order(
-        state.customer, order, state.reason
-    ):
+    reason = await ask("reason", choices=["no longer needed", "ordered by mistake"], order=order)
+    await confirm("cancellation", order=order, reason=reason, refund=order.total)
+    if await shop.cancel_order.attempt(state.customer, order, reason):
         return finish("changed")
     return finish("order_cancelled", order=order.id, refund=order.total)
 
@@ -187,15 +168,9 @@ async def cancel(state: Cancellation) -> Step:
 async def order_address(state: Redirection) -> Step:
     """Change the shipping address of a pending order."""
     order = await pick_order(state, rules.may_change, PENDING)
-    if isinstance(order, Step):
-        return order
-    if state.address is None:
-        return ask("address")
-    if not confirmed("redirection", order, state.address):
-        return confirm("redirection", order=order, address=state.address, old=order.address)
-    if not rules.may_change(state.customer, order) or await shop.redirect_order(
-        state.customer, order, state.address
-    ):
+    address = await ask("address")
+    await confirm("redirection", order=order, address=address, old=order.address)
+    if await shop.redirect_order.attempt(state.customer, order, address):
         return finish("changed")
     return finish("redirected", order=order.id, old=order.address)
 
@@ -204,14 +179,10 @@ async def order_address(state: Redirection) -> Step:
 async def default_address(state: Move) -> Step:
     """Change the default address of the customer's account. No order changes with it."""
     customer = await sign_in(state)
-    if isinstance(customer, Step):
-        return customer
-    if state.address is None:
-        return ask("address")
+    address = await ask("address")
     profile = await shop.profile_of(customer)
-    if not confirmed("move", state.address):
-        return confirm("move", address=state.address, old=profile.address)
-    if not rules.signed_in(customer) or await shop.set_address(customer, state.address):
+    await confirm("move", address=address, old=profile.address)
+    if await shop.set_address.attempt(customer, address):
         return finish("changed")
     return finish("moved", old=profile.address)
 
@@ -220,22 +191,12 @@ async def default_address(state: Move) -> Step:
 async def order_payment(state: Payment) -> Step:
     """Pay for a pending order with one other payment method of the account. A payment cannot be split."""
     order = await pick_order(state, rules.may_change, PENDING)
-    if isinstance(order, Step):
-        return order
     amount = order.total
     method = await pick_method(
-        state, order, amount, lambda one: rules.is_another(order, one) and rules.covers(one, amount), BALANCE
+        order, amount, lambda one: rules.is_another(order, one) and rules.covers(one, amount), BALANCE
     )
-    if isinstance(method, Step):
-        return method
-    if not confirmed("payment", order, amount, method):
-        return confirm("payment", order=order, amount=amount, method=method)
-    allowed = (
-        rules.may_change(state.customer, order)
-        and rules.is_another(order, method)
-        and rules.covers(method, amount)
-    )
-    if not allowed or await shop.set_payment(state.customer, order, amount, method):
+    await confirm("payment", order=order, amount=amount, method=method)
+    if await shop.set_payment.attempt(state.customer, order, amount, method):
         return finish("changed")
     return finish("paid", order=order.id, amount=amount, method=method)
 
@@ -244,21 +205,11 @@ async def order_payment(state: Payment) -> Step:
 async def return_items(state: Return) -> Step:
     """Return items of a delivered order for a refund."""
     order = await pick_order(state, rules.may_send_back, DELIVERED)
-    if isinstance(order, Step):
-        return order
-    items = [item for item in order.items if item.id in state.items]
-    if not items:
-        return ask_items(order)
+    items = await pick_items(order)
     refund = rules.total(items)
-    method = await pick_method(state, order, refund, lambda one: rules.takes_refund(order, one), REFUNDS)
-    if isinstance(method, Step):
-        return method
-    if not confirmed("return", order, items, method):
-        return confirm("return", order=order, items=items, method=method, refund=refund)
-    allowed = rules.may_send_back(state.customer, order) and rules.takes_refund(order, method)
-    if not (allowed and rules.in_order(order, items)) or await shop.request_return(
-        state.customer, order, items, method
-    ):
+    method = await pick_method(order, refund, lambda one: rules.takes_refund(order, one), REFUNDS)
+    await confirm("return", order=order, items=items, method=method, refund=refund)
+    if await shop.request_return.attempt(state.customer, order, items, method):
         return finish("changed")
     return finish(
         "returned", order=order.id, items=[item.name for item in items], method=method, refund=refund
@@ -270,11 +221,7 @@ async def return_items(state: Return) -> Step:
 async def change_items(state: Exchange) -> Step:
     """Modify or exchange items of a pending or delivered order, each for another variant of the same product."""
     order = await pick_order(state, rules.may_swap, EITHER)
-    if isinstance(order, Step):
-        return order
-    items = [item for item in order.items if item.id in state.items]
-    if not items:
-        return ask_items(order)
+    items = await pick_items(order)
     offered = rules.swaps_for(items, [await shop.in_stock(order.customer, item.name) for item in items])
     if not offered:
         return finish("no_stock", items=items)
@@ -286,15 +233,9 @@ async def change_items(state: Exchange) -> Step:
         return finish("all_kept")
     due = rules.difference(swaps)
     amount, charged = rules.dollars(abs(due.amount)), "refunded" if due.amount < 0 else "charged"
-    method = await pick_method(state, order, amount, lambda one: rules.covers_swaps(one, swaps), BALANCE)
-    if isinstance(method, Step):
-        return method
-    if not confirmed("swap", order, swaps, method):
-        return confirm("swap", order=order, swaps=swaps, method=method, charged=charged, amount=amount)
-    allowed = rules.may_swap(state.customer, order) and rules.covers_swaps(method, swaps)
-    if not (allowed and rules.like_for_like(order, swaps)) or await shop.swap_items(
-        state.customer, order, swaps, method
-    ):
+    method = await pick_method(order, amount, lambda one: rules.covers_swaps(one, swaps), BALANCE)
+    await confirm("swap", order=order, swaps=swaps, method=method, charged=charged, amount=amount)
+    if await shop.swap_items.attempt(state.customer, order, swaps, method):
         return finish("changed")
     outcome, names = (
         "swapped" if order.status == "pending" else "exchanged",
@@ -309,5 +250,5 @@ async def change_items(state: Exchange) -> Step:
 )
 async def retail(state: Visit) -> Step:
     """Only sign the customer in. Every other flow does that too."""
-    customer = await sign_in(state)
-    return customer if isinstance(customer, Step) else finish("menu")
+    await sign_in(state)
+    return finish("menu")

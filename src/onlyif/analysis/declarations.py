@@ -36,9 +36,10 @@ def declaration_faults(
 def remarks_on(flow: Flow) -> Iterator[str]:
     """What an author should know, although the flow is sound."""
     for offered in flow.offers if flow.anonymous else ():
-        if not offered.anonymous:
+        if not offered.anonymous and any(spec.trusted for spec in offered.fields.values()):
             yield (
-                f"it is anonymous, but offers {offered.name}, which is not. "
+                f"it is anonymous, but offers {offered.name}, which is not and has Trusted fields, "
+                "so strangers are kept out. "
                 f"Give {offered.name} `anonymous=True` if strangers may use it."
             )
     for lookup in flow.may_read:

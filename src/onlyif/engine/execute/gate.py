@@ -28,7 +28,8 @@ from onlyif.flow.calls import Call, Result, digest, dump
 from onlyif.flow.context import Confirmed
 from onlyif.flow.step_wording import EngineStep
 
-AnyAction, AnyEffect = Action[..., Any], Effect[..., Any]
+AnyAction = Action[..., Any]
+AnyEffect = Effect[..., Any]
 
 
 @dataclass(frozen=True)
