@@ -38,6 +38,7 @@ from .flow.dependencies import provided as provided
 from .flow.flows import Flow as Flow
 from .flow.flows import conversation as conversation
 from .flow.flows import job as job
+from .flow.handoff import Handoff as Handoff
 from .flow.prompt import Failed as Failed
 from .flow.prompt import Prompt as Prompt
 from .flow.state import Artifact as Artifact

@@ -8,6 +8,7 @@ import onlyif
 from onlyif.analysis.drawing import LOOKS
 from onlyif.engine import records
 from onlyif.engine.dialogue.lifecycle import STATUSES
+from onlyif.engine.records.telling import Telling
 from onlyif.flow.steps import STEP_MAKERS, StepKind
 
 ROOT = Path(__file__).parents[2]
@@ -27,6 +28,7 @@ WRITERS = {
     "dialogue/customer.py": {"kept", "trusted", "identity", "channel"},
     "dialogue/events.py": fields(records.Event) | {"events"},
     "dialogue/desk.py": fields(records.Desk) | {"desk"},
+    "dialogue/telling.py": fields(Telling) | {"telling"},
     "dialogue/backlog.py": fields(records.Backlog) | {"backlog"},
     "dialogue/attention.py": fields(records.Attention, records.Topic) | {"attention"},
     "dialogue/lifecycle.py": {"number", "flow", "status", "outcome", "is_another"},

@@ -112,3 +112,46 @@ def test_a_failed_job_exits_with_1_and_starting_it_again_says_that_nothing_was_u
     first, again = (project.run("start", "broken", "j", "--json") for _ in range(2))
     assert first.returncode == again.returncode == 1 and first.stdout == again.stdout
     assert "ZeroDivisionError" in json.loads(first.stdout)["text"] and "was not used" in again.stderr
+
+
+# The help desk opens the ticket, unless it has one of that key, and then its answer is held up.
+HELD_TICKET = """
+import asyncio
+from pathlib import Path
+
+from onlyif import Handoff, IdempotencyKey, State, Step, conversation, delivery, handoff
+
+
+@delivery
+async def ticket(handoff: Handoff, key: IdempotencyKey) -> None:
+    Path(f"ticket-{key}").write_text(handoff.model_dump_json())
+    while Path("hold").exists():
+        await asyncio.sleep(0.05)
+    with Path("answered").open("a") as answered:
+        print(key, file=answered)
+
+
+@conversation(on_handoff=ticket)
+async def complaints(state: State) -> Step:
+    return handoff("handoff")
+"""
+
+
+async def test_a_kill_while_the_team_is_told_of_a_hand_over_loses_and_repeats_nothing(
+    project, onlyif_env, until
+):
+    (project.folder / "workflows/complaints.py").write_text(HELD_TICKET)
+    (project.folder / "hold").touch()
+    worker = project.worker()
+    client = await onlyif.connect(worker=False)
+    saying = asyncio.create_task(client.say("complaints", "c1", "it broke"))
+    await until(lambda: any(project.folder.glob("ticket-*")))
+    worker.kill()
+    (project.folder / "hold").unlink()
+    project.worker()
+
+    assert (await saying).step.kind == "handoff"
+    await client.say("complaints", "c1", "hello?")
+    [ticket] = project.folder.glob("ticket-*")
+    assert (project.folder / "answered").read_text().split() == [ticket.name.removeprefix("ticket-")]
+    assert json.loads(ticket.read_text())["transcript"][0]["text"] == "it broke"

@@ -115,7 +115,7 @@ def _parts(roots: list[Any]) -> list[Part]:
             if isinstance(part, Flow | Prompt | Action | Extension) and id(part) not in found:
                 found[id(part)] = part
                 if isinstance(part, Flow):
-                    roots += [part.deliver, *part.offers, *part.may_read]
+                    roots += [part.deliver, part.on_handoff, *part.offers, *part.may_read]
                 elif isinstance(part, Effect | Extension):
                     roots.append(part.undo if isinstance(part, Effect) else part.flow)
     return list(found.values())

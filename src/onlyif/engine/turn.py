@@ -10,7 +10,7 @@ from onlyif import limits
 from onlyif.engine.app import App
 from onlyif.engine.consulting import Consultation
 from onlyif.engine.context import Turn
-from onlyif.engine.dialogue import backlog, questions
+from onlyif.engine.dialogue import backlog, questions, telling
 from onlyif.engine.dialogue.apply import apply
 from onlyif.engine.dialogue.receive import receive
 from onlyif.engine.dialogue.releases import adapt
@@ -22,6 +22,7 @@ from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Branch, Conversation, Message, Notice, happened
 from onlyif.engine.replying import Heard, Spoken, reply
 from onlyif.engine.stepper import OverLimit
+from onlyif.engine.transcript import said
 from onlyif.engine.understand import understand
 from onlyif.engine.understand.acts import Reading
 from onlyif.flow.calls import CallFailed
@@ -64,6 +65,9 @@ async def take(turn: Turn, conversation: Conversation) -> Ending:
         )
         return ending
     ending.spoken = await reply(requests, consultation, heard, ending.notices)
+    if spoken := ending.spoken:
+        was_sent = spoken.delivered or turn.message.kind == "say"
+        await telling.tell(turn, conversation, said(turn.message, spoken.message.text if was_sent else ""))
     return ending
 
 

@@ -28,6 +28,7 @@ from onlyif.errors import DefinitionError, faults_of
 from onlyif.flow import context
 from onlyif.flow.calls import Call, CallFailed, CallKind, Result, jsonable
 from onlyif.flow.dependencies import Dependency, available, opened
+from onlyif.flow.handoff import Handoff
 from onlyif.flow.prompt import Failed
 from onlyif.flow.trip import is_json, refuse_secrets, sent
 
@@ -262,8 +263,12 @@ class Effect(Action[P, R]):
         self.undo = undo
 
 
-class Delivery(Action[[str, str], None]):
+class Delivery(Action[..., None]):
     kind = "delivery"
+
+    @property
+    def takes_handoff(self) -> bool:
+        return list(self.signature.parameters) == ["handoff"] and self.hints["handoff"] is Handoff
 
 
 class _DeclaresLookup(Protocol):
@@ -370,10 +375,15 @@ def effect(
 
 
 def delivery(fn: Callable[..., Awaitable[None] | None]) -> Delivery:
-    """Sends reminders and operators' replies: `async def send(id: str, text: str, key: IdempotencyKey)`."""
+    """Takes something out of a conversation, and gets the same key on every attempt.
+
+    For `deliver=`: `send(id: str, text: str, key: IdempotencyKey)`.
+    For `on_handoff=`: `ticket(handoff: Handoff, key: IdempotencyKey)`.
+    """
     action = Delivery(fn, None, timeout=30, attempts=8)
-    if list(action.signature.parameters) != ["id", "text"]:
+    if list(action.signature.parameters) != ["id", "text"] and not action.takes_handoff:
         raise DefinitionError(
-            f"{action.name} must take `id: str, text: str`, and may take an `IdempotencyKey`."
+            f"{action.name} must take `id: str, text: str`, or else `handoff: Handoff`. "
+            "It may also take an `IdempotencyKey`."
         )
     return action

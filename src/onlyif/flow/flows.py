@@ -43,6 +43,7 @@ class Flow:
     tries: int = 4
     remind_after: tuple[timedelta, ...] = ()
     deliver: Delivery | None = None
+    on_handoff: Delivery | None = None
     own_title: str | None = None
     may_read: tuple[Lookup[..., Any], ...] = ()
     goes_after: tuple["Flow", ...] = ()
@@ -79,6 +80,10 @@ class Flow:
             raise DefinitionError(
                 f"The flow {self.name} has the unknown locale {self.locale!r}. Use one like 'en_GB'."
             ) from None
+        if self.on_handoff and not (isinstance(self.on_handoff, Delivery) and self.on_handoff.takes_handoff):
+            raise DefinitionError(f"on_handoff of {self.name} must be a @delivery of `handoff: Handoff`.")
+        if self.deliver and (not isinstance(self.deliver, Delivery) or self.deliver.takes_handoff):
+            raise DefinitionError(f"deliver of {self.name} must be a @delivery of `id: str, text: str`.")
         # Kept and trusted values pass between these flows by name.
         first: dict[str, FieldSpec] = {}
         for flow in self.family.values():
@@ -207,6 +212,7 @@ def conversation(
     tries: int = 4,
     remind_after: timedelta | Iterable[timedelta] = (),
     deliver: Delivery | None = None,
+    on_handoff: Delivery | None = None,
     spending_limit: float | None = None,
     title: str | None = None,
     may_read: Iterable[Lookup[..., Any]] = (),
@@ -234,6 +240,7 @@ def conversation(
         tries=tries,
         remind_after=(remind_after,) if isinstance(remind_after, timedelta) else tuple(remind_after),
         deliver=deliver,
+        on_handoff=on_handoff,
         own_title=title,
         may_read=tuple(may_read),
         goes_after=tuple(goes_after),

@@ -46,13 +46,15 @@ def due_for(until: datetime | date, turn: Turn) -> datetime | None:
 
 
 def next_timer(turn: Turn, conversation: Conversation) -> Timer | None:
-    if conversation.handed_over:
-        return None
-    dues = [due for request in conversation.open_requests if (due := request.schedule.due)]
-    # What the spending limit stopped runs when it is lifted.
-    moments = [(due, "deadline") for due in dues if due > turn.now or not conversation.limited]
-    if conversation.attention.remind_at and not conversation.limited:
-        moments.append((conversation.attention.remind_at, "remind"))
+    moments = []
+    if not conversation.handed_over:
+        dues = [due for request in conversation.open_requests if (due := request.schedule.due)]
+        # What the spending limit stopped runs when it is lifted.
+        moments += [(due, "deadline") for due in dues if due > turn.now or not conversation.limited]
+        if conversation.attention.remind_at and not conversation.limited:
+            moments.append((conversation.attention.remind_at, "remind"))
+    if conversation.telling.retry_at:
+        moments.append((conversation.telling.retry_at, "deadline"))
     if not moments:
         return None
     at, kind = min(moments)

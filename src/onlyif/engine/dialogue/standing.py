@@ -51,7 +51,8 @@ def status_of(turn: Turn, conversation: Conversation, step: StepView) -> Status:
         name = step.name
     else:
         name = "waiting" if still_open else "finished"
-    also = [why for why in (at_desk.undelivered, at_desk.alert) if need and why and why != reasons[need]]
+    troubles = at_desk.undelivered, at_desk.alert, conversation.telling.failure
+    also = [why for why in troubles if need and why and why != reasons[need]]
     *earlier, last = [str(reasons[need]), *also] if need else [""]
     return Status(
         status=name,

@@ -9,6 +9,7 @@ from onlyif.engine.records import migrate
 from onlyif.engine.records.messages import Channel, Message, Reply
 from onlyif.engine.records.notices import Line, Notice
 from onlyif.engine.records.request import Request
+from onlyif.engine.records.telling import Telling
 
 
 class Event(BaseModel):
@@ -155,6 +156,7 @@ class Conversation(BaseModel):
     desk: Desk = Desk()
     backlog: Backlog = Backlog()
     attention: Attention = Attention()
+    telling: Telling = Telling()
 
     @model_validator(mode="before")
     @classmethod

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel
 
 from onlyif.errors import InputError, OtherCustomer, TurnFailed
+from onlyif.flow.handoff import Handoff
 from onlyif.flow.state import Artifact, Attachment
 from onlyif.flow.steps import StepKind
 
@@ -105,6 +106,8 @@ class Reply(BaseModel):
     question: str | None = None
     # The artifacts among the values of the steps that it words.
     files: list[Artifact] = []
+    # The customer's questions that got no answer in this turn.
+    unanswered: list[str] = []
     # How each choice is shown, and what went wrong behind a fixed reply (not for the customer's eyes).
     labels: list[str] = []
     problem: str | None = None
@@ -143,3 +146,5 @@ class Outgoing(BaseModel):
     name: str = ""
     choices: list[Offer] = []
     files: list[Artifact] = []
+    # Once for each hand-over, in a message of its own with no text.
+    handoff: Handoff | None = None

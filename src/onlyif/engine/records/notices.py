@@ -66,6 +66,8 @@ class Notice(BaseModel):
     step: StepView | None = None
     # The cause, for operators and the ledger.
     detail: str = ""
+    # For "unanswered": what the customer had asked.
+    questions: list[str] = []
 
     @property
     def is_question(self) -> bool:

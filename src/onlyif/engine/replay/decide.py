@@ -6,7 +6,7 @@ from contextlib import suppress
 from onlyif import limits
 from onlyif.engine.app import describe
 from onlyif.engine.context import Turn
-from onlyif.engine.dialogue import backlog, desk
+from onlyif.engine.dialogue import backlog, desk, telling
 from onlyif.engine.dialogue.clock import next_timer
 from onlyif.engine.dialogue.receive import take_event
 from onlyif.engine.dialogue.requests import Requests
@@ -129,6 +129,7 @@ def _conclude(turn: Turn, conversation: Conversation, ending: Ending, given: Tur
         decision.notes += [notice.detail for notice in ending.notices if notice.kind == "yes_dropped"]
         decision.notices = [_bare_fact(notice) for notice in ending.notices if notice.kind in _RECORDED]
         decision.reply = _reply(requests, spoken)
+        decision.reply.unanswered = [one for notice in ending.notices for one in notice.questions]
         why = f", since {path[-1][1]}" if path and path[-1][2] else ""
         decision.summary = f"turn {turn.number}: {view.kind} {view.name}{why}"[:300]
         decision.status, decision.delivered = status_of(turn, conversation, view), spoken.delivered
@@ -220,6 +221,8 @@ def failed(deployment: Deployment, given: TurnInput, problem: str) -> Decision:
         desk.hand_over(conversation, problem)
         decision.changes = _changes(given.conversation, dump(conversation))
         decision.status = Status(status="handed_over", reason=conversation.desk.reason)
+        # The turn that this brings tells `on_handoff` and the channel.
+        decision.timer = Timer(kind="deadline", at=Message.model_validate(given.message).at, seconds=0)
     return decision
 
 
@@ -237,5 +240,6 @@ def _handed_over_after_failure(deployment: Deployment, given: TurnInput, problem
     backlog.drop_messages(conversation)
     backlog.take_unsent(conversation)
     handed_over = requests.hand_over(problem)
+    telling.leave_to_timer(turn, conversation)
     spoken = Spoken(StepView(kind="handoff", name="handoff"), Outgoing(text=BUILT_IN["handoff"]), problem)
     return _conclude(turn, conversation, Ending([handed_over], [], spoken), given)

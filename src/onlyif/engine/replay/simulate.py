@@ -15,11 +15,13 @@ from onlyif.engine.records import Conversation, Decision, Message, Reply, Reques
 from onlyif.engine.records.migrate import FORMAT
 from onlyif.engine.replay.decide import decide
 from onlyif.engine.replay.loop import Json, TurnInput, take_turn
+from onlyif.engine.transcript import utterances
 from onlyif.engine.turn import Deployment
 from onlyif.errors import DefinitionError, faults_of
 from onlyif.flow.calls import Call, Result, dump, jsonable
 from onlyif.flow.dependencies import Opened, available
 from onlyif.flow.flows import Flow
+from onlyif.flow.handoff import Utterance
 from onlyif.flow.state import Attachment
 
 _app_of = cache(App)
@@ -45,6 +47,7 @@ class Simulation:
         # Whether the customer sees what is sent unasked, when no channel or `deliver` takes it to them.
         self.sees_news = True
         self._numbers = count(1)
+        self._transcript: list[Utterance] = []
 
     @property
     def conversation(self) -> Conversation:
@@ -112,9 +115,15 @@ class Simulation:
         replies: dict[str, Reply] = {}
         while inbox:
             read, decision = await take_turn(self.input, inbox, self._record, self._execute)
+            self._note_exchange(read, decision)
             replies |= {message["id"]: Reply.model_validate(decision["reply"]) for message in read}
             self.timer = self.decisions[-1].timer if "status" in decision else self.timer
         return [replies[message.id] for message in messages]
+
+    def _note_exchange(self, read: list[Json], decision: Json) -> None:
+        messages = [Message.model_validate(message) for message in read]
+        was_sent = decision.get("delivered") or any(message.kind == "say" for message in messages)
+        self._transcript += utterances(messages, decision["reply"]["text"] if was_sent else "")
 
     async def _one(self, **parts: Any) -> Reply:
         [reply] = await self.send(self.message(**parts))
@@ -126,6 +135,11 @@ class Simulation:
 
     async def _execute(self, recorded: Json) -> Json:
         self.calls.append(call := Call.model_validate(recorded))
+        if call.kind == "delivery" and "handoff" in call.args:
+            # A worker reads these lines from history.
+            earlier = [*self._transcript, *utterances([Message.model_validate(self.input.message)], "")]
+            handoff = call.args["handoff"]
+            call.args["handoff"] = handoff | {"transcript": [*jsonable(earlier), *handoff["transcript"]]}
         if call.name in self.fakes:
             return dump(await self._fake(call, self.fakes[call.name]))
         if call.kind in ("claim", "cache") or call.name in ("send_to_channel", "look_in_inbox"):

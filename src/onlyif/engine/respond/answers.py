@@ -60,7 +60,9 @@ async def answer(consultation: Consultation, lines: list[Line]) -> list[Notice]:
         memory.add_inquiry(conversation, deferred)
     needs_sign_in = has_to_wait and any(lookup.name in locked for lookup in consultation.wanted)
     step = EngineStep("reply", "after_sign_in" if needs_sign_in else "dont_know")
-    return [notice_of("unanswered", step, flow, turn.entry)]
+    notice = notice_of("unanswered", step, flow, turn.entry)
+    # One that waits for the sign-in is answered after it.
+    return [notice.model_copy(update={"questions": [] if needs_sign_in else inquiry.questions})]
 
 
 async def _by_model(

@@ -17,9 +17,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from onlyif import limits
 from onlyif.engine.app import describe
 from onlyif.errors import DefinitionError, NotFound, OnlyifError, Unavailable
-from onlyif.flow.actions import Action
+from onlyif.flow.actions import Action, Delivery
 from onlyif.flow.calls import PromptArgs, Result, dump, jsonable, size_of
 from onlyif.flow.dependencies import Opened, available
+from onlyif.flow.handoff import Handoff
 from onlyif.flow.prompt import AnyPrompt
 from onlyif.flow.state import Artifact, Attachment
 from onlyif.runtime import names
@@ -219,6 +220,8 @@ class Activities:
         seconds = _seconds(action.timeout)
         try:
             with beating():
+                if isinstance(action, Delivery) and action.takes_handoff:
+                    await self._complete_transcript(arguments["handoff"])
                 return action.result_of(await run_action(action, arguments, seconds, self.loop))
         except Exception as error:
             if isinstance(error, OutOfTime):
@@ -228,6 +231,13 @@ class Activities:
             final = isinstance(error, OnlyifError) and not isinstance(error, Unavailable)
             final |= isinstance(error, ApplicationError) and error.non_retryable
             raise failure_of(action.name, error, final=final) from None
+
+    async def _complete_transcript(self, handoff: Handoff) -> None:
+        """It is read from history here, so that history does not hold it twice."""
+        from onlyif.ledger.transcripts import transcript
+        from onlyif.runtime.client import Client
+
+        handoff.transcript[:0] = await transcript(Client(activity.client(), self.settings), handoff.id)
 
     @activity.defn(name=names.DECIDE)
     async def decide(self, decision: Any) -> Any:
