@@ -85,11 +85,15 @@ class Tokens:
         return hmac.digest(self.operator.encode(), f"alias {text}".encode(), "sha256").hex()[:32]
 
     def seal(self, claims: Pass) -> str:
-        return self._fernet.encrypt(claims.model_dump_json().encode()).decode()
+        sealed = self._fernet.encrypt(claims.model_dump_json().encode()).decode()
+        if not isinstance(claims, Customer):
+            return sealed
+        # By this ending, the widget knows a new token for the same chat even while the server is down.
+        return f"{sealed}.{self.alias(claims.model_dump_json(include={'id', 'trusted'}))}"
 
     def open(self, token: str, kind: type[P]) -> P | None:
         with suppress(InvalidToken, ValidationError):
-            claims = kind.model_validate_json(self._fernet.decrypt(token.encode()))
+            claims = kind.model_validate_json(self._fernet.decrypt(token.partition(".")[0].encode()))
             return claims if time.time() < claims.expires else None
         return None
 
