@@ -18,7 +18,7 @@ from onlyif.flow.actions import Delivery, Lookup
 from onlyif.flow.prompt import folders_of, locate, read_text
 from onlyif.flow.state import FieldSpec, State, fields_of, with_report
 from onlyif.flow.steps import Step, instruct
-from onlyif.flow.wording import REWORDINGS, Rewordings, load_rewordings
+from onlyif.flow.wording import REWORDINGS, Rewordings, load_rewordings, sentences
 
 FlowFunction = Callable[[Any], Awaitable[Step]]
 
@@ -114,7 +114,7 @@ class Flow:
     @property
     def title(self) -> str:
         """What a customer is told that a request of this flow is."""
-        sentence = re.split(r"[.:;](?: |$)", self.about)[0]
+        sentence = re.split(r"[:;](?: |$)|\. ?$", sentences(self.about)[0])[0]
         return self.own_title or sentence[:1].lower() + sentence[1:] or self.name.replace("_", " ")
 
     @cached_property
