@@ -1,6 +1,8 @@
 """Fixed wording: text with {placeholders}, and the lines that the engine says for every flow."""
 
 import re
+from dataclasses import dataclass
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -61,6 +63,25 @@ BUILT_IN = {
     "error": "Sorry, something went wrong on our side. Please try again.",
     "failed": "The job failed: {cause}",
 }
+
+
+@dataclass(frozen=True, init=False)
+class Phrase:
+    """A line of the flow's wording as a step's value or a choice's label, so that it is translated too.
+
+    `Phrase("refund", amount=total)` is the wording under "refund", with its placeholder filled.
+    """
+
+    name: str
+    values: dict[str, Any]
+
+    def __init__(self, name: str, /, **values: Any) -> None:
+        object.__setattr__(self, "name", name)
+        object.__setattr__(self, "values", values)
+
+
+class Verbatim(str):
+    """Wording that no model may reword, such as mandated text. Only `rewordings.json` translates it."""
 
 
 def placeholders(text: str) -> set[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onlyif.engine.app import App
 from onlyif.engine.prompts import PhraseInput
-from onlyif.engine.respond.lines import all_wording, shortened_questions
+from onlyif.engine.respond.lines import all_wording, mandated, shortened_questions
 from onlyif.engine.respond.locale import fixed_values
 from onlyif.engine.respond.rewording import Unfit, reword
 from onlyif.errors import InputError
@@ -64,6 +64,8 @@ async def write(app: App, settings: Settings, languages: list[str], path: Path) 
     async def add(language: str, wording: str, flow: Flow) -> None:
         context.current.set(caller)  # type: ignore[arg-type]
         try:
+            if any(wording in mandated(one) for one in app.flows.values()):
+                raise Unfit("it is Verbatim, so add its translation yourself")
             given = PhraseInput(wording=wording, language=language, mood="neutral", tone=flow.tone)
             table[language][wording] = await reword(given, flow)
             added.append(wording)

@@ -10,7 +10,7 @@ from onlyif.flow.flows import Flow
 from onlyif.flow.state import Artifact, State
 from onlyif.flow.step_wording import engine_line, wording_of
 from onlyif.flow.steps import Step
-from onlyif.flow.wording import BUILT_IN, placeholders, sentences
+from onlyif.flow.wording import BUILT_IN, Verbatim, placeholders, sentences
 
 
 def _wording(step: Step, flow: Flow, entry: Flow) -> str:
@@ -24,6 +24,8 @@ def _wording(step: Step, flow: Flow, entry: Flow) -> str:
 
 def _without_greeting(wording: str) -> str:
     """From the first sentence that asks something."""
+    if isinstance(wording, Verbatim):
+        return wording
     parts = sentences(wording)
     asking = next((n for n, one in enumerate(parts) if "?" in one), 0)
     # One that starts with no capital may be the rest of the sentence before it.
@@ -76,6 +78,13 @@ def all_wording(entry: Flow) -> list[str]:
     """Every line that a conversation of this flow can say."""
     own = {wording for flow in entry.family.values() for wording in flow.wording.values()}
     return sorted(own | {engine_line(key, entry, entry) for key in BUILT_IN})
+
+
+@cache
+def mandated(entry: Flow) -> frozenset[str]:
+    """The lines that are marked `Verbatim`."""
+    lines = (wording for flow in entry.family.values() for wording in flow.wording.values())
+    return frozenset(wording for wording in lines if isinstance(wording, Verbatim))
 
 
 def shortened_questions(entry: Flow) -> set[str]:

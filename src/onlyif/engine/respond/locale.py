@@ -10,13 +10,25 @@ from typing import Any
 from babel import Locale, UnknownLocaleError, dates, lists, numbers
 
 from onlyif.engine.records import Line
+from onlyif.errors import DefinitionError
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import Attachment, Money
-from onlyif.flow.wording import PLACEHOLDER
+from onlyif.flow.wording import PLACEHOLDER, Phrase, placeholders
 
 
 class Words(str):
     """Text of the engine's or the author's own, which may be translated. A customer's data never is."""
+
+
+class Joined(str):
+    """Text made of values and `Words`, each of which is shown in the customer's language."""
+
+    parts: tuple[Any, ...]
+
+    def __new__(cls, flow: Flow, *parts: Any) -> "Joined":
+        joined = super().__new__(cls, "".join(show(tag(part, flow), flow) for part in parts))
+        joined.parts = parts
+        return joined
 
 
 @cache
@@ -31,6 +43,10 @@ def tag(value: Any, flow: Flow) -> Any:
     match value:
         case bool():
             return ["words", "yes" if value else "no"]
+        case Phrase():
+            return _tag_phrase(value, flow)
+        case Joined():
+            return ["joined", *(tag(part, flow) for part in value.parts)]
         case Enum():
             return tag(Words(value.value) if isinstance(value.value, str) else value.value, flow)
         case str() if isinstance(value, Words) or value in fixed_values(flow):
@@ -50,6 +66,19 @@ def tag(value: Any, flow: Flow) -> Any:
     return "" if value is None else str(value)
 
 
+def _tag_phrase(phrase: Phrase, flow: Flow) -> list[Any]:
+    if not (wording := flow.wording.get(phrase.name)):
+        raise DefinitionError(
+            f"The phrase {phrase.name!r} has no wording. Add {phrase.name!r} to the wording of {flow.name}."
+        )
+    if missing := sorted(placeholders(wording) - phrase.values.keys()):
+        raise DefinitionError(
+            f"The wording of {phrase.name!r} needs {{{missing[0]}}}. Pass {missing[0]}=... to the Phrase."
+        )
+    values = {name: tag(phrase.values[name], flow) for name in sorted(placeholders(wording))}
+    return ["phrase", str(wording), values]
+
+
 def untagged(tagged: Any) -> Any:
     """The value as plain JSON."""
     if isinstance(tagged, str):
@@ -57,13 +86,21 @@ def untagged(tagged: Any) -> Any:
     kind, *parts = tagged
     if kind == "money":
         return {"amount": parts[0], "currency": parts[1]}
-    return list(map(untagged, parts)) if kind == "list" else parts[0]
+    if kind == "phrase":
+        return {name: untagged(value) for name, value in parts[1].items()} or parts[0]
+    return list(map(untagged, parts)) if kind in ("list", "joined") else parts[0]
 
 
 def words_in(tagged: Any) -> list[str]:
-    if isinstance(tagged, str) or tagged[0] not in ("words", "list"):
-        return []
-    return tagged[1:] if tagged[0] == "words" else [words for part in tagged[1:] for words in words_in(part)]
+    """The texts in a value that are the author's or the engine's, and so can be translated."""
+    match tagged:
+        case ["words", text]:
+            return [text]
+        case ["phrase", wording, values]:
+            return [wording, *words_in(["list", *(values[name] for name in sorted(values))])]
+        case ["list" | "joined", *parts]:
+            return [words for part in parts for words in words_in(part)]
+    return []
 
 
 @lru_cache(256)
@@ -87,6 +124,10 @@ def show(tagged: Any, flow: Flow, language: str | None = None, words: Mapping[st
     kind, *parts = tagged
     if kind == "words":
         return words.get(parts[0]) or str(parts[0])
+    if kind == "phrase":
+        return _filled(words.get(parts[0]) or parts[0], parts[1], flow, language, words)
+    if kind == "joined":
+        return "".join(show(part, flow, language, words) for part in parts)
     if kind == "list":
         return lists.format_list([show(part, flow, language, words) for part in parts], locale=locale)
     if kind == "money":
@@ -100,6 +141,29 @@ def show(tagged: Any, flow: Flow, language: str | None = None, words: Mapping[st
     moment = moment.astimezone(flow.zone) if moment.tzinfo else moment.replace(tzinfo=flow.zone)
     day, clock = (show(tag(part, flow), flow, language) for part in (moment.date(), moment.time()))
     return f"{day}, {clock} {moment:%Z}"
+
+
+def _filled(
+    wording: str, values: Mapping[str, Any], flow: Flow, language: str | None, words: Mapping[str, str]
+) -> str:
+    """One pass over the wording, so that braces in a value stay text."""
+    shown = {name: show(values[name], flow, language, words) for name in placeholders(wording)}
+    rows = []
+    for row in wording.split("\n"):
+        alone = PLACEHOLDER.fullmatch(row.strip()) if "\n" in wording else None
+        if alone and not isinstance(value := values[alone[1]], str) and value[0] == "list":
+            items = (show(item, flow, language, words) for item in value[1:])
+            rows += [f"- {item}" for item in items if item]
+        elif not alone or shown[alone[1]]:
+            rows.append(PLACEHOLDER.sub(lambda at: shown[at[1]], _without_empty(row, shown)))
+    return "\n".join(rows)
+
+
+def _without_empty(row: str, shown: Mapping[str, str]) -> str:
+    """A sentence that was left out leaves no gap."""
+    for name in [name for name, text in shown.items() if not text]:
+        row = re.sub(rf" \{{{name}\}}(?=[ .,;:!?]|$)|^\{{{name}\}} ", "", row)
+    return row
 
 
 def own_number(label: str) -> str | None:
@@ -125,10 +189,10 @@ def render(
     language: str | None = None,
     words: Mapping[str, str] = {},
 ) -> str:
-    """One pass over the wording, so that braces in a value stay text."""
+    """`wording` replaces the line's own, and `words` holds the translations of its values."""
     if line.verbatim:
         return line.text
-    text = PLACEHOLDER.sub(lambda at: show(line.values[at[1]], flow, language, words), wording or line.text)
+    text = _filled(wording or line.text, line.values, flow, language, words)
     labels = [show(label, flow, language, words) for label in line.choices]
     numbered = is_numbered([show(label, flow) for label in line.choices])
     return text + "".join(f"\n{f'{n}.' if numbered else '-'} {label}" for n, label in enumerate(labels, 1))

@@ -7,7 +7,7 @@ from functools import cache
 from onlyif.engine.context import Turn
 from onlyif.engine.prompts import CHECK_PHRASE, PHRASE, CheckPhraseInput, Mood, PhraseInput
 from onlyif.engine.records import Line
-from onlyif.engine.respond.lines import all_wording
+from onlyif.engine.respond.lines import all_wording, mandated
 from onlyif.engine.respond.locale import render, show, words_in
 from onlyif.engine.stepper import OverLimit
 from onlyif.engine.words import UNSPACED, ascii_digits
@@ -93,7 +93,7 @@ class Voice:
         if reviewed := turn.entry.reviewed(wording, self.language):
             self.notes.append("phrase: reviewed")
             return reviewed
-        if not turn.has_model:
+        if not turn.has_model or wording in mandated(turn.entry):
             return None
         tone = self.flow.tone or turn.entry.tone
         given = PhraseInput(wording=wording, language=self.language, mood=self.mood, tone=tone)
