@@ -53,6 +53,10 @@ class Settings(BaseModel):
     base_url: str | None = Field(default_factory=lambda: os.getenv("ANTHROPIC_BASE_URL"))
 
     provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
+    # Tokens of input and reply together that an `ollama:` or `openai:` model can hold.
+    context_window: int | None = Field(default=None, ge=1_024)
+    # How an `openai:` server is asked for JSON: by its schema, as any JSON object, or only in the prompt.
+    json_mode: Literal["schema", "object", "text"] = "schema"
     # JSON, by model: dollars per million tokens, as {"input", "output", "cache_read", "cache_write"}.
     prices: dict[str, dict[str, float]] = {}
     # JSON, by model: calls a second, across all workers.

@@ -106,6 +106,22 @@ SETUP = Failure(
     "The provider refused this account or these options for {model}. Correct what it names, "
     "and try it with `onlyif doctor`.",
 )
+SMALL_WINDOW = Failure(
+    "setup",
+    "The prompt and its reply do not fit the window of {model}. Set ONLYIF_CONTEXT_WINDOW to the server's "
+    "window, so that shorter replies are asked for. If it is set, give the server a larger window.",
+)
+SMALL_OLLAMA_WINDOW = Failure(
+    "setup",
+    "The prompt and its reply do not fit the window of {model}. Raise ONLYIF_CONTEXT_WINDOW. If "
+    "`ollama show` gives the model no longer a context than that, choose another model.",
+)
+NO_JSON_MODE = Failure(
+    "setup",
+    "The server of {model} refuses this way of asking for JSON. Set ONLYIF_JSON_MODE to `object`, or if that "
+    "is refused too, to `text`.",
+)
+CANNOT_SEE = Failure("setup", "{model} cannot see photos. Change {setting} to a model that can.")
 
 _SERVER = _outage("server_error", f"The provider failed. {LATER}")
 _STATUSES = {
@@ -145,6 +161,9 @@ STOPS = {
         outcome="truncated",
         permanent=True,
     ),
+    # Unlike a hosted model's window, these are the operator's to enlarge.
+    "window_full": SMALL_WINDOW,
+    "ollama_window_full": SMALL_OLLAMA_WINDOW,
     "refusal": REFUSAL,
     "schema_enforcement_failed": Failure(
         "schema_enforcement_failed",
@@ -163,7 +182,7 @@ def of_status(
     status: int, body: object, headers: Mapping[str, str] = {}, code: str = "", known: Failure | None = None
 ) -> ProviderError:
     """An HTTP error, from its status, its body as JSON or text, and the provider's own code for it."""
-    message = _message_in(body)
+    message = message_in(body)
     failure = known or _STATUSES.get(status) or (_SERVER if status >= 500 else _refused(code, message))
     retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), failure.retry)
     if code.endswith("spend_limit_reached"):
@@ -178,11 +197,11 @@ def of_status(
     )
 
 
-def _message_in(body: object) -> str:
+def message_in(body: object) -> str:
     if isinstance(body, list) and body:
-        return _message_in(body[0])
+        return message_in(body[0])
     if isinstance(body, dict) and (inner := body.get("message") or body.get("error")):
-        return _message_in(inner)
+        return message_in(inner)
     return str(body or "no message")
 
 

@@ -78,8 +78,13 @@ def _options(schemas: list[Any]) -> Iterator[dict[str, Any]]:
         yield from _options(schema.get("anyOf") or schema.get("oneOf") or [])
 
 
+def _takes_numbers(schema: dict[str, Any]) -> bool:
+    is_mixed_choice = "enum" in schema and "type" not in schema
+    return is_mixed_choice or schema.get("type") in ("integer", "number", "boolean")
+
+
 def _tidy(value: Any, schemas: list[Any]) -> Any:
-    """The value with storable text, and each enum member in the case that its type spells it."""
+    """The value with storable text, and each enum member spelled as its type spells it."""
     options = list(_options(schemas))
     if isinstance(value, dict):
         return {
@@ -88,10 +93,13 @@ def _tidy(value: Any, schemas: list[Any]) -> Any:
         }
     if isinstance(value, list):
         return [_tidy(item, [option.get("items") for option in options]) for item in value]
+    members = [m for o in options for m in o.get("enum", [o.get("const")]) if isinstance(m, str)]
     if isinstance(value, str):
-        members = [m for o in options for m in o.get("enum", [o.get("const")]) if isinstance(m, str)]
         alike = {member for member in members if member.casefold() == value.casefold()}
         return alike.pop() if len(alike) == 1 else storable(value)
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError("The reply holds a number that is not finite.")
+    # A model may write 8 for the choice "8".
+    if isinstance(value, int | float) and json.dumps(value) in members:
+        return value if any(map(_takes_numbers, options)) else json.dumps(value)
     return value

@@ -1,6 +1,5 @@
 """What a provider charges for a call's attempts."""
 
-import json
 import time
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,11 +9,10 @@ import genai_prices
 
 from onlyif.flow.calls import DEAREST_PRICE, Attempt, Usage
 from onlyif.flow.prompt import AnyPrompt
-from onlyif.model.providers import CLAUDE, Picture, Reply, Request, claude_id, split
+from onlyif.model.providers import CLAUDE, Request, claude_id, split
 from onlyif.settings import Settings
 
 _CLOUDS = {"anthropic": "anthropic", "bedrock": "aws", "vertex": "google"}
-PICTURE_TOKENS = 4_784
 
 
 def cost_of(settings: Settings, model: str, attempts: Sequence[Attempt]) -> float | None:
@@ -37,16 +35,8 @@ def estimate(
 
 
 def most_for(settings: Settings, request: Request) -> float:
-    """About the most that a request can cost: its input at three bytes a token, and all of `max_tokens`."""
-    parts = [part for m in request.messages for part in ([m] if isinstance(m, Reply) else m.parts)]
-    texts = [
-        request.system,
-        json.dumps(request.schema),
-        *(p.text for p in parts if not isinstance(p, Picture)),
-    ]
-    tokens = sum(len(text.encode(errors="replace")) for text in texts) // 3
-    tokens += PICTURE_TOKENS * sum(isinstance(part, Picture) for part in parts)
-    return _charge(settings, request.model, tokens, request.max_tokens)
+    """About the most that a request can cost."""
+    return _charge(settings, request.model, request.most_input_tokens, request.max_tokens)
 
 
 def _charge(settings: Settings, model: str, input_tokens: int, output_tokens: int) -> float:

@@ -1,4 +1,4 @@
-"""A scripted reply in the shape of the API that was called: Messages, Chat Completions or Gemini's."""
+"""A scripted reply in the shape of the API that was called: Claude's, OpenAI's, Gemini's or Ollama's."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,8 @@ class ToolUse:
 def body_of(request: "Request", reason: str | None, said: str | ToolUse) -> dict[str, Any]:
     if "/chat/completions" in request.path:
         return _completion(request, reason, said)
+    if request.path == "/api/chat":
+        return _ollama(request, reason, said)
     return (_gemini if ":generateContent" in request.path else _message)(request, reason, said)
 
 
@@ -63,6 +65,24 @@ def _completion(request: "Request", reason: str | None, said: str | ToolUse) -> 
             "completion_tokens": request.output_tokens,
             "total_tokens": request.input_tokens + request.output_tokens,
         },
+    }
+
+
+def _ollama(request: "Request", reason: str | None, said: str | ToolUse) -> dict[str, Any]:
+    message: dict[str, Any] = {"role": "assistant", "content": said}
+    if isinstance(said, ToolUse):
+        message |= {"content": "", "tool_calls": [{"function": {"name": said.name, "arguments": said.input}}]}
+    # Ollama gives one reason for a reply's limit and for a full window. Only the count tells them apart.
+    if reason == "max_tokens":
+        request.output_tokens = request.body["options"]["num_predict"]
+    reasons = {"end_turn": "stop", "tool_use": "stop", "max_tokens": "length"}
+    return {
+        "model": request.body["model"],
+        "message": message,
+        "done": True,
+        "done_reason": reasons.get(reason or "", reason),
+        "prompt_eval_count": request.input_tokens,
+        "eval_count": request.output_tokens,
     }
 
 

@@ -117,6 +117,8 @@ class MessagesServer:
     def __init__(self, latency: float = 0) -> None:
         # Seconds before every answer.
         self.latency = latency
+        # What an `ollama:` model says of itself.
+        self.sees_photos = True
         self.requests: list[Request] = []
         self._scripts: dict[str, deque[Any]] = {}
         self.cache = PromptCache()
@@ -151,6 +153,7 @@ class MessagesServer:
 
     def reset(self) -> None:
         self.latency, self.requests, self._scripts, self.cache = 0, [], {}, PromptCache()
+        self.sees_photos = True
 
     def __enter__(self) -> Self:
         ready: Future[None] = Future()
@@ -194,6 +197,10 @@ class MessagesServer:
         return _unscripted if not script else script.popleft() if len(script) > 1 else script[0]
 
     async def _answer(self, request: Request) -> bytes | None:
+        if request.path == "/api/show":
+            # Ollama is asked this before it is sent a photo. It is no model call.
+            abilities = ["completion", "vision"] if self.sees_photos else ["completion"]
+            return _response(200, as_text({"capabilities": abilities}), "application/json", {})
         reply = self._next(request)
         self.requests.append(request)
         if self.latency:

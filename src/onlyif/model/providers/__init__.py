@@ -3,6 +3,7 @@
 A model named `PREFIX:NAME` goes to the provider with that prefix, and any other name to Claude.
 """
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from typing import Any, Literal
 from onlyif.flow.calls import Usage
 from onlyif.flow.prompt import Effort
 from onlyif.settings import Settings
+
+PICTURE_TOKENS = 4_784
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,14 @@ class Request:
     system: str = ""
     tools: Sequence[Tool] = ()
 
+    @property
+    def most_input_tokens(self) -> int:
+        """A high estimate, at three bytes a token."""
+        parts = [part for m in self.messages for part in ([m] if isinstance(m, Reply) else m.parts)]
+        texts = [self.system, json.dumps(self.schema), *(p.text for p in parts if not isinstance(p, Picture))]
+        pictures = sum(isinstance(part, Picture) for part in parts)
+        return sum(len(text.encode(errors="replace")) for text in texts) // 3 + pictures * PICTURE_TOKENS
+
 
 class Provider(ABC):
     # As OpenTelemetry's conventions name it. By default, its prefix.
@@ -111,7 +122,7 @@ PROVIDERS = {
     CLAUDE: _built_in("claude", "Claude"),
     "openai": _built_in("others", "OpenAI"),
     "google": _built_in("others", "Gemini"),
-    "ollama": _built_in("others", "Ollama"),
+    "ollama": _built_in("ollama", "Ollama"),
 }
 
 

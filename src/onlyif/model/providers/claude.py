@@ -25,6 +25,7 @@ from onlyif.model.providers import (
     ToolResult,
     claude_id,
 )
+from onlyif.model.providers.schemas import with_typed_choices
 from onlyif.settings import Settings
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -134,7 +135,7 @@ class Claude(Provider):
 
 @lru_cache(maxsize=1024)
 def _transformed(schema: str) -> dict[str, Any]:
-    return anthropic.transform_schema(json.loads(schema))
+    return with_typed_choices(anthropic.transform_schema(json.loads(schema)))
 
 
 @lru_cache(maxsize=1024)

@@ -1,13 +1,16 @@
-"""OpenAI, servers like it, Gemini and Ollama, through Pydantic AI's direct requests. No agent runs."""
+"""OpenAI, servers like it and Gemini, through Pydantic AI's direct requests. No agent runs."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-try:
+from onlyif.extras import naming_the_extra
+
+with naming_the_extra():
     from pydantic_ai import exceptions as errors
     from pydantic_ai import messages as ai
     from pydantic_ai.direct import model_request
@@ -16,13 +19,12 @@ try:
     from pydantic_ai.profiles import ModelProfile
     from pydantic_ai.settings import ModelSettings
     from pydantic_ai.tools import ToolDefinition
-except ImportError as error:
-    raise ImportError("This model needs the `models` extra: pip install 'onlyif[models]'") from error
 
 from onlyif.flow.calls import Usage
 from onlyif.model import failures
 from onlyif.model.failures import Failure, ProviderError
 from onlyif.model.providers import Message, Picture, Provider, Reply, Request, Text, ToolCall, ToolResult
+from onlyif.model.providers.schemas import with_bounds_in_words
 from onlyif.settings import Settings
 
 _STOPS = {
@@ -42,6 +44,19 @@ _KINDS = {
 }
 # A local server holds the model to the schema but does not show it, so the model cannot tell what to write.
 _SHOW_SCHEMA = ModelProfile(native_output_requires_schema_in_instructions=True)
+_JSON_MODES = {
+    "schema": ModelProfile(),
+    "object": ModelProfile(supports_json_schema_output=False),
+    "text": ModelProfile(supports_json_schema_output=False, supports_json_object_output=False),
+}
+# How OpenAI-compatible servers word the refusals that a setting can mend.
+_MENDABLE = {
+    r"maximum context length|exceeds the available context": failures.SMALL_WINDOW,
+    r"^(?!.*invalid schema)(?=.*(response.format|json_schema))"
+    r".*(unavailable|not support|unsupported|unknown variant|(must|should) be)": failures.NO_JSON_MODE,
+}
+# A reply's limit is lowered to fit the window, but not below this, since the input's size is an estimate.
+_LEAST_REPLY_TOKENS = 1_000
 
 
 class PydanticAI(Provider):
@@ -78,10 +93,16 @@ class PydanticAI(Provider):
                 instrument=False,
             )
         except errors.ModelHTTPError as error:
-            raise _refused(error) from None
+            raise _refused(error, self._explain(error)) from None
         except (errors.ModelAPIError, errors.UnexpectedModelBehavior) as error:
             raise ProviderError(_failure_of(error)) from None
         return _reply(response)
+
+    def _explain(self, error: errors.ModelHTTPError) -> Failure | None:
+        # Gemini answers a bad key with a 400.
+        if isinstance(error, errors.ModelAuthenticationError) and error.status_code == 400:
+            return failures.BAD_KEY
+        return next((failure for kind, failure in _KINDS.items() if isinstance(error, kind)), None)
 
 
 class OpenAI(PydanticAI):
@@ -95,18 +116,40 @@ class OpenAI(PydanticAI):
         )
 
         # Chat Completions, which every compatible server has.
-        profile = _SHOW_SCHEMA if os.getenv(self.address_setting) else None
+        profile = _JSON_MODES[settings.json_mode].copy()
+        if os.getenv(self.address_setting):
+            profile.update(_SHOW_SCHEMA)
         super().__init__(lambda name: OpenAIChatModel(name, profile=profile))
         unstored = OpenAIResponsesModelSettings(openai_store=False)
         self._responses = PydanticAI(lambda name: OpenAIResponsesModel(name, settings=unstored))
         self._open.push_async_callback(self._responses.aclose)
+        self._window = settings.context_window
 
     async def send(self, request: Request) -> Reply:
         # OpenAI's newer models take the baseline's tools only through the Responses API.
         profile = (await self._model(request.model)).profile
         if request.tools and profile.get("openai_chat_function_tools_require_reasoning_off"):
             return await self._responses.send(request)
-        return await super().send(request)
+        limit = self._reply_limit(request)
+        reply = await super().send(replace(request, max_tokens=limit))
+        if reply.stop == "max_tokens" and limit < request.max_tokens:
+            return replace(reply, stop="window_full")
+        return reply
+
+    def _reply_limit(self, request: Request) -> int:
+        """Some servers refuse a request whose input and limit together exceed their window."""
+        if self._window is None:
+            return request.max_tokens
+        return min(request.max_tokens, max(self._window - request.most_input_tokens, _LEAST_REPLY_TOKENS))
+
+    def _explain(self, error: errors.ModelHTTPError) -> Failure | None:
+        # With this code the window is OpenAI's own, which no operator can enlarge.
+        if error.status_code in (400, 422) and error.provider_error_code != "context_length_exceeded":
+            start = failures.message_in(error.body)[:200]
+            for words, failure in _MENDABLE.items():
+                if re.search(words, start, re.IGNORECASE):
+                    return failure
+        return super()._explain(error)
 
 
 class Gemini(PydanticAI):
@@ -117,18 +160,10 @@ class Gemini(PydanticAI):
 
         super().__init__(GoogleModel)
 
-
-class Ollama(PydanticAI):
-    key_setting, address_setting = "OLLAMA_API_KEY", "OLLAMA_BASE_URL"
-
-    def __init__(self, settings: Settings) -> None:
-        from pydantic_ai.models.ollama import OllamaModel
-        from pydantic_ai.providers.ollama import OllamaProvider
-
-        # Ollama prints its address without the /v1.
-        address = (os.getenv(self.address_setting) or "http://localhost:11434").strip().rstrip("/")
-        url = f"{address.removesuffix('/v1')}/v1"
-        super().__init__(lambda name: OllamaModel(name, provider=OllamaProvider(url), profile=_SHOW_SCHEMA))
+    async def send(self, request: Request) -> Reply:
+        # Gemini unrolls a bounded list, and refuses the schema if that makes it large.
+        schema = request.schema and with_bounds_in_words(request.schema, "minItems", "maxItems")
+        return await super().send(replace(request, schema=schema))
 
 
 def _parameters(request: Request, model: Model) -> ModelRequestParameters:
@@ -189,11 +224,8 @@ def _reply(response: ai.ModelResponse) -> Reply:
     )
 
 
-def _refused(error: errors.ModelHTTPError) -> ProviderError:
-    known = next((failure for kind, failure in _KINDS.items() if isinstance(error, kind)), None)
-    # Gemini answers a bad key with a 400, and puts the time to wait in the body.
-    if isinstance(error, errors.ModelAuthenticationError) and error.status_code == 400:
-        known = failures.BAD_KEY
+def _refused(error: errors.ModelHTTPError, known: Failure | None) -> ProviderError:
+    # Gemini puts the time to wait in the body.
     headers = {"retry-after": str(error.retry_after or ""), **(error.headers or {})}
     return failures.of_status(error.status_code, error.body, headers, error.provider_error_code or "", known)
 
