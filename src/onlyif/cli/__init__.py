@@ -19,6 +19,7 @@ from onlyif.cli import (
     talk,
 )
 from onlyif.errors import OnlyifError
+from onlyif.extras import naming_the_extra
 
 
 def build() -> typer.Typer:
@@ -36,6 +37,7 @@ def build() -> typer.Typer:
 
 def main() -> None:
     try:
-        build()()
+        with naming_the_extra():
+            build()()
     except OnlyifError as error:
         sys.exit(f"Error: {error}")
