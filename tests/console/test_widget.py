@@ -14,6 +14,7 @@ from playwright.async_api import expect
 
 from onlyif import Settings, customer_token, ledger
 from onlyif.testing import photo_file
+from onlyif.web import chat as chat_routes
 from onlyif.web.server import listen
 from onlyif.web.tokens import Customer, Tokens
 
@@ -325,3 +326,119 @@ async def test_the_sample_page_signs_a_newcomer_in_or_lets_them_visit(site, webs
     await write(chat, "hi")
     await expect(page.locator(".customer")).to_have_text(["You: hi"])
     await expect(button(page, "Sea blue")).to_be_visible()
+
+
+async def test_it_stays_in_the_window_when_the_sites_body_has_a_transform(website):
+    page = await website.visit(flow="paint")
+    await page.evaluate("document.body.style.cssText = 'transform: translateZ(0); height: 5000px'")
+    await expect(button(page, "Open the chat")).to_be_in_viewport(ratio=1)
+    await button(page, "Open the chat").click()
+    await page.evaluate("scrollTo(0, 2000)")
+    await expect(page.get_by_role("dialog")).to_be_in_viewport(ratio=1)
+    await button(page, "Buy").click()
+
+
+async def go_down(page):
+    await page.route("**/api/chat/**", lambda route: route.abort())
+
+
+async def come_back(page):
+    await page.unroute_all()
+    await page.evaluate("dispatchEvent(new Event('online'))")
+
+
+async def test_a_reload_while_the_server_is_down_shows_what_is_unsent_and_takes_more(site, website):
+    page = await website.visit(token=website.token("paint", "gil", member="gil"), open="")
+    await expect(page.get_by_role("textbox")).to_be_editable()
+    await go_down(page)
+    await write(page, "before")
+
+    website.embed(token=website.token("paint", "hal", member="hal"))
+    await page.reload()
+    await expect(page.get_by_text("No connection")).to_be_visible()
+    await expect(page.locator(".customer")).to_have_count(0)
+
+    website.embed(token=website.token("paint", "gil", member="gil"))
+    await page.reload()
+    await expect(page.locator(".customer")).to_contain_text(["before"])
+    await write(page, "between")
+    await page.reload()
+    await expect(page.locator(".customer")).to_contain_text(["before", "between"])
+    await attach(page, *photo_file("wall.png"))
+    await write(page, "after")
+    await come_back(page)
+    await expect(page.get_by_role("log")).to_contain_text("after")
+    sent = [(m.text, [file.name for file in m.attachments]) for m in await received(site, "gil")]
+    assert sent == [("before", []), ("between", []), ("after", ["wall.png"])]
+
+
+async def test_what_was_unsent_when_a_conversation_was_erased_does_not_reach_its_successor(site, website):
+    await site.client.say("paint", "ida", "hello", set={"member": "ida"})
+    page = await website.visit(token=website.token("paint", "ida", member="ida"), open="")
+    await expect(page.get_by_role("log")).to_contain_text("Which colour?")
+    await go_down(page)
+    await write(page, "too late")
+    await ledger.erase(site.client, "ida")
+    website.embed(token=website.token("paint", "ida", member="ida"))
+    await page.reload()
+    await write(page, "afresh")
+    await come_back(page)
+    await expect(page.get_by_role("log")).to_contain_text("afresh")
+    assert [message.text for message in await received(site, "ida")] == ["afresh"]
+
+
+async def test_with_no_token_yet_a_message_can_be_written_and_waits_in_the_box(website):
+    website.signed_in = website.token("paint", "jo", member="jo")
+    page = await website.visit(token_url="/token", open="")
+    await page.route("**/token", lambda route: route.abort())
+    await page.reload()
+    await write(page, "hello")
+    await expect(page.get_by_text("You can write now")).to_be_visible()
+    await come_back(page)
+    await button(page, "Send").click()
+    await expect(page.get_by_role("log")).to_contain_text("You: hello")
+
+
+async def test_a_message_goes_without_its_damaged_photo_and_the_good_one_outlasts_a_reload(site, website):
+    page = await website.visit(token=website.token("paint", "kit", member="kit"), open="")
+    await page.get_by_role("textbox").fill("my wall")
+    await attach(page, *photo_file("good.png"))
+    await attach(page, "bad.png", photo_file("bad.png")[1][:40])
+    await page.keyboard.press("Enter")
+    await button(page, "Send without bad.png").click()
+    await expect(page.get_by_role("log")).to_contain_text("Which colour?")
+    sent = [(m.text, [file.name for file in m.attachments]) for m in await received(site, "kit")]
+    assert sent == [("my wall", ["good.png"])]
+
+    await page.reload()
+    await expect(page.get_by_role("log").locator("canvas")).to_be_visible()
+
+
+async def test_it_says_when_the_start_of_a_long_chat_is_left_out(site, website, monkeypatch):
+    monkeypatch.setattr(chat_routes, "TURNS", 1)
+    for text in ("first", "second"):
+        await site.client.say("paint", "lee", text, set={"member": "lee"})
+    page = await website.visit(token=website.token("paint", "lee", member="lee"), open="")
+    await expect(page.get_by_role("log")).to_have_text(
+        re.compile("^Earlier messages are not shown.You: second")
+    )
+
+
+async def test_white_buttons_have_an_outline(website):
+    page = await website.visit(flow="paint", color="white", open="")
+    await write(page, "hello")
+    for name in ("Brick red", "Send"):
+        await expect(button(page, name)).to_have_css("border-top-color", re.compile(r"oklch\(0\.62 "))
+        await expect(button(page, name)).to_have_css("border-top-width", "1px")
+
+
+async def test_a_reply_keeps_its_lines_and_one_with_no_text_leaves_no_bubble(site, website):
+    await site.client.say("paint", "max", "a lake of it", picks={"litres": 500}, set={"member": "max"})
+    await site.client.reply("max", "Two things:\n- a brush\n- a roller")
+    page = await website.visit(token=website.token("paint", "max", member="max"), open="")
+    assert await page.locator(".operator .bubble").inner_text() == "Two things:\n- a brush\n- a roller"
+    for text in ("thanks", "and a tray", "and tape"):
+        await write(page, text)
+        await expect(page.get_by_role("log")).to_contain_text(text)
+    await expect(page.get_by_text("Writing a reply")).to_have_count(0)
+    assert all(await page.locator(".bubble").all_inner_texts())

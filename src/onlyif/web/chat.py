@@ -85,6 +85,9 @@ class Said(Answer):
     # The rest is for the customer's own messages.
     message_id: str | None = None
     files: list[str] = []
+    pictures: list[str | None] = Field(
+        default=[], description="For each of `files`, a link if it is a picture."
+    )
     picks: dict[str, Any] = {}
 
 
@@ -214,6 +217,12 @@ def _said(site: Site, customer: Customer, turn: ledger.Turn) -> list[Said]:
             text=message.text,
             message_id=message.id.removeprefix(OWN_ID) if message.id.startswith(OWN_ID) else None,
             files=[file.name for file in message.attachments],
+            pictures=[
+                files.link(site, customer.id, file, customer)
+                if file.media_type in files.SHOWN_IMAGES
+                else None
+                for file in message.attachments
+            ],
             picks=message.picks,
         )
         for message in turn.messages

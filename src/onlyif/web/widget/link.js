@@ -6,6 +6,8 @@ const RECHECK_SECONDS = 4;
 const CLOSED_POLL_SECONDS = 20;
 const REQUEST_SECONDS = 40;
 const UPLOAD_SECONDS = 300;
+// How long a new page waits for the server before it goes on from what the browser has kept.
+const PATIENCE_SECONDS = 3;
 // How long a browser keeps what a closed tab left unsent.
 const UNSENT_MS = 7 * 86_400_000;
 const UNSENT = "onlyif unsent ";
@@ -58,6 +60,8 @@ class Link {
   // Null, "offline", or "refused" once the token is of no more use.
   trouble = null;
   watched = false;
+  // The server has answered or has been given up on, so the customer can write.
+  awake = false;
   #stopped = new AbortController();
   #reading = new AbortController();
   #sleepers = new Set();
@@ -72,15 +76,32 @@ class Link {
     this.token = this.visitor ? (this.#shared = this.#visitorsToken()) : token;
     this.idle = this.visitor && !flow;
     if (this.idle) return;
-    // Nothing can be written until it is known which conversation it is for. A new visitor has none yet.
-    this.ready = this.visitor && !this.token;
-    if (this.ready) this.#adopt();
+    // A new visitor has no conversation to wait for.
+    if (this.visitor && !this.token) this.#goOnAlone();
+    else setTimeout(() => (this.#goOnAlone(), this.#save()), PATIENCE_SECONDS * 1000);
     const { signal } = this.#stopped;
     addEventListener("online", () => this.wake(), { signal });
     addEventListener("storage", () => this.#joinOtherTabs(), { signal });
     document.addEventListener("visibilitychange", () => this.wake(), { signal });
     this.#follow();
     this.#sendAll();
+  }
+
+  // Stands for whoever is writing, with no help from the server: a customer's tokens all end alike.
+  get #writer() {
+    return this.visitor ? this.key : this.token && `onlyif ${this.token.slice(-32)}`;
+  }
+
+  // What unsent messages and drafts are kept under. Nothing can be sent while there is none.
+  get owner() {
+    if (this.chat || !this.awake || !this.#writer) return this.chat;
+    return (this.token && stored("localStorage", `${this.#writer} chat`)) || this.#writer;
+  }
+
+  #goOnAlone() {
+    if (this.chat || this.trouble === "refused") return;
+    this.awake = true;
+    this.#adopt();
   }
 
   #visitorsToken(value) {
@@ -97,7 +118,7 @@ class Link {
 
   // Takes on what an earlier page left unsent in this conversation, and in no other.
   #adopt() {
-    const isOurs = ({ owner }) => owner === this.chat || (this.visitor && owner === this.key);
+    const isOurs = ({ owner }) => owner === this.owner || owner === this.#writer;
     const isNew = ({ id }) => !this.outbox.some((item) => item.id === id);
     this.outbox.unshift(...unsent().filter(isOurs).filter(isNew));
   }
@@ -109,7 +130,7 @@ class Link {
     const named = files.map((blob, n) => ({ name: blob.name, blob, key: [Date.now(), id, n] }));
     for (const { blob, key } of named) shelf((kept) => kept.put(blob, key));
     const at = Math.max(Date.now(), (this.outbox.at(-1)?.at ?? 0) + 1);
-    this.outbox.push({ id, at, text, picks, answers, files: named });
+    this.outbox.push({ owner: this.#writer, id, at, text, picks, answers, files: named });
     this.#save();
     this.#sendAll();
   }
@@ -118,6 +139,12 @@ class Link {
     item.failed = item.accepted = item.answered = undefined;
     this.#save();
     this.#sendAll();
+  }
+
+  sendWithout(item, file) {
+    shelf((kept) => kept.delete(file.key));
+    item.files = item.files.filter((other) => other !== file);
+    this.retry(item);
   }
 
   discard(item) {
@@ -156,15 +183,18 @@ class Link {
   // A visitor leaves this conversation for good, in every tab.
   leave() {
     for (const item of this.outbox) this.#drop(item);
-    if (this.#visitorsToken() === this.token) this.#visitorsToken(null);
+    if (this.#visitorsToken() === this.token) {
+      this.#visitorsToken(null);
+      stored("localStorage", `${this.key} chat`, null);
+    }
     this.#end();
   }
 
   #save() {
     if (this.#stopped.signal.aborted) return;
-    for (const { id, at, text, picks, answers, failed, answered, files } of this.outbox) {
+    for (const { owner, id, at, text, picks, answers, failed, answered, files } of this.outbox) {
       const named = files.map(({ name, id, key }) => ({ name, id, key }));
-      const kept = { owner: this.chat ?? this.key, id, at, text, picks, answers, failed, files: named };
+      const kept = { owner: this.chat ?? owner, id, at, text, picks, answers, failed, files: named };
       stored("localStorage", UNSENT + id, answered ? null : kept);
     }
     this.changed();
@@ -252,20 +282,27 @@ class Link {
         if (this.trouble === "refused") {
           console.error(`onlyif: ${error.message}`);
           [this.messages, this.after] = [[], 0];
+          if (!this.chat) [this.outbox, this.awake] = [[], false];
         }
+        this.#goOnAlone();
         this.changed();
         await (this.trouble === "refused" ? this.#sleep(300) : this.#backOff(++failures));
       }
     }
   }
 
-  #take({ chat, messages, after }) {
+  #take({ chat, messages, after, skipped }) {
     if (this.#stopped.signal.aborted) return;
     if (this.chat && chat !== this.chat) return this.#end();
     const isFirst = !this.chat;
-    this.messages.push(...messages);
-    Object.assign(this, { chat, after, trouble: null, ready: true });
-    if (isFirst) this.#adopt();
+    this.messages.push(...(skipped ? [{ skipped }] : []), ...messages);
+    Object.assign(this, { chat, after, trouble: null, awake: true });
+    if (isFirst) {
+      // The conversation that an earlier page wrote to may have been erased since.
+      for (const item of this.outbox) if (![chat, this.#writer].includes(item.owner)) this.#drop(item);
+      stored("localStorage", `${this.#writer} chat`, chat);
+      this.#adopt();
+    }
     const arrived = new Set(messages.map((said) => said.message_id));
     for (const item of this.outbox) if (arrived.has(item.id)) this.#drop(item);
     this.#save();
@@ -274,7 +311,8 @@ class Link {
 
   // One at a time, so that they arrive in order; but none waits for the reply to the one before.
   async #sendAll() {
-    if (this.#sending) return;
+    // Only a new visitor's first message goes before the server has named the conversation.
+    if (this.#sending || (!this.chat && this.token)) return;
     this.#sending = true;
     for (let item; !this.#stopped.signal.aborted;) {
       if (!(item = this.outbox.find((next) => !next.accepted && !next.failed))) break;
@@ -295,8 +333,9 @@ class Link {
 
   async #post(item, wait) {
     for (let failures = 0; this.outbox.includes(item) && !this.#stopped.signal.aborted;) {
+      let file;
       try {
-        for (const file of item.files.filter((file) => !file.id)) {
+        while ((file = item.files.find(({ id }) => !id))) {
           file.blob ??= await shelf((kept) => kept.get(file.key));
           if (!file.blob) throw Object.assign(new Error(""), { status: 400, lost: true });
           const headers = { "File-Name": encodeURIComponent(file.name) };
@@ -305,7 +344,7 @@ class Link {
           this.#save();
         }
         const { id, text, picks, answers } = item;
-        const files = item.files.map((file) => file.id);
+        const files = item.files.map(({ id }) => id);
         await this.#call("messages", { json: { message_id: id, text, picks, answers, files, wait } });
         item.delayed = false;
         return true;
@@ -313,7 +352,8 @@ class Link {
         // While only asking for the reply, a limit or a long turn says nothing of the message.
         const passes = mayPass(error) || (wait && error.status === 429);
         item.delayed = passes && (!wait || error.status >= 500);
-        if (!passes) item.failed = { status: error.status, lost: error.lost, detail: error.message };
+        const { status, lost, message: detail } = error;
+        if (!passes) item.failed = { status, lost, detail, file: item.files.indexOf(file) };
         this.#save();
         if (item.failed) break;
         await this.#backOff(++failures);

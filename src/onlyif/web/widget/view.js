@@ -25,7 +25,10 @@ const WORDS = {
   tooLarge: "A message can have 10 files, of up to 32 MB each.",
   retry: "Try again",
   remove: "Remove",
+  without: "Send without",
+  skipped: "Earlier messages are not shown.",
   offline: "No connection. Your messages are kept, and will go when this chat is online again.",
+  unknown: "No connection. You can write now, and send when this chat is online again.",
   refused: "This chat is no longer available. Reload the page.",
 };
 const ICONS = {
@@ -63,14 +66,26 @@ const linked = (text) =>
   text.split(/(https:\/\/[^\s<>"]*[^\s<>".,;:!?)])/).map((part, n) => (n % 2 ? outside(part, part) : part));
 
 // A canvas, since a site's security policy may forbid an image from a blob.
-function thumbnail(file) {
+// The source is a file, or the address of one, which is fetched when it comes into view.
+function thumbnail(source) {
   const canvas = h("canvas", { hidden: true, ariaHidden: true });
+  const holder = h("div", {}, canvas);
   const draw = (image) => {
     Object.assign(canvas, { width: image.width, height: image.height, hidden: false });
     canvas.getContext("2d").drawImage(image, 0, 0);
   };
-  if (file.type.startsWith("image/")) createImageBitmap(file, { resizeWidth: 360 }).then(draw, () => {});
-  return canvas;
+  const show = async () => {
+    const file = source instanceof Blob ? source : await (await fetch(source)).blob();
+    if (file.type.startsWith("image/")) draw(await createImageBitmap(file, { resizeWidth: 360 }));
+  };
+  const watcher = new IntersectionObserver((changes) => {
+    if (!changes.some((change) => change.isIntersecting)) return;
+    watcher.disconnect();
+    // If it cannot be shown, its name is enough.
+    show().catch(() => {});
+  });
+  watcher.observe(holder);
+  return holder;
 }
 
 class Chat extends HTMLElement {
@@ -155,7 +170,7 @@ class Chat extends HTMLElement {
         picker,
         tool("attach", () => picker.click()),
         this.input,
-        tool("send", null, "submit"),
+        (this.sender = tool("send", null, "submit")),
       ]),
     );
     // Typing here must not set off the page's own shortcuts.
@@ -171,6 +186,9 @@ class Chat extends HTMLElement {
     sheet.replaceSync(STYLE);
     root.adoptedStyleSheets = [sheet];
     root.replaceChildren(frame);
+    // In the top layer, it is placed by the window even if an ancestor has a transform or a filter.
+    frame.popover = "manual";
+    frame.showPopover();
     const resized = new ResizeObserver(() => this.following && this.#toEnd());
     for (const part of [this.scroller, ...this.scroller.children]) resized.observe(part);
     this.scroller.onscroll = ({ target }) => {
@@ -243,7 +261,7 @@ class Chat extends HTMLElement {
   }
 
   #attach(files) {
-    if (this.link.ready) this.#choose([...this.chosen, ...files]);
+    if (this.link.awake) this.#choose([...this.chosen, ...files]);
     if (!matchMedia("(pointer: coarse)").matches) this.input.focus();
   }
 
@@ -265,7 +283,7 @@ class Chat extends HTMLElement {
   #submit(event) {
     event.preventDefault();
     const [text, files] = [this.input.value.trim(), this.chosen];
-    if (!text && !files.length) return;
+    if (!this.link.owner || (!text && !files.length)) return;
     this.link.send({ text, files });
     [this.input.value, this.chosen] = ["", []];
     this.#attach([]);
@@ -290,41 +308,44 @@ class Chat extends HTMLElement {
   }
 
   #row(said, earlier) {
-    if (said.sender === "customer")
-      return this.#bubble(
-        "customer",
-        this.#own(said, said.files, this.pictures.get(said.message_id), earlier),
-      );
+    if (said.skipped) return h("p.note.skipped", { dir: "auto" }, this.words.skipped);
+    const address = (path) => this.link.server + path.slice(1);
+    if (said.sender === "customer") {
+      const drawn = this.pictures.get(said.message_id);
+      const pictures = said.pictures.map((path, n) => path && (drawn?.[n] ?? thumbnail(address(path))));
+      return this.#bubble("customer", this.#own(said, said.files, pictures, earlier));
+    }
     // The buttons show the choices. A screen reader still hears them with the question.
     const list = (said.question?.choices ?? []).map(({ label }, n) => `\n${n + 1}. ${label}`).join("");
     const listed = list && said.text.endsWith(list);
-    const files = said.downloads.map(({ name, url }) =>
-      h("div", {}, outside(this.link.server + url.slice(1), name)),
-    );
+    const files = said.downloads.map(({ name, url }) => h("div", {}, outside(address(url), name)));
     const text = linked(listed ? said.text.slice(0, -list.length) : said.text);
     return this.#bubble(said.sender, [...text, listed && h("span.unseen", {}, list), ...files]);
   }
 
   #unsent(item) {
     const { words, link } = this;
-    const action = (name, act) =>
-      h("button", { type: "button", onclick: () => (act(), this.#focus()) }, words[name]);
-    const { status, lost, detail } = item.failed ?? {};
+    const action = (label, act) =>
+      h("button", { type: "button", onclick: () => (act(), this.#focus()) }, label);
+    const { status, lost, detail, file } = item.failed ?? {};
+    // The file that was refused, if the message has anything besides.
+    const bad = (item.text || item.files.length > 1) && item.files[file];
     const cause = lost ? words.lost : [401, 403].includes(status) ? words.refused : detail;
     const note = item.failed
       ? h("div.note.bad", { role: "alert" }, h("bdi", {}, `${words.failed} ${cause}`), [
-          !lost && action("retry", () => link.retry(item)),
-          action("remove", () => link.discard(item)),
+          bad && action(`${words.without} ${bad.name}`, () => link.sendWithout(item, bad)),
+          !lost && action(words.retry, () => link.retry(item)),
+          action(words.remove, () => link.discard(item)),
         ])
       : !item.accepted && h("div.note.late", { dir: "auto" }, words.sending);
     const names = item.files.map((file) => file.name);
-    const pictures = this.pictures.get(item.id) ?? item.files.map(({ blob }) => blob && thumbnail(blob));
+    const pictures = item.files.map((file) => (file.picture ??= file.blob && thumbnail(file.blob)));
     this.pictures.set(item.id, pictures);
     return this.#bubble("customer", this.#own(item, names, pictures, link.messages), note);
   }
 
   #renderLog() {
-    const { messages, chat } = this.link;
+    const { messages, chat, owner, awake } = this.link;
     // What was said before this page opened is not read out. What follows is.
     if (chat !== this.chat && messages.length && !this.rows.size) {
       this.log.ariaLive = "off";
@@ -335,10 +356,10 @@ class Chat extends HTMLElement {
       this.log.replaceChildren(...(this.words.greeting ? [this.#bubble("bot", [this.words.greeting])] : []));
       [this.shown, this.count] = [messages, 0];
     }
+    if (!this.count && messages[0]?.skipped) this.log.replaceChildren();
     for (; this.count < messages.length; this.count++)
       this.log.append(this.#row(messages[this.count], messages.slice(0, this.count)));
-    // A new visitor's first draft is written before the conversation has a name.
-    const draftOf = chat ? `onlyif ${chat} draft` : this.link.ready ? `${this.link.key} draft` : null;
+    const draftOf = owner && `onlyif ${owner} draft`;
     if (draftOf !== this.draftOf) {
       if (this.draftOf) stored("sessionStorage", this.draftOf, null);
       this.input.value ||= stored("sessionStorage", draftOf) ?? "";
@@ -347,12 +368,13 @@ class Chat extends HTMLElement {
       this.draftOf = draftOf;
       this.#drafted();
     }
-    this.input.readOnly = !this.link.ready;
+    this.input.readOnly = !awake;
+    this.sender.disabled = !owner;
   }
 
   #renderOutbox(outbox) {
     // A row is built again only when its state changes, so that it keeps the focus and is announced once.
-    const key = (item) => `${item.id} ${!!item.failed} ${!!item.accepted}`;
+    const key = (item) => `${item.id} ${!!item.failed} ${!!item.accepted} ${item.files.length}`;
     const rows = new Map(outbox.map((item) => [key(item), this.rows.get(key(item)) ?? this.#unsent(item)]));
     if (`${[...rows.keys()]}` !== `${[...this.rows.keys()]}` || !rows.size)
       this.pending.replaceChildren(...rows.values());
@@ -394,13 +416,14 @@ class Chat extends HTMLElement {
   }
 
   #render() {
-    const { outbox, messages, trouble, visitor } = this.link;
+    const { outbox, messages, trouble, visitor, owner } = this.link;
     const busy = outbox.some((item) => !item.failed && !item.answered);
     this.#renderLog();
     this.#renderOutbox(outbox);
     this.#renderChoices(busy ? undefined : messages.findLast((said) => said.sender !== "customer"));
     this.#renderUnread();
-    const notice = this.words[trouble ?? (outbox.some((item) => item.delayed) ? "offline" : "")] ?? "";
+    const fault = trouble ?? (outbox.some((item) => item.delayed) ? "offline" : "");
+    const notice = this.words[fault === "offline" && !owner ? "unknown" : fault] ?? "";
     if (this.notice.textContent !== notice) this.notice.textContent = notice;
     this.restart.hidden = !visitor || !messages.length;
   }
