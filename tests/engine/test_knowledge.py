@@ -1,11 +1,15 @@
 """How a page of knowledge is split, searched and shown."""
 
+import random
+
 import pytest
 
-from onlyif import State, Step, conversation, reply
-from onlyif.engine.respond.knowledge import by_heading, relevant
+from onlyif import DefinitionError, State, Step, conversation, lookup, reply, simulate
+from onlyif.engine.passages import passages
+from onlyif.engine.respond.knowledge import by_heading
 from onlyif.engine.respond.markdown import as_plain_text
-from onlyif.engine.respond.passages import passages
+from onlyif.engine.searching import FOUND_CHARS, SEARCH, search
+from onlyif.testing import UNAVAILABLE, extracted
 
 
 async def desk(state: State) -> Step:
@@ -38,12 +42,12 @@ def library(folder, page):
     ],
 )
 def test_a_passage_is_found_in_any_script(tmp_path, page, question):
-    assert page in relevant(library(tmp_path, page), question)
+    assert page in search(library(tmp_path, page), question, [])[0]
 
 
 def test_a_passage_has_the_headings_above_it_and_no_others(tmp_path):
     page = "# Boats\n## Canoe\n### Deposit\nLow.\n## Yacht\n### Deposit\nHigh.\n"
-    shown = relevant(library(tmp_path, page), "yacht deposit")
+    shown, *_ = search(library(tmp_path, page), "yacht deposit", [])
     assert shown.startswith("## page: Boats > Yacht > Deposit\nHigh.")
 
 
@@ -75,3 +79,83 @@ def test_markdown_becomes_plain_text(markdown, plain):
 def test_a_section_is_sent_as_plain_text_with_its_list(tmp_path):
     flow = library(tmp_path, "## Pets\nWe **welcome**\nthese:\n\n* cats\n* dogs\n")
     assert by_heading(flow, "And pets?") == "We welcome these:\n- cats\n- dogs"
+
+
+BERTHS = "# Berths\nA mooring costs $40."
+ASKS = extracted("question", asks="Quanto custa atracar?", search=["mooring", "berth fee"], language="pt")
+
+
+def answers(*texts):
+    drafts = iter(texts)
+    return lambda given: {"known": True, "text": next(drafts)}
+
+
+async def test_a_turn_searches_once_and_by_the_terms_in_the_pages_language(tmp_path):
+    fakes = {"extract": ASKS, "answer": answers("Custa $50.", "Custa $40.")}
+    chat = simulate(library(tmp_path, BERTHS), fakes)
+    assert (await chat.say("Quanto custa atracar?")).text.startswith("Custa $40.")
+    assert len(chat.called(SEARCH)) == 1
+
+
+async def test_a_few_pages_are_shown_whole_with_no_search(tmp_path):
+    (tmp_path / "berths.md").write_text(BERTHS)
+    flow = conversation(wording={"hello": "Hello."}, knowledge=tmp_path)(desk)
+    chat = simulate(flow, {"extract": ASKS, "answer": answers("Custa $40.")})
+    assert (await chat.say("Quanto custa atracar?")).text.startswith("Custa $40.")
+    assert not chat.called(SEARCH)
+
+
+def test_no_text_is_read_as_a_query_and_what_is_found_is_bounded(tmp_path):
+    flow, chance = library(tmp_path, BERTHS), random.Random(1)
+    pieces = ['"', "*", "(", "-", ":", "^", " ", "NEAR", " OR ", "\0", "\u0301", "料", "note", "heading"]
+    for _ in range(200):
+        question, *terms = ("".join(chance.choices(pieces, k=chance.randrange(8))) for _ in range(3))
+        assert sum(map(len, search(flow, question, terms))) <= FOUND_CHARS
+
+
+@lookup
+def help_centre(question: str, terms: list[str]) -> list[str]: ...
+
+
+searching_desk = conversation(wording={"hello": "Hello."}, knowledge=help_centre)(desk)
+
+
+@pytest.mark.parametrize(
+    ("found", "draft", "supported", "is_sent"),
+    [
+        ([BERTHS], "Custa $40.", True, True),
+        ([BERTHS], "Custa $50.", True, False),
+        ([BERTHS], "É grátis.", False, False),
+        ([], "É grátis.", True, False),
+        (UNAVAILABLE, "É grátis.", True, False),
+    ],
+)
+async def test_an_answer_from_a_teams_own_search_is_checked_all_the_same(found, draft, supported, is_sent):
+    model = {"extract": ASKS, "answer": answers(draft, draft), "check_answer": {"supported": supported}}
+    chat = simulate(searching_desk, model | {"help_centre": found})
+    said = await chat.say("Quanto custa atracar?")
+    assert (draft in said.text, said.step.name) == (is_sent, "hello")
+    assert chat.called("help_centre") == [
+        {"question": "Quanto custa atracar?", "terms": ["mooring", "berth fee"]}
+    ]
+
+
+def is_short(question: str) -> bool:
+    return len(question) < 9
+
+
+def bare(question: str) -> str: ...
+def private(question: str, customer: str) -> str: ...
+
+
+@pytest.mark.parametrize(
+    ("given", "error"),
+    [
+        (bare, "neither a path nor"),
+        (lookup(private), "must take `question: str`"),
+        (lookup(only_if=[is_short])(bare), "has only_if"),
+    ],
+)
+def test_what_cannot_serve_as_knowledge_is_refused(given, error):
+    with pytest.raises(DefinitionError, match=error):
+        conversation(knowledge=given)(desk)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from onlyif.engine.prompts import ALL
+from onlyif.engine.searching import SEARCH, search_lookup
 from onlyif.errors import DefinitionError, NotFound
 from onlyif.flow.actions import Action, Effect
 from onlyif.flow.extension import Extension
@@ -25,6 +26,7 @@ _ENGINE_ACTIVITIES = (
     "send_to_channel",
     "look_in_inbox",
     "receive_from_channel",
+    SEARCH,
 )
 Part = Flow | AnyPrompt | Action[..., Any] | Extension
 
@@ -51,6 +53,8 @@ class App:
             elif isinstance(part, Action):
                 self._claim_name(part, self.prompts, self.actions)
                 self.actions[part.name] = part
+        if any(flow.knowledge_file for flow in self.flows.values()):
+            self.actions[SEARCH] = search_lookup(self.flows)
         self.prompts = with_own_templates(self.prompts, [flow.fn for flow in self.flows.values()])
 
     @staticmethod
@@ -115,7 +119,8 @@ def _parts(roots: list[Any]) -> list[Part]:
             if isinstance(part, Flow | Prompt | Action | Extension) and id(part) not in found:
                 found[id(part)] = part
                 if isinstance(part, Flow):
-                    roots += [part.deliver, part.on_handoff, *part.offers, *part.may_read]
+                    roots += [part.deliver, part.on_handoff, part.knowledge_lookup]
+                    roots += [*part.offers, *part.may_read]
                 elif isinstance(part, Effect | Extension):
                     roots.append(part.undo if isinstance(part, Effect) else part.flow)
     return list(found.values())

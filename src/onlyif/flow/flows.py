@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import time, timedelta
 from functools import cached_property
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal, get_type_hints
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -15,6 +16,7 @@ from babel import Locale, UnknownLocaleError
 from onlyif import limits
 from onlyif.errors import DefinitionError
 from onlyif.flow.actions import Delivery, Lookup
+from onlyif.flow.pages import Pages, read_file, read_folder
 from onlyif.flow.prompt import folders_of, locate, read_text
 from onlyif.flow.state import FieldSpec, State, fields_of, with_report
 from onlyif.flow.steps import Step, instruct
@@ -37,7 +39,9 @@ class Flow:
     extract: bool = False
     locale: str = "en_US"
     tone: str = ""
+    # At most one of these: the path of a page or a folder, or the team's own search.
     knowledge_file: str | None = None
+    knowledge_lookup: Lookup[..., Any] | None = None
     offers: tuple["Flow", ...] = ()
     trigger: re.Pattern[str] | None = None
     tries: int = 4
@@ -152,30 +156,32 @@ class Flow:
     def language(self) -> str:
         return self.locale.replace("-", "_").partition("_")[0]
 
-    @cached_property
+    @property
     def knowledge(self) -> dict[str, str]:
         """By name: the one page, or each page of the folder."""
+        return self.pages.texts
+
+    @cached_property
+    def pages(self) -> Pages:
         if not self.knowledge_file:
-            return {}
+            return Pages()
         near = Path(inspect.getfile(self.fn))
         folders = (parent / self.knowledge_file for parent in near.resolve().parents)
         if folder := next(filter(Path.is_dir, folders), None):
-            paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".md", ".txt"))
-            pages = {str(path.relative_to(folder).with_suffix("")): read_text(path) for path in paths}
+            pages = read_folder(folder)
         else:
-            path = locate(self.knowledge_file, near, f"The flow {self.name}")
-            pages = {path.stem: read_text(path)}
-        if not pages:
+            pages = read_file(locate(self.knowledge_file, near, f"The flow {self.name}"))
+        if not pages.texts:
+            advice = " ".join(pages.left_out[:3]) or "Add a .md or .txt file."
             raise DefinitionError(
-                f"{self.knowledge_file}, the knowledge of {self.name}, has no .md or .txt file."
+                f"{self.knowledge_file}, the knowledge of {self.name}, has no page that can be read. {advice}"
             )
-        size = sum(map(len, pages.values()))
         limits.within(
             self.knowledge_file,
-            size,
+            sum(map(len, pages.texts.values())),
             limits.KNOWLEDGE_FOLDER_CHARS,
             "characters",
-            "Use a lookup to search it.",
+            "Give `knowledge` a lookup that searches it.",
         )
         return pages
 
@@ -199,13 +205,33 @@ class Flow:
         return next(filter(None, (self.rewordings.get(tag, {}).get(wording) for tag in tags)), None)
 
 
+def _own_search(given: object) -> Lookup[..., Any]:
+    if not isinstance(given, Lookup):
+        name = getattr(given, "__name__", repr(given))
+        raise DefinitionError(f"knowledge={name} is neither a path nor a function declared with @lookup.")
+    names = list(given.signature.parameters)
+    if [given.hints[name] for name in names] not in ([str], [str, list[str]]) or names[1:] not in (
+        [],
+        ["terms"],
+    ):
+        raise DefinitionError(
+            f"As knowledge, {given.name} must take `question: str`, and may take `terms: list[str]`. "
+            "For a lookup with other parameters, use `may_read`."
+        )
+    if given.guards:
+        raise DefinitionError(
+            f"{given.name} has only_if, but knowledge is open to anyone who asks. Use `may_read` for it."
+        )
+    return given
+
+
 def conversation(
     *,
     wording: Mapping[str, str] | None = None,
     timezone: str | None = None,
     locale: str = "en_US",
     tone: str = "",
-    knowledge: str | None = None,
+    knowledge: str | PathLike[str] | Lookup[..., Any] | None = None,
     offers: Iterable[Flow] = (),
     trigger: str | None = None,
     extract: bool = True,
@@ -234,7 +260,8 @@ def conversation(
         extract=extract,
         locale=locale,
         tone=tone,
-        knowledge_file=knowledge,
+        knowledge_file=fspath(knowledge) if isinstance(knowledge, str | PathLike) else None,
+        knowledge_lookup=None if isinstance(knowledge, str | PathLike | None) else _own_search(knowledge),
         offers=tuple(offers),
         trigger=re.compile(trigger, re.I) if trigger else None,
         tries=tries,

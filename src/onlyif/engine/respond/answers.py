@@ -42,10 +42,11 @@ async def answer(consultation: Consultation, lines: list[Line]) -> list[Notice]:
     inquiry = Inquiry(
         message="\n".join(one.message for one in ready),
         questions=[question for one in ready for question in one.questions],
+        search=[term for one in ready for term in one.search],
         lookups=[lookup for one in ready for lookup in one.lookups],
     )
     consultation.want(inquiry.lookups)
-    source, text = flow if flow.knowledge else turn.entry, None
+    source, text = flow if flow.knowledge or flow.knowledge_lookup else turn.entry, None
     if not turn.has_model:
         text = knowledge.by_heading(source, " ".join(inquiry.questions))
     elif consultation.knows_customer(inquiry.lookups) or not any(
@@ -79,7 +80,7 @@ async def _by_model(
         message=inquiry.message,
         questions=inquiry.questions,
         language=language_of(turn, conversation),
-        knowledge=knowledge.relevant(source, " ".join([*inquiry.questions, inquiry.message])),
+        knowledge=await knowledge.relevant(turn, source, inquiry),
         facts={name: show(value, flow) for line in lines for name, value in line.values.items()},
         now=moment(turn.now),
         recent=recent_turns(conversation, told),

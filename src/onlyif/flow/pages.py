@@ -1,0 +1,112 @@
+"""Reading a flow's knowledge from files. Each page becomes Markdown, whatever its format."""
+
+import mimetypes
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from onlyif.errors import DefinitionError
+from onlyif.flow.prompt import read_text
+
+# What an exported help centre holds beside its pages.
+_ASSET_TYPES = ("image/", "font/", "audio/", "video/")
+_ASSET_SUFFIXES = (".css", ".js", ".webp", ".woff", ".woff2")
+
+
+@dataclass(frozen=True)
+class Pages:
+    # By name, which is the path within the folder, without its suffix.
+    texts: dict[str, str] = field(default_factory=dict)
+    # For each file that gave no page, a sentence that names it and says why.
+    left_out: list[str] = field(default_factory=list)
+
+
+class _Unreadable(Exception):
+    """Says why, and what to do."""
+
+
+def _from_html(html: str | bytes) -> str:
+    import lxml  # noqa: F401
+    from bs4 import BeautifulSoup
+    from markdownify import MarkdownConverter
+
+    # Unlike the standard library's parser, lxml closes the table cells that a page leaves open.
+    soup = BeautifulSoup(html, "lxml")
+    title = soup.title.get_text(" ", strip=True) if soup.title else ""
+    for unseen in soup.select("title, script, style, template, nav, svg, img"):
+        unseen.extract()
+    converter = MarkdownConverter(
+        heading_style="atx", table_infer_header=True, escape_asterisks=False, escape_underscores=False
+    )
+    text = converter.convert_soup(soup).strip()
+    return f"# {title}\n\n{text}" if title and text and not soup.h1 else text
+
+
+def _from_word(path: Path) -> str:
+    import mammoth
+
+    with path.open("rb") as file:
+        return _from_html(mammoth.convert_to_html(file, convert_image=lambda image: []).value)
+
+
+def _from_pdf(path: Path) -> str:
+    from pypdf import PdfReader
+
+    return "\n\n".join(page.extract_text() for page in PdfReader(path).pages)
+
+
+_CONVERTERS: dict[str, Callable[[Path], str]] = {
+    ".html": lambda path: _from_html(path.read_bytes()),
+    ".htm": lambda path: _from_html(path.read_bytes()),
+    ".docx": _from_word,
+    ".pdf": _from_pdf,
+}
+_TEXT_SUFFIXES = (".md", ".markdown", ".txt")
+
+
+def _converted(path: Path) -> str:
+    if not (convert := _CONVERTERS.get(path.suffix.lower())):
+        raise _Unreadable("its format is not read. Save it as Markdown, text, HTML, PDF or .docx")
+    try:
+        text = convert(path)
+    except ImportError:
+        raise _Unreadable("its format needs an extra. Install onlyif[documents]") from None
+    except Exception as error:
+        # The libraries raise errors of many kinds for a damaged or locked file.
+        raise _Unreadable(f"it cannot be opened ({error}). Save it again, with no password") from None
+    if not text.strip():
+        raise _Unreadable("it holds no text. If it is a scan, run text recognition on it")
+    return text
+
+
+def read_file(path: Path) -> Pages:
+    """The author has named this file, so it is an error if it cannot be read."""
+    try:
+        return Pages({path.stem: _converted(path) if path.suffix.lower() in _CONVERTERS else read_text(path)})
+    except _Unreadable as why:
+        raise DefinitionError(f"{path} cannot serve as knowledge: {why}.") from None
+
+
+def read_folder(folder: Path) -> Pages:
+    pages = Pages()
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        within = path.relative_to(folder)
+        if _is_no_page(within):
+            continue
+        try:
+            text = read_text(path) if path.suffix.lower() in _TEXT_SUFFIXES else _converted(path)
+        except _Unreadable as why:
+            pages.left_out.append(f"{within.as_posix()} is left out of the knowledge: {why}.")
+            continue
+        name = within.with_suffix("").as_posix()
+        pages.texts[within.as_posix() if name in pages.texts else name] = text
+    return pages
+
+
+def _is_no_page(path: Path) -> bool:
+    """A hidden file, the lock file of an open Word document, or an asset such as an image."""
+    return (
+        any(part.startswith((".", "~$")) for part in path.parts)
+        or path.suffix.lower() in _ASSET_SUFFIXES
+        or (mimetypes.guess_type(path.name)[0] or "").startswith(_ASSET_TYPES)
+    )
