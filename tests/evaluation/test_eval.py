@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 from pathlib import Path
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 from evals.returns import BackEnd
 from onlyif import DefinitionError, InputError, NotFound
 from onlyif.cli import build
+from onlyif.studio import evaluation
 from onlyif.testing import Error, ToolUse, extracted
 
 ROOT = Path(__file__).parents[2]
@@ -180,3 +182,39 @@ def test_a_recorded_run_is_replayed_with_no_key_and_priced_with_a_cache(run, dat
 
     changed = run("returns", data(customer="Return your hat."), "--replay", tape)
     assert changed.exit_code == 1 and "The recording lacks this request" in changed.stdout
+
+
+def test_a_played_customer_has_a_way_of_writing_and_reports_their_yes(run, data, model):
+    model.script("customer", {"message": "4521"}, {"message": "4523", "agrees": True}, {"message": ""})
+    file = data(customer="Return your sweater.", style="Shouting.")
+    [outcome] = json.loads(run("returns", file, "--json").stdout)["onlyif"]["outcomes"]
+    assert outcome["agreed"] == [2]
+    assert all("Shouting." in call.text for call in model.calls("customer"))
+    with pytest.raises(InputError, match="no `customer`"):
+        run("returns", data("4523", style="Shouting."))
+
+
+@pytest.mark.parametrize("at_once", [1, 6])
+def test_at_once_sets_how_many_dialogues_run_together(run, data, monkeypatch, at_once):
+    running, most = set(), []
+
+    async def play(engine, messages, played):
+        running.add(id(played))
+        await asyncio.sleep(0)
+        most.append(len(running))
+        running.remove(id(played))
+
+    monkeypatch.setattr(evaluation._Engine, "play", play)
+    file = data("4523")
+    run("returns", file, "--runs", 8, "--at-once", at_once)
+    assert max(most) == at_once
+    with pytest.raises(InputError, match="Leave out --at-once"):
+        run("returns", file, "--at-once", 2, "--record", file.with_name("tape"))
+
+
+@pytest.mark.parametrize(
+    ("told", "is_said"),
+    [("$1,093.30", True), ("US$ 1.093,30.", True), ("1\u202f093,30 $", True), ("109,33", False)],
+)
+def test_an_amount_that_must_be_said_may_be_spelled_for_any_locale(told, is_said):
+    assert evaluation._has_said("1093.30", told) == is_said

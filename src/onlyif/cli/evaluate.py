@@ -25,6 +25,9 @@ def eval_(
         bool, typer.Option("--baseline", help="Also play them to one prompt with tools.")
     ] = False,
     runs: Annotated[int, typer.Option(min=1, help="Play each dialogue so many times.")] = 1,
+    at_once: Annotated[
+        int | None, typer.Option(min=1, help="How many dialogues run together. By default, 4.")
+    ] = None,
     now: Annotated[
         datetime | None, typer.Option(help="The time, in UTC, of the dialogues that have no `today`.")
     ] = None,
@@ -52,6 +55,8 @@ def eval_(
 
     if (replay and (record or now)) or (cache and not replay):
         raise InputError("--cache needs --replay, which goes with neither --record nor --now.")
+    if (record or replay) and at_once not in (None, 1):
+        raise InputError("--record and --replay play one dialogue at a time. Leave out --at-once.")
     settings, chosen, dialogues = Settings.load(), App.load().flow(flow), load(data)
     given, at = fields(sets), now.replace(tzinfo=UTC) if now else datetime.now(UTC)
     if not (settings.has_model or baseline or replay):
@@ -71,6 +76,7 @@ def eval_(
                 model,
                 baseline=baseline,
                 runs=runs,
+                at_once=at_once,
                 now=at,
                 given=given,
                 advance=lambda: progress.advance(bar),

@@ -33,7 +33,8 @@ class Baseline:
                 f"The BackEnd of evals/{flow.name}.py has no `tools` for the baseline. Add it."
             )
         rules = read_text(locate(f"{flow.name}.md", Path(inspect.getfile(back_end)), "The baseline"))
-        self.rules, self.data, self.model = f"{rules}\n{flow.knowledge}", data, model
+        self.rules = "\n\n".join([rules, *flow.knowledge.values()])
+        self.data, self.model = data, model
 
     async def play(self, messages: AsyncIterator[Said], played: Played) -> None:
         history: list[Message | Reply] = []

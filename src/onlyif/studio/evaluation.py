@@ -1,6 +1,7 @@
 """Dialogues played to a flow, and to the one-prompt baseline, and judged by a stand-in back end."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 from onlyif.engine.app import App, describe
 from onlyif.engine.prompts import CHECK_PHRASE, PHRASE
 from onlyif.engine.replay.simulate import simulate
+from onlyif.engine.respond.numbers import DIGITS, value_of
 from onlyif.engine.values import accept
 from onlyif.engine.words import fold
 from onlyif.errors import InputError
@@ -48,6 +50,8 @@ class Outcome(BaseModel):
     customer_cost_usd: float | None
     errors: list[str]
     transcript: list[tuple[str, str]]
+    # The places in the transcript, from 0, at which the customer agreed: by their own report, or a label.
+    agreed: list[int]
 
 
 class Score(BaseModel):
@@ -86,6 +90,7 @@ async def evaluate(
     *,
     baseline: bool = False,
     runs: int = 1,
+    at_once: int | None = None,
     now: datetime | None = None,
     given: Mapping[str, Any] | None = None,
     advance: Callable[[], None] = lambda: None,
@@ -104,7 +109,7 @@ async def evaluate(
     back_end, app = back_end_of(flow, data), App(flow)
     old_way = Baseline(flow, data, model, back_end) if baseline else None
     # Dialogues share rewordings, so only one at a time do they make the same calls again.
-    slots = asyncio.Semaphore(1 if isinstance(model, Recorded | Replayed) else AT_ONCE)
+    slots = asyncio.Semaphore(1 if isinstance(model, Recorded | Replayed) else at_once or AT_ONCE)
 
     def expected(dialogue: Dialogue) -> dict[str, Any]:
         untouched = back_end(dialogue.moment(flow, now), [])
@@ -200,7 +205,7 @@ def _outcome(flow: Flow, dialogue: Dialogue, played: Played, end: dict[str, Any]
     differences = [] if end is None else _differences(end, back_end.end_state())
     differences += ["the customer never finished"] if played.endless else []
     told = "\n".join(said.text for said in played.transcript if said.speaker == "assistant")
-    unsaid = [text for text in dialogue.must_say if _bare(text) not in _bare(told)]
+    unsaid = [text for text in dialogue.must_say if not _has_said(text, told)]
     if dialogue.effects is None:
         expected = end is not None or bool(back_end.effects or dialogue.must_say)
     else:
@@ -221,7 +226,16 @@ def _outcome(flow: Flow, dialogue: Dialogue, played: Played, end: dict[str, Any]
         customer_cost_usd=_cost([call.cost_usd for call in played.customer_calls]),
         errors=played.errors,
         transcript=[(said.speaker, said.text) for said in played.transcript],
+        agreed=[place for place, said in enumerate(played.transcript) if "affirm" in (said.acts or ())],
     )
+
+
+def _has_said(text: str, told: str) -> bool:
+    """An amount such as 1093.34 may have been written for the customer's locale, as 1.093,34."""
+    if _bare(text) in _bare(told):
+        return True
+    numbers = re.findall(DIGITS, re.sub(r"[^\S\n]", " ", told))
+    return value_of(text, ".") in {value_of(number, ",") for number in numbers}
 
 
 def _bare(text: str) -> str:

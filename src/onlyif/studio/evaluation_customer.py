@@ -15,11 +15,14 @@ MESSAGES = 30
 
 class CustomerInput(BaseModel):
     instructions: dict[str, str]
+    style: str
     turns: list[tuple[str, str]]
 
 
 class NextMessage(BaseModel):
     message: str
+    # Whether the message agrees to what support last asked them to confirm.
+    agrees: bool = False
 
 
 CUSTOMER = Prompt("customer", CustomerInput, NextMessage, template="templates/customer.md", effort="low")
@@ -40,7 +43,8 @@ async def _messages(dialogue: Dialogue, played: Played, model: Model) -> AsyncIt
     instructions = {name.replace("_", " "): text for name, text in parts.items() if text}
     while instructions and not played.handed_over:
         turns = [(str(said.speaker), said.text) for said in played.transcript]
-        args = PromptArgs(input=jsonable(CustomerInput(instructions=instructions, turns=turns)))
+        given = CustomerInput(instructions=instructions, style=dialogue.style, turns=turns)
+        args = PromptArgs(input=jsonable(given))
         played.customer_calls.append(result := await model.call(CUSTOMER, args))
         if result.outcome != "ok":
             played.errors.append(str(CallFailed(CUSTOMER.name, result)))
@@ -49,4 +53,4 @@ async def _messages(dialogue: Dialogue, played: Played, model: Model) -> AsyncIt
         played.endless = bool(text) and len(played.customer_calls) > MESSAGES
         if not text or played.endless:
             return
-        yield Said(speaker="user", text=text)
+        yield Said(speaker="user", text=text, acts=["affirm"] if result.value.get("agrees") else [])

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from onlyif import limits
 from onlyif.engine.app import App, describe
+from onlyif.engine.searching import SEARCH
 from onlyif.errors import DefinitionError, InputError, NotFound, faults_of
 from onlyif.flow.calls import Result
 from onlyif.flow.flows import Flow
@@ -24,7 +25,10 @@ _SHAPE = "Write one JSON object a line, with `id`, and `turns` or `customer`."
 
 
 class Said(BaseModel):
-    """One turn of a dialogue. `acts` and `slots` are labels, which no bot sees."""
+    """One turn of a dialogue. `acts` and `slots` are labels, which no bot sees.
+
+    A played customer's turn has the act `affirm` if they report that they agreed.
+    """
 
     speaker: Literal["user", "assistant", "action"]
     text: str = ""
@@ -59,6 +63,8 @@ class Dialogue(BaseModel):
     turns: list[Said] = []
     # Instructions for a model that plays the customer, once any `turns` have been played.
     customer: str | dict[str, str | None] = ""
+    # How that customer writes, such as "hurried, with typos" or "in Japanese".
+    style: str = ""
 
     @property
     def messages(self) -> list[Said]:
@@ -112,6 +118,8 @@ def load(path: Path) -> Data:
             raise InputError(f"{where} is not a dialogue: {faults_of(error)[0]}. {_SHAPE}") from None
         if not (dialogue.turns or dialogue.customer):
             raise InputError(f"{where} has nothing to play. {_SHAPE}")
+        if dialogue.style and not dialogue.customer:
+            raise InputError(f"{where} has a `style`, but no `customer` to write in it. Add one.")
         limits.within(where, len(dialogue.turns), TURNS, "turns", "Split the dialogue.")
         for said in dialogue.messages:
             if not said.model_fields_set & {"text", "set", "attach"}:
@@ -154,7 +162,8 @@ class BackEnd(Protocol):
 
 def back_end_of(flow: Flow, data: Data | None = None) -> type[BackEnd]:
     """The class `BackEnd` of evals/FLOW.py. The flow's real lookups and effects are never called."""
-    needed = sorted(name for name, action in App(flow).actions.items() if action.kind != "delivery")
+    actions = App(flow).actions.values()
+    needed = sorted(action.name for action in actions if action.kind != "delivery" and action.name != SEARCH)
     if data and any(dialogue.writes is not None for dialogue in data.dialogues):
         needed += ["write", "end_state"]
     file, advice = f"evals/{flow.name}.py", "docs/evaluation.md shows how to write it."
