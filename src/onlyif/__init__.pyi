@@ -44,6 +44,7 @@ from .flow.prompt import Prompt as Prompt
 from .flow.state import Artifact as Artifact
 from .flow.state import Attachment as Attachment
 from .flow.state import Chosen as Chosen
+from .flow.state import Forgotten as Forgotten
 from .flow.state import Kept as Kept
 from .flow.state import Money as Money
 from .flow.state import Photo as Photo

@@ -24,6 +24,8 @@ RECORDS = 20
 RECORDS_BYTES = 200_000
 RECORD_ROUNDS = 3
 INQUIRIES = 5
+# The values of `Forgotten` fields, and lines of the messages that gave them, that stay hidden.
+FORGOTTEN_TEXTS = 200
 EVENTS = 100
 EVENTS_BYTES = 200_000
 EVENT_KEPT = timedelta(days=90)

@@ -24,6 +24,7 @@ def fields(*kinds):
 WRITERS = {
     "replay/decide.py": {"format", "turns", "spent", "limit", "last"},
     "memory.py": fields(records.Memory) | {"memory"} | fields(records.Inquiry),
+    "forgetting.py": {"forgotten"},
     "dialogue/requests.py": {"request", "others", "last_number"},
     "dialogue/customer.py": {"kept", "trusted", "identity", "channel"},
     "dialogue/events.py": fields(records.Event) | {"events"},

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from onlyif import limits
 from onlyif.engine.context import Turn
+from onlyif.engine.forgetting import hidden
 from onlyif.engine.prompts import LookupRequest, Records
 from onlyif.engine.records import Conversation, WantedLookup
 from onlyif.errors import faults_of
@@ -168,7 +169,9 @@ class Consultation:
         if not self._guards_hold(lookup, call):
             return _no_record("not allowed for this customer, or with these arguments")
         result = await self.turn.perform(call)
-        return result.value if result.outcome == "ok" else _no_record("unavailable just now")
+        if result.outcome != "ok":
+            return _no_record("unavailable just now")
+        return hidden(result.value, self.conversation.forgotten)
 
     def _guards_hold(self, lookup: AnyLookup, call: Call) -> bool:
         """No flow is running, so a guard can learn only the time. One that raises is false."""

@@ -1,6 +1,7 @@
 """What the model is shown of the past, and the customer's questions that have no answer yet."""
 
 from onlyif import limits
+from onlyif.engine.forgetting import hidden
 from onlyif.engine.records import Conversation, Inquiry, Line, Memory
 
 
@@ -21,6 +22,8 @@ def note_records_shown(conversation: Conversation) -> None:
 
 
 def add_inquiry(conversation: Conversation, inquiry: Inquiry) -> None:
+    asked = hidden(inquiry.model_dump(include={"message", "questions", "search"}), conversation.forgotten)
+    inquiry = inquiry.model_copy(update=asked)
     conversation.memory.inquiries = [*conversation.memory.inquiries, inquiry][-limits.INQUIRIES :]
 
 

@@ -13,13 +13,13 @@ def utterances(messages: list[Message], sent: str, at: datetime | None = None) -
         for one in messages
         if one.kind == "say"
     ]
-    return [*heard, *said(messages[-1], sent, at)]
-
-
-def said(message: Message, sent: str, at: datetime | None = None) -> list[Utterance]:
+    last = messages[-1]
     if not sent:
-        return []
-    return [Utterance(by="operator" if message.kind == "operator" else "bot", text=sent, at=at or message.at)]
+        return heard
+    return [
+        *heard,
+        Utterance(by="operator" if last.kind == "operator" else "bot", text=sent, at=at or last.at),
+    ]
 
 
 def _text_of(message: Message) -> str:

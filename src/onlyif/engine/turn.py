@@ -10,7 +10,7 @@ from onlyif import limits
 from onlyif.engine.app import App
 from onlyif.engine.consulting import Consultation
 from onlyif.engine.context import Turn
-from onlyif.engine.dialogue import backlog, questions, telling
+from onlyif.engine.dialogue import backlog, questions, secrets, telling
 from onlyif.engine.dialogue.apply import apply
 from onlyif.engine.dialogue.receive import receive
 from onlyif.engine.dialogue.releases import adapt
@@ -18,11 +18,12 @@ from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.execute.failures import is_temporary, record_lost, recover
 from onlyif.engine.execute.run import Occasion
 from onlyif.engine.execute.serve import execute
+from onlyif.engine.forgetting import hidden
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Branch, Conversation, Message, Notice, happened
 from onlyif.engine.replying import Heard, Spoken, reply
 from onlyif.engine.stepper import OverLimit
-from onlyif.engine.transcript import said
+from onlyif.engine.transcript import utterances
 from onlyif.engine.understand import understand
 from onlyif.engine.understand.acts import Reading
 from onlyif.flow.calls import CallFailed
@@ -55,6 +56,7 @@ async def take(turn: Turn, conversation: Conversation) -> Ending:
     if not (is_silent or conversation.handed_over or happened(ending.notices, "for_sender")):
         heard = await _work(requests, consultation, ending)
 
+    secrets.notice_in_state(requests)
     if unreached := [call for call in turn.started if call.key not in turn.stepper.used]:
         why = "an effect was performed in this turn that the changed rule no longer reaches"
         record_lost(requests, unreached)
@@ -67,7 +69,8 @@ async def take(turn: Turn, conversation: Conversation) -> Ending:
     ending.spoken = await reply(requests, consultation, heard, ending.notices)
     if spoken := ending.spoken:
         was_sent = spoken.delivered or turn.message.kind == "say"
-        await telling.tell(turn, conversation, said(turn.message, spoken.message.text if was_sent else ""))
+        last_words = utterances([turn.message], spoken.message.text if was_sent else "")
+        await telling.tell(turn, conversation, last_words)
     return ending
 
 
@@ -128,8 +131,11 @@ async def _read(requests: Requests, prompted: bool) -> tuple[Heard, list[Notice]
             for request in [requests.focus] if prompted else requests.due() or [requests.focus]:
                 notices += recover(requests, request, error, prompted)
             return heard, notices
+        secrets.notice_in_message(requests, message, reading)
         notices += apply(requests, backlog.take_unread(conversation), reading)
-        heard = heard if message.for_operator else heard.with_another(message.text, reading)
+        secrets.notice_in_state(requests)
+        if not message.for_operator:
+            heard = heard.with_another(hidden(message.text, conversation.forgotten), reading)
     return heard, notices
 
 

@@ -100,6 +100,10 @@ class Flow:
                     raise DefinitionError(
                         f"{name} is trusted in only some flows of {self.name}. Mark it in all."
                     )
+                if first[name].forgotten != spec.forgotten:
+                    raise DefinitionError(
+                        f"{name} is Forgotten in only some flows of {self.name}. Mark it in all."
+                    )
         for name in self.identity or ():
             if name not in self.trusted:
                 raise DefinitionError(
@@ -135,6 +139,10 @@ class Flow:
     @property
     def fields(self) -> dict[str, FieldSpec]:
         return fields_of(self.state)
+
+    @cached_property
+    def forgets(self) -> bool:
+        return any(spec.forgotten for spec in self.fields.values())
 
     @cached_property
     def family(self) -> dict[str, "Flow"]:

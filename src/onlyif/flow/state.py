@@ -30,9 +30,10 @@ class Mark(Enum):
     KEPT = "outlives its request, and is shared by name with the other flows of the conversation"
     TRUSTED = "is written only by the caller or by `remember`, never from the customer's words"
     CHOSEN = "can only take a value that the flow offered as a choice"
+    FORGOTTEN = "is for the flow alone: no later prompt, reply, list or export shows it"
 
 
-Kept, Trusted, Chosen = Mark.KEPT, Mark.TRUSTED, Mark.CHOSEN
+Kept, Trusted, Chosen, Forgotten = Mark.KEPT, Mark.TRUSTED, Mark.CHOSEN, Mark.FORGOTTEN
 
 
 class RestsOn:
@@ -104,6 +105,7 @@ class FieldSpec:
     schema: dict[str, Any]
     kept: bool
     trusted: bool
+    forgotten: bool
     # The paths that can only take an offered value: the field itself, or parts such as `swaps.*.size`.
     chosen: frozenset[str]
     attachment: bool
@@ -175,6 +177,7 @@ def fields_of(state: type[State]) -> dict[str, FieldSpec]:
             schema={key: value for key, value in shape.items() if key != "description"},
             kept=Kept in parts,
             trusted=Trusted in everything,
+            forgotten=Forgotten in everything,
             chosen=frozenset(path.removesuffix(".*") for path, mark in marks if mark is Chosen),
             attachment=any(isinstance(part, type) and issubclass(part, Attachment) for part in everything),
             rests_on=rests_on,

@@ -14,6 +14,7 @@ from onlyif import limits
 from onlyif.engine.records import Conversation, Status
 from onlyif.errors import NotFound, Unavailable
 from onlyif.ledger.events import Run
+from onlyif.ledger.forgetting import hide_in_ledger, hide_in_turn
 from onlyif.ledger.records import Ledger, Turn
 from onlyif.runtime import names
 from onlyif.runtime.archive import kept_run, kept_value
@@ -44,8 +45,11 @@ def asking(id: str = "") -> Iterator[None]:
         raise Unavailable(f"Temporal did not answer a read: {error}. Check that it is up.") from None
 
 
-async def read(client: Client, id: str, after: int = 0) -> Ledger:
-    """The ledger, with the turns above `after` and any in progress. A negative one counts from the end."""
+async def read(client: Client, id: str, after: int = 0, *, as_stored: bool = False) -> Ledger:
+    """The ledger, with the turns above `after` and any in progress. A negative one counts from the end.
+
+    The turns show nothing of `Forgotten` fields, unless they are read `as_stored`.
+    """
     id = limits.clean_id("The conversation's id", id)
     run = await _latest(client, id)
     status = run.status or Status(status="running")
@@ -65,7 +69,7 @@ async def read(client: Client, id: str, after: int = 0) -> Ledger:
         # In format 1, a new run began with its first run's memo.
         status = earlier[-1].status or status
     ended = [turn for turn in (*earlier, *run.turns) if turn.number > after]
-    return Ledger(
+    ledger = Ledger(
         id=id,
         flow=run.flow,
         **dict(status),
@@ -77,6 +81,9 @@ async def read(client: Client, id: str, after: int = 0) -> Ledger:
         timer=run.timer if run.closed_by is None else None,
         missing=missing,
     )
+    if not as_stored:
+        hide_in_ledger(ledger)
+    return ledger
 
 
 async def follow(client: Client, id: str, after: int = 0) -> AsyncGenerator[Turn, None]:
@@ -101,6 +108,7 @@ async def follow(client: Client, id: str, after: int = 0) -> AsyncGenerator[Turn
                 for turn in ended:
                     if turn.number > after:
                         after = turn.number
+                        hide_in_turn(turn, run.conversation.get("forgotten", ()))
                         yield turn
         if run.closed_by and not _refused(run):
             return

@@ -1,11 +1,12 @@
 """The ledger's records: a conversation, its turns, and their calls."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, Field, computed_field
+from pydantic import BaseModel, Field, computed_field, field_serializer
 
+from onlyif.engine.forgetting import hidden
 from onlyif.engine.records import Branch, Conversation, Message, Notice, Reply, Status, Timer
 from onlyif.flow.calls import Attempt, CallKind, Result
 
@@ -127,6 +128,11 @@ class Ledger(Status):
     timer: Timer | None = None
     # A sentence for each stretch of turns that can no longer be read.
     missing: list[str] = []
+
+    @field_serializer("conversation", mode="wrap", when_used="json")
+    def _without_forgotten(self, conversation: Conversation, as_json: Callable[[Conversation], Any]) -> Any:
+        """The digests go too, since a short value is soon guessed from one."""
+        return hidden(as_json(conversation), conversation.forgotten) | {"forgotten": []}
 
     @property
     def calls(self) -> list[Entry]:

@@ -7,9 +7,11 @@ from onlyif.runtime.client import Client
 
 
 async def transcript(client: Client, id: str) -> list[Utterance]:
-    """Oldest first, with the messages of any turn in progress."""
+    """Oldest first, up to the message that is now being answered."""
     lines = []
     for turn in (await read(client, id)).turns:
-        sent = turn.reply.text if turn.reply and turn.seen_by_customer else ""
-        lines += utterances(turn.messages, sent, turn.ended)
+        if turn.reply:
+            lines += utterances(turn.messages, turn.reply.text if turn.seen_by_customer else "", turn.ended)
+        elif earlier := turn.messages[:-1]:
+            lines += utterances(earlier, "")
     return lines

@@ -13,7 +13,7 @@ from onlyif.engine.replay.decide import decide
 from onlyif.engine.replay.loop import Json, TurnInput, take_turn
 from onlyif.engine.turn import Deployment
 from onlyif.flow.calls import Call, dump
-from onlyif.ledger import Ledger, Turn, ledgers
+from onlyif.ledger import Ledger, Turn, ledgers, read
 from onlyif.runtime.client import Client
 from onlyif.studio.replay import Recording, Unrecorded, recorded_in
 from onlyif.studio.stored import faults_in
@@ -54,6 +54,8 @@ async def whatif(
     report, findings = Report(), dict[tuple[str, str, str], Finding]()
     dropped = {name.strip().lower() for name in drop}
     async for ledger in ledgers(client, ids, flow=flow, limit=limit):
+        if ledger.conversation.forgotten:
+            ledger = await read(client, ledger.id, as_stored=True)
         found = [*await judge(app, ledger), *_broken(app, ledger, dropped)]
         for number, each in found:
             findings.setdefault((each.kind, each.flow, each.text), each).turns.setdefault(ledger.id, number)

@@ -2,6 +2,7 @@
 
 from onlyif.engine.context import Turn
 from onlyif.engine.dialogue import desk
+from onlyif.engine.forgetting import hidden
 from onlyif.engine.records import Conversation, Notice, NoticeKind, Request, Status, StepView
 
 
@@ -61,6 +62,6 @@ def status_of(turn: Turn, conversation: Conversation, step: StepView) -> Status:
         unsettled={key: name for one in conversation.requests for key, name in one.unsettled.items()},
         since=at_desk.needs_operator_since,
         reason=". ".join([*(why.rstrip(".") for why in earlier), last]) or None,
-        last_message=at_desk.last_message,
+        last_message=hidden(at_desk.last_message, conversation.forgotten),
         replied_by=at_desk.replied_by,
     )

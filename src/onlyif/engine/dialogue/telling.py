@@ -5,6 +5,7 @@ from typing import Any
 
 from onlyif import limits
 from onlyif.engine.context import Turn
+from onlyif.engine.forgetting import hidden, masked
 from onlyif.engine.records import Conversation, Outgoing, Request
 from onlyif.engine.records.telling import Telling, Untold
 from onlyif.flow.calls import Call, digest, dump, size_of
@@ -18,7 +19,7 @@ VALUE_BYTES, REQUEST_BYTES = 5_000, 20_000
 
 
 async def tell(turn: Turn, conversation: Conversation, last_words: list[Utterance]) -> None:
-    """`last_words` is what this turn says, which history does not hold yet."""
+    """`last_words` is what is said in this turn, which history does not hold yet."""
     _note_hand_over(turn, conversation)
     telling = conversation.telling
     if not telling.untold or (telling.retry_at and telling.retry_at > turn.now):
@@ -71,10 +72,12 @@ async def _tell_one(
         number=untold.number,
         at=untold.at,
         reason=untold.reason,
-        requests=[_as_open_request(one) for one in conversation.requests if _is_unfinished(one)],
+        requests=[_as_open_request(turn, one) for one in conversation.requests if _is_unfinished(one)],
     )
     if untold.listener == "team" and (own := turn.entry.on_handoff):
-        handoff.transcript = last_words
+        handoff.transcript = [
+            one.model_copy(update={"text": hidden(one.text, conversation.forgotten)}) for one in last_words
+        ]
         call = own.call({"handoff": handoff} | ({own.key_parameter: key} if own.key_parameter else {}))
     elif untold.listener == "channel" and conversation.channel and conversation.handed_over:
         message = dump(Outgoing(text="", handoff=handoff))
@@ -93,12 +96,15 @@ async def _tell_one(
 
 def _is_unfinished(request: Request) -> bool:
     is_blank = request.status == "idle" and not request.state
-    return bool(request.unsettled) or not (request.status == "closed" or is_blank)
+    # One whose turn was lost is closed, and left for a person to finish.
+    has_ended = request.status == "closed" and request.outcome != "handoff"
+    return bool(request.unsettled) or not (has_ended or is_blank)
 
 
-def _as_open_request(request: Request) -> OpenRequest:
-    values: dict[str, Any] = {}
-    for name, value in (request.given | request.state).items():
+def _as_open_request(turn: Turn, request: Request) -> OpenRequest:
+    # A release may have removed its flow.
+    flow, values = turn.entry.family.get(request.flow, turn.entry), dict[str, Any]()
+    for name, value in masked(flow, request.given | request.state).items():
         if value is not None:
             fits = size_of(value) <= VALUE_BYTES and size_of(values) <= REQUEST_BYTES - VALUE_BYTES
             values[name] = value if fits else "(too large to show)"

@@ -95,6 +95,8 @@ def own_question(requests: Requests, request: Request) -> Step:
     flow = requests.turn.flow_of(request)
     state, values = load(flow, request.state), []
     for name, stored in writable(flow, request.state).items():
+        if flow.fields[name].forgotten:
+            continue
         labels = [offer.label for offer in request.offers.get(name, []) if offer.value == stored]
         values.append(
             f"{field_name(name)}: {labels[0] if labels else show(tag(getattr(state, name), flow), flow)}"

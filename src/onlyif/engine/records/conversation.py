@@ -151,6 +151,9 @@ class Conversation(BaseModel):
     identity: dict[str, Any] = {}
     channel: Channel | None = None
 
+    # Written by forgetting.py: digests of what must not be shown again.
+    forgotten: list[str] = []
+
     events: list[Event] = []
     memory: Memory = Memory()
     desk: Desk = Desk()

@@ -12,6 +12,7 @@ from onlyif.engine.dialogue.receive import take_event
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.dialogue.standing import status_of
 from onlyif.engine.execute.failures import record_lost
+from onlyif.engine.forgetting import masked
 from onlyif.engine.records import (
     Branch,
     Conversation,
@@ -176,9 +177,10 @@ def _reply(requests: Requests, spoken: Spoken) -> Reply:
 
 def _state(requests: Requests) -> Json:
     try:
-        return load(requests.flow, requests.focus.state).model_dump(mode="json")
+        state = load(requests.flow, requests.focus.state).model_dump(mode="json")
     except (DefinitionError, KeyError):
-        return requests.focus.state
+        state = requests.focus.state
+    return masked(requests.turn.entry.family.get(requests.focus.flow, requests.turn.entry), state)
 
 
 def _bare(deployment: Deployment, given: TurnInput, step: StepView, text: str, problem: str) -> Decision:

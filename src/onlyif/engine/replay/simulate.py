@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from onlyif.engine.app import App
+from onlyif.engine.forgetting import hidden
 from onlyif.engine.records import Conversation, Decision, Message, Reply, Request, Timer
 from onlyif.engine.records.migrate import FORMAT
 from onlyif.engine.replay.decide import decide
@@ -137,9 +138,9 @@ class Simulation:
         self.calls.append(call := Call.model_validate(recorded))
         if call.kind == "delivery" and "handoff" in call.args:
             # A worker reads these lines from history.
-            earlier = [*self._transcript, *utterances([Message.model_validate(self.input.message)], "")]
+            earlier = hidden(jsonable(self._transcript), self.conversation.forgotten)
             handoff = call.args["handoff"]
-            call.args["handoff"] = handoff | {"transcript": [*jsonable(earlier), *handoff["transcript"]]}
+            call.args["handoff"] = handoff | {"transcript": [*earlier, *handoff["transcript"]]}
         if call.name in self.fakes:
             return dump(await self._fake(call, self.fakes[call.name]))
         if call.kind in ("claim", "cache") or call.name in ("send_to_channel", "look_in_inbox"):

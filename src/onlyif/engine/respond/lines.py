@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from onlyif.engine.forgetting import HIDDEN, forgotten_values
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Line, Notice, NoticeKind, StepView
 from onlyif.engine.respond.locale import tag
@@ -65,6 +66,9 @@ def line_of(step: Step, flow: Flow, entry: Flow, state: State | None = None, aga
                 f"The wording of {step.wording_key!r} needs {{{name}}}. Pass {name}=... to the step."
             )
         values[name] = getattr(state, name)
+    if state is not None and flow.forgets:
+        secrets = [(type(one), one) for one in forgotten_values(flow, dict(state)).values()]
+        values = {name: HIDDEN if (type(one), one) in secrets else one for name, one in values.items()}
     return Line(
         text=wording,
         values={name: tag(value, flow) for name, value in values.items()},

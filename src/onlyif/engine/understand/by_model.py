@@ -7,6 +7,7 @@ from typing import Any
 
 from onlyif.engine.consulting import Consultation, moment, recent_turns, wanted
 from onlyif.engine.context import Turn
+from onlyif.engine.forgetting import HIDDEN, masked
 from onlyif.engine.prompts import EXTRACT, Change, ExtractInput, Extraction, Records
 from onlyif.engine.records import Conversation, Request
 from onlyif.engine.respond.locale import render, without_choices
@@ -74,9 +75,9 @@ def view_of(request: Request, flow: Flow) -> dict[str, Any]:
     view = {
         "number": request.number,
         "flow": request.flow,
-        "values": writable(flow, request.state | request.given),
+        "values": masked(flow, writable(flow, request.state | request.given)),
         "which are": _labels(request, flow),
-        "described": request.mentions,
+        "described": masked(flow, request.mentions),
         "completed": not request.is_open,
         "waiting for": request.waiting and request.waiting.name,
     }
@@ -126,7 +127,7 @@ def changes_in(changes: Sequence[Change], flow: Flow) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for change in changes:
         # Models fill a field that the message does not mention with an empty string.
-        if value := change.value.strip():
+        if (value := change.value.strip()) and value != HIDDEN:
             found[change.field] = (
                 {DESCRIBED: value} if change.described else None if value == "null" else value
             )
