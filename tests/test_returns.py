@@ -139,7 +139,7 @@ async def test_a_refusal_is_neither_retried_nor_repaired_and_changes_nothing(bot
 async def test_a_truncated_reply_is_never_used_and_the_limit_is_raised_to_a_cap(bot, model, cut):
     model.script("extract", Truncated(cut))
     reply = await bot.say("returns", "c", "the sweater")
-    assert [call.body["max_tokens"] for call in model.calls("extract")] == [8_000, 32_000, 64_000]
+    assert [call.body["max_tokens"] for call in model.calls("extract")] == [1_000, 4_000, 16_000, 64_000]
     assert reply.state["order_id"] is None and "truncated" in reply.problem
 
 

@@ -193,7 +193,10 @@ class Supported(BaseModel):
 
 
 def _prompt(name: str, input: type[In], output: type[Out], **budgets: Any) -> Prompt[In, Out]:
-    return Prompt(name, input, output, template=f"templates/{name}.md", effort="low", engine=True, **budgets)
+    template = f"templates/{name}.md"
+    # Some servers count the limit against a small window. A reply that is cut off gets a higher one.
+    budgets = {"max_tokens": 1_000} | budgets
+    return Prompt(name, input, output, template=template, effort="low", engine=True, **budgets)
 
 
 EXTRACT = _prompt("extract", ExtractInput, Extraction, timeout=30)
