@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from onlyif.analysis.graph import Group, Node, Picture
+from onlyif.extras import naming_the_extra
 
 TAKEN, LINE, INK = "#c2185b", "#6b7280", "#111827"
 # Mermaid reads HTML, Markdown and directives in a label, so only harmless characters go in as they are.
@@ -87,7 +88,8 @@ def mermaid(picture: Picture) -> str:
 
 
 def svg(picture: Picture) -> str:
-    import pygraphviz  # type: ignore[import-untyped]
+    with naming_the_extra():
+        import pygraphviz  # type: ignore[import-untyped]
 
     def text(lines: list[str]) -> str:
         # Graphviz replaces \N and the like, even in an HTML label.

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from onlyif.errors import InputError
+from onlyif.extras import MissingExtra, naming_the_extra
 
 commands = typer.Typer()
 
@@ -31,3 +32,8 @@ def init(folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to
         ) from None
     print(f"Wrote the flow `expenses` to {folder}. Next:\n\n  cd {shlex.quote(str(folder))}")
     print("  onlyif check\n  onlyif say expenses demo 'I spent $42 on a taxi'\n  pytest")
+    try:
+        with naming_the_extra():
+            import pytest_asyncio  # noqa: F401
+    except MissingExtra as error:
+        print(f"\nThe tests cannot run yet. {error}")

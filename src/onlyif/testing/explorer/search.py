@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from onlyif.extras import naming_the_extra
 from onlyif.testing.explorer.judge import Breach
 from onlyif.testing.explorer.story import MOVES, Story
 
@@ -21,8 +22,9 @@ VARIATIONS = 120
 def search(begin: Callable[[], Story], stories: int, seed: int, survey: bool = False) -> Tally:
     """Raises the shortest breach that it finds. A `survey` only counts each, and goes on."""
     # Importing Hypothesis is slow, and most tests do not explore.
-    import hypothesis
-    from hypothesis import stateful, strategies
+    with naming_the_extra():
+        import hypothesis
+        from hypothesis import stateful, strategies
 
     tally, breaches = Tally(), list[Breach]()
     weighted = [name for name, weight in MOVES.items() for _ in range(weight)]
