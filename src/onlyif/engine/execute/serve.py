@@ -12,6 +12,7 @@ from onlyif.engine.execute.halts import MessageWaiting
 from onlyif.engine.execute.reaching import Reaching, Report
 from onlyif.engine.execute.rehearsal import rehearse
 from onlyif.engine.execute.run import Occasion
+from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Notice, Request, happened
 from onlyif.engine.respond.locale import Words
 from onlyif.engine.stepper import Halt
@@ -51,7 +52,9 @@ class _Server:
             if request.is_open and not (comes_next or requests.conversation.handed_over):
                 await self._serve_unprompted(request)
         has_news = any(notice.line for notice in self.report.notices)
-        if self.prompted or ((was_busy or has_news) and not requests.focus.question):
+        # A free-text flow that ran again would act on the same message twice.
+        has_answered = kind_of(requests.flow).reads_text and requests.focus.number in self.served
+        if self.prompted or ((was_busy or has_news) and not (requests.focus.question or has_answered)):
             await self._converse()
 
     async def _serve_unprompted(self, request: Request) -> None:
