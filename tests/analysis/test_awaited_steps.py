@@ -9,6 +9,18 @@ ABOVE = """
 @lookup(only_if=[good])
 async def history(order: Order) -> str: ...
 
+def signed_in(customer: str | None) -> bool:
+    return customer is not None
+
+@effect(only_if=[signed_in])
+async def greet(customer: str | None) -> None: ...
+
+@effect(only_if=[confirmed("booking", "order.id")])
+async def ship(order: Order) -> None: ...
+
+@effect(only_if=[confirmed("booking", "order.number")])
+async def send(order: Order) -> None: ...
+
 async def asking():
     return await ask("slot")
 
@@ -36,6 +48,10 @@ REFUSED = {
     "if good(state.p):\n    await refund(state.p)": "clock stands still",
     "await history(state.p)": "history can be reached without good",
     "if good(state.p):\n    await parallel(find(1), history(state.p))": "not awaited by the flow itself",
+    "await confirm('booking', slot=state.q.id)\nawait ship(state.p)": "without confirmed",
+    "await confirm('booking', slot=state.p.id)\nawait send(state.p)": "no typed field",
+    "await remember(customer=state.slot)\nawait greet(state.customer)": "without signed_in",
+    "await remember(slot='a', room='b')\nawait remember(slot='c')\nawait greet(state.room)": "signed_in",
 }
 SOUND = [
     f"slot = await ask('slot')\nawait confirm('booking', slot=state.slot)\n{BOOK}",
@@ -48,6 +64,8 @@ SOUND = [
     "    await confirm('booking', slot=slot)",
     "end = now()\nif await wait('scan', until=end) and good(state.p):\n    await refund(state.p)",
     "if good(state.p):\n    await history(state.p)",
+    "await confirm('booking', slot=state.p.id)\nawait ship(state.p)",
+    "if state.customer is None:\n    await remember(customer=await ask('slot'))\nawait greet(state.customer)",
 ]
 
 

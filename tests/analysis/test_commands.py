@@ -1,6 +1,7 @@
 """`check`, `graph` and `pytest --edges`, as they are run in an application's folder."""
 
 import asyncio
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -106,3 +107,48 @@ def test_edges_taken_in_other_processes_count(project):
 
     assert done.returncode == 0, done.stdout
     assert "Tests took 2 of 2 edges." in done.stdout
+
+
+def test_check_as_json_gives_each_problem_with_its_place_and_path(project):
+    assert json.loads(onlyif(project, "check", "--json").stdout)["ok"] is True
+    weakened = DOOR.replace("not adult(state.age)", "state.age < 16")
+    (project / "workflows" / "door.py").write_text(weakened)
+    done = onlyif(project, "check", "--json")
+
+    assert done.returncode == 1
+    [problem] = json.loads(done.stdout)["flows"][0]["problems"]
+    assert (problem["file"], problem["line"]) == ("workflows/door.py", 20)
+    assert (problem["path"][0]["code"], problem["path"][0]["verdict"]) == ("if state.age < 16:", False)
+
+
+def test_check_as_json_says_why_an_application_cannot_be_loaded(project):
+    (project / "workflows" / "door.py").write_text(DOOR.replace("age: int = 0", "age: int"))
+    found = json.loads(onlyif(project, "check", "--json").stdout)
+
+    assert found["ok"] is False
+    assert "must have a default" in found["error"]
+
+
+SHARED = """
+async def let_in(state):
+    await admit(state.age)
+
+@conversation(wording={"in": "Come in."})
+async def side(state: Visit) -> Step:
+    await let_in(state)
+    return finish("in")
+
+@conversation(wording={"in": "Come in."})
+async def back(state: Visit) -> Step:
+    await let_in(state)
+    return finish("in")
+"""
+
+
+def test_a_fault_in_a_shared_sub_flow_is_listed_once(project):
+    (project / "workflows" / "door.py").write_text(DOOR + SHARED)
+    done = onlyif(project, "check")
+
+    assert done.stdout.count("FAILED") == 2
+    assert done.stdout.count("can be reached without adult") == 1
+    assert "found 1 problem," in done.stderr

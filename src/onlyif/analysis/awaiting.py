@@ -22,6 +22,8 @@ class Awaiting(Clocks):
         super().__init__(flow, code)
         # How many loops and comprehensions are around the current line, in any of its callers too.
         self.loop_depth = 0
+        # The calls whose steps are awaited, or returned by the flow, on some path.
+        self.steps_taken: set[ast.Call] = set()
         # By name: the paths that have got past an awaited confirmation or approval.
         self._agreed: dict[str, Formula] = {}
 
@@ -40,8 +42,9 @@ class Awaiting(Clocks):
 
     def _take(self, term: Term, made: Made, node: ast.Call) -> Value:
         logic = self.logic
+        self.steps_taken.add(made.call)
         if made.kind == "reply":
-            self.report(node, "A reply has no answer to wait for. Write `return reply(...)`.")
+            self.report_slip(node, "A reply has no answer to wait for. Write `return reply(...)`.")
         if ending := logic.all(self.reach, made.ends):
             self.note_step(made, node, ending)
             self.graph.end(term.value, ending)

@@ -41,6 +41,7 @@ from onlyif.flow.prompt import Failed, Prompt
 from onlyif.flow.source import is_authors, is_sub_flow
 from onlyif.flow.state import Money
 from onlyif.flow.steps import STEP_MAKERS
+from onlyif.flow.trip import parts_of
 
 COMBINERS: dict[Any, str] = {
     parallel: "in parallel",
@@ -76,7 +77,7 @@ class Calls(Awaiting):
             if awaited:
                 return self.awaited(target, node, attempt)
             if not self.frame.deferred:
-                self.report(
+                self.report_slip(
                     node, f"{name}(...) is not awaited, so it would never run. Add the missing `await`."
                 )
                 return unknown(*self.arguments(node))
@@ -182,7 +183,7 @@ class Calls(Awaiting):
         try:
             given = signature.bind(*values[: len(node.args)], **words).arguments
         except TypeError as error:
-            self.report(node, f"{name} cannot be called like this: {error}.")
+            self.report_slip(node, f"{name} cannot be called like this: {error}.")
             return arguments
         for key, parameter in signature.parameters.items():
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
@@ -300,7 +301,8 @@ class Calls(Awaiting):
         return self.result_among([Failed, hint]) if attempt else result_of(hint)
 
     def _remember(self, node: ast.Call) -> Value:
-        self.arguments(node)
+        values = self.arguments(node)[len(node.args) :]
+        given = {word.arg: value for word, value in zip(node.keywords, values, strict=True)}
         fields, names = self.flow.fields, [word.arg for word in node.keywords if word.arg]
         for name in names:
             if name not in fields:
@@ -313,17 +315,26 @@ class Calls(Awaiting):
             changed |= {name for name, spec in fields.items() if changed & set(spec.rests_on)}
         # A validator can work one field out from another.
         if spreads(node) or validators.model_validators or validators.field_validators:
-            changed = set(fields)
+            changed, given = set(fields), {}
         shown = {term for answer in self.answers for value in answer.values.values() for term in value}
         for name in sorted(changed & set(fields)):
             # The yes would not outlast this run, since the flow would now ask about another value.
             if not shown.isdisjoint(self.read(("field", name))):
                 self.write(CONSENT, unknown())
-            self.write(("field", name), unknown(hint=hints.of_attribute(self.flow.state, name)))
+            is_set = name in given and self._stays_set(name, given[name])
+            new = Term(hint=hints.of_attribute(self.flow.state, name), is_set=is_set)
+            self.write(("field", name), {new: ALWAYS})
         self.changes.append((self.place(node), self.reach))
         self.changed(STATE)
         self.draw("remember", ", ".join(names))
         return self.constant(None)
+
+    def _stays_set(self, name: str, value: Value) -> bool:
+        """A field that is given a value is not None, unless a validator in its type makes it so."""
+        field = self.flow.state.model_fields[name]
+        parts = [*field.metadata, *(part for _, part in parts_of(field.annotation, name))]
+        may_be_none = self.logic.all(self.reach, self.equal(value, self.constant(None), identical=True))
+        return not (may_be_none or any(hasattr(part, "func") for part in parts))
 
     def _combined(self, combiner: Any, node: ast.Call) -> Value:
         group = Group(COMBINERS[combiner], self.frame.group)

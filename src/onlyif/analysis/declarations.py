@@ -1,6 +1,7 @@
 """Faults in what a flow and its effects declare, whichever path runs."""
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Any, Literal, TypeGuard, get_args, get_origin
 
 from onlyif.analysis import hints
@@ -25,6 +26,13 @@ def declaration_faults(
                     f"{getattr(hint, '__name__', hint)}, but only True lets an effect run. "
                     "Make it return bool."
                 )
+            for path in guard.parameters:
+                name, *parts = path.split(".")
+                if parts and reduce(hints.of_attribute, parts, action.hints[name]) is None:
+                    yield (
+                        f"The guard {guard.name} of {action.name} reads {path!r}, which is no typed field "
+                        "or property. Correct the name."
+                    )
     for effect in writes:
         if effect.undo and (hidden := code.effect_inside(effect.undo)):
             yield (

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from types import FunctionType, UnionType
 from typing import Any, Union, cast, get_args, get_origin
@@ -16,6 +17,7 @@ from onlyif.analysis.problems import unreadable_syntax
 from onlyif.analysis.reach import Reach, among, parts_of
 from onlyif.analysis.steps import Made, Shown
 from onlyif.analysis.values import CONSENT, MANY, Term, Value, marks_of, unknown
+from onlyif.errors import DefinitionError
 from onlyif.flow import context
 from onlyif.flow.actions import Action, Effect, Guard, Refused
 from onlyif.flow.flows import Flow
@@ -113,7 +115,7 @@ class Effects(Expressions):
     ) -> list[str]:
         """Gives what the graph says of them."""
         for guard in action.guards:
-            values = {name: arguments[name] for name in guard.parameters}
+            values = {path: self._at_path(arguments, path, node) for path in guard.parameters}
             holds = self._holds(guard, values, node)
             skipping = self.logic.without(self.logic.all(self.reach, self.assumed), holds)
             # Whoever has to agree must still be asked, so a guard that reads consent is always proved.
@@ -135,6 +137,13 @@ class Effects(Expressions):
         ]
         return [f"only if {', '.join(guards)}"] if guards else []
 
+    def _at_path(self, arguments: Arguments, path: str, node: ast.Call) -> Value:
+        parameter, *attributes = path.split(".")
+        value = arguments[parameter]
+        for name in attributes:
+            value = self.attribute(value, name, node)
+        return value
+
     def _holds(self, guard: Guard, values: Arguments, node: ast.Call) -> Formula:
         if isinstance(yes := guard.check, context.Confirmed):
             return self.confirmed((yes.kind, yes.name), list(values.values()), in_order=False)
@@ -142,13 +151,8 @@ class Effects(Expressions):
             self.truth(self.verdict(guard.check, list(values.values()))),
             cast(FunctionType, guard.check),
         )
-        if (
-            not self.code.of(fn).reads_consent
-            or any(unreadable_syntax(source_of(fn)))
-            or hasattr(fn, "__wrapped__")
-        ):
+        if not self._may_be_known_by_its_parts(fn):
             return tested
-        # A flow may test the parts of `amount <= 500 or approved(...)` itself, to tell them apart.
         inside = self.copy()
         returned = inside.follow(fn, node, values)
         holds = self.logic.any(tested, self.logic.all(inside.reach, inside.truth(returned)))
@@ -156,12 +160,29 @@ class Effects(Expressions):
             self.answers = inside.answers
         return holds
 
+    def _may_be_known_by_its_parts(self, guard: FunctionType) -> bool:
+        """A flow may test the parts of `amount <= 500 or approved(...)` itself, to tell them apart.
+
+        And `customer is not None` needs no test just after `remember(customer=...)` or `await ask(...)`.
+        """
+        with suppress(DefinitionError):
+            source = source_of(guard)
+            if hasattr(guard, "__wrapped__") or any(unreadable_syntax(source)):
+                return False
+            match source.node.body[bool(ast.get_docstring(source.node)) :]:
+                case [ast.Return(ast.Compare(ast.Name(), [ast.IsNot()], [ast.Constant(None)]))]:
+                    return True
+            return self.code.of(guard).reads_consent
+        return False
+
     def _why(self, guard: Guard, skipping: Formula) -> str:
         example, check = self.logic.example(skipping), guard.check
         check = getattr(context, check.function) if isinstance(check, context.Confirmed) else check
         tests = [test for test in self.tests if self.logic.holds(test[2], example)]
         changes = [place for place, when in self.changes if self.logic.holds(when, example)]
         if not any(target is check for target, *_ in tests):
+            if isinstance(guard.check, context.Confirmed):
+                return self._why_no_yes(guard.check)
             if any(name == guard.name for _, name, *_ in tests):
                 return f"The {guard.name} called on this path is another function than the one in `only_if`:"
             return "Test it first, and return a step when it is false. This path does not test it:"
@@ -171,6 +192,16 @@ class Effects(Expressions):
         return (
             f"On this path it may be false, or it was tested on other values than the effect gets{changed}. "
             "Keep each value in a variable, and test the guard on those just before the effect:"
+        )
+
+    def _why_no_yes(self, yes: context.Confirmed) -> str:
+        asked = [one for one in self.questions if (one.kind, one.name) == (yes.kind, yes.name)]
+        if not asked:
+            shown = "".join(f", {path.replace('.', '_')}=..." for path in yes.values)
+            return f'Put `await {yes.kind}("{yes.name}"{shown})` above it. This path does not test it:'
+        return (
+            f"This path does not get a yes to the {yes.kind} at {asked[-1].place}, or that step does not "
+            f"show the very values that the effect gets as {', '.join(yes.values) or 'arguments'}:"
         )
 
     def result_among(self, types: list[Any]) -> Value:
@@ -200,6 +231,9 @@ class Effects(Expressions):
         for wanted in self.answers:
             if not any(self._in_order(wanted.values, asked.values) for asked in self._asking(wanted)):
                 values = "".join(f", name{n}={written}" for n, written in enumerate(wanted.values, 1))
+                # That an effect lacks this yes would say the same thing again.
+                lacks = f"can be reached without confirmed({wanted.name})"
+                self.problems = {key: one for key, one in self.problems.items() if lacks not in one.message}
                 self.report(
                     wanted.place,
                     "No step shows these values for a yes, so this is never true. "

@@ -55,6 +55,7 @@ class Expressions(Values):
         self.flow, self.code = flow, code
         self.graph = Graph(self.logic, flow.name)
         self.problems: dict[tuple[Place, str], Problem] = {}
+        self.slips: dict[Place, str] = {}
         # The lines that ran, their paths, and a condition's verdict on those.
         self.trace: list[tuple[Place, Formula, bool | None]] = []
         # Where an object may have been changed, and on which paths.
@@ -100,6 +101,16 @@ class Expressions(Values):
         path = [(p, verdict) for p, when, verdict in self.trace if paths and self.logic.holds(when, example)]
         self.problems.setdefault((place, message), Problem(place, message, tuple(path)))
 
+    def report_once(self, at: ast.AST | Place, message: str) -> None:
+        """For a fault that one edit mends, however many lines show it."""
+        if all(message != earlier for _, earlier in self.problems):
+            self.report(at, message)
+
+    def report_slip(self, at: ast.AST | Place, message: str) -> None:
+        """For a line that does not do what its author meant, so that the paths below it mislead."""
+        self.slips.setdefault(at if isinstance(at, Place) else self.place(at), message)
+        self.report(at, message)
+
     def mutate(
         self, node: ast.AST, target: Value | None = None, *put_in: Value, in_a_group: bool = False
     ) -> None:
@@ -141,7 +152,7 @@ class Expressions(Values):
             case ast.Await(value=ast.Call() as call):
                 return self.call(call, awaited=True)
             case ast.Await():
-                self.report(node, "Only a call can be awaited here. Write `await name(...)`.")
+                self.report_slip(node, "Only a call can be awaited here. Write `await name(...)`.")
                 return unknown(self.value(node.value))
             case ast.UnaryOp(op=ast.Not()):
                 return self.boolean(logic.no(self.truth(self.value(node.operand))))
@@ -242,7 +253,7 @@ class Expressions(Values):
         if node.id in self.frame.scope:
             return self.read(self.frame.scope[node.id])
         if (found := outer(self.frame.source.fn, node.id)) is UNKNOWN:
-            self.report(node, f"{node.id} is not defined. Import it, or correct the name.")
+            self.report_slip(node, f"{node.id} is not defined. Import it, or correct the name.")
             return unknown()
         return self.object(found)
 
@@ -305,7 +316,7 @@ class Expressions(Values):
 
     def _member(self, term: Term, when: Formula, name: str, node: ast.expr | ast.pattern) -> Value:
         if term.kind == "state" and not hasattr(self.flow.state, name):
-            self.report(node, f"{self.flow.state.__name__} has no field {name!r}. Correct the name.")
+            self.report_once(node, f"{self.flow.state.__name__} has no field {name!r}. Correct the name.")
         if term.cls is Refused and name != "reason" and (paths := self.logic.all(self.reach, when)):
             self.unhandled(term, paths)
         members = list(self.code.members.get(name, ()))
@@ -329,7 +340,7 @@ class Expressions(Values):
         self.report(
             place,
             f"{name} can return Refused, and this path goes on without asking. "
-            "Add `if isinstance(result, Refused): return ...` after it.",
+            "Add `if isinstance(result, Refused): return ...` after it; a Refused is truthy.",
             paths,
         )
 

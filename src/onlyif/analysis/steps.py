@@ -42,6 +42,7 @@ class Made:
     values: dict[str, Value]
     # The paths on which it can surely have no answer, so that nothing gets past awaiting it.
     ends: Formula
+    call: ast.Call
 
 
 def make_step(
@@ -53,7 +54,7 @@ def make_step(
     positions = sum(parameter.kind is parameter.POSITIONAL_ONLY for parameter in parameters)
     default = parameters[0].default
     if spreads(node) or len(node.args) > positions or not (node.args or isinstance(default, str)):
-        walk.report(node, f'{kind} takes a name, then each value by keyword: {kind}("name", x=...).')
+        walk.report_slip(node, f'{kind} takes a name, then each value by keyword: {kind}("name", x=...).')
         return step_value(walk, Step(kind, kind, text=""), node, checked=False)
     words = {
         word.arg or "": value for word, value in zip(node.keywords, values[len(node.args) :], strict=True)
@@ -89,9 +90,8 @@ def make_step(
         made.append((step_value(walk, step, node, *values, checked=_is_text(named), notes=notes), when))
         [term], until = made[-1][0], next((word.value for word in node.keywords if word.arg == "until"), None)
         undo = options.get("undo", nothing) not in (nothing, walk.constant(False))
-        steps[term] = Made(
-            kind, title, until if options.get("until", nothing) != nothing else None, undo, words, ends
-        )
+        until = until if options.get("until", nothing) != nothing else None
+        steps[term] = Made(kind, title, until, undo, words, ends, node)
     return walk.mix(made) or unknown(*values, marks=["step"])
 
 
@@ -132,7 +132,7 @@ def step_value(
     notes: Sequence[str] = (),
 ) -> Value:
     for fault in _faults(step, walk.flow) if checked else ():
-        walk.report(at, fault)
+        walk.report_once(at, fault)
     detail = "\n".join(filter(None, [*notes, _wording(step, walk.flow)[1]]))
     node = Node(
         "instruct" if step.instruction else step.kind, step.instruction or step.name, detail, walk.frame.group
@@ -158,11 +158,13 @@ def _faults(step: Step, flow: Flow) -> Iterator[str]:
         if hints.at_path(flow.state, step.name) is None:
             fields = ", ".join(flow.fields)
             yield f"{flow.state.__name__} has no field {step.name!r} to ask for. It has: {fields}."
-        elif (spec := flow.fields[step.name.partition(".")[0]]).trusted:
+            return
+        if (spec := flow.fields[step.name.partition(".")[0]]).trusted:
             yield (
                 f"{spec.name} is Trusted, so no answer of the customer's can fill it. "
                 "Ask for something else, check that, and `await remember(...)` the result."
             )
+            return
     if wording is None:
         if step.text is None and flow.kind == "conversation" and step.kind not in WAITING_KINDS:
             yield f"The step {key!r} has no wording. Add {key!r} to the wording of {flow.name}."

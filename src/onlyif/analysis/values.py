@@ -52,6 +52,8 @@ class Term:
     marks: frozenset[Mark] = frozenset()
     # Its declared type, or the `Local` that it is.
     hint: Any = None
+    # It is known not to be None.
+    is_set: bool = False
 
 
 # Which term it is on which paths.
@@ -280,7 +282,7 @@ class Values:
                 return self.fact(("same", identical), {a: ALWAYS}, {b: ALWAYS})
             if a.kind == "constant":
                 return a.value is b.value if identical else bool(a.value == b.value)
-            if a.cls and not issubclass(a.cls, int):
+            if (a.cls and not issubclass(a.cls, int)) or (a.is_set and b.value is None):
                 return False
             # `x is True` says that x is true, but `x is not False` does not.
             truth = self.truth({a: ALWAYS})

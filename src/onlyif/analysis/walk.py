@@ -46,7 +46,9 @@ class Walk(Loops):
         arguments = {name: state if named[:1] == [name] else unknown(state) for name in _parameters(source)}
         try:
             self.enter(source, arguments, None)
-            self._find_unreachable()
+            self._find_steps_not_awaited()
+            if not self.slips:
+                self._find_unreachable()
         except Unreadable as error:
             self.problems |= {(problem.place, problem.message): problem for problem in error.args}
             return
@@ -78,6 +80,7 @@ class Walk(Loops):
                 [term] = step_value(self, term.value, place)
             if term.kind == "step":
                 if made := self.steps.get(term):
+                    self.steps_taken.add(made.call)
                     self.note_step(made, place, paths)
                 if term.value.kind == "instruct":
                     self.report(place, "Only `await instruct(...)` gives the report. Await it.")
@@ -87,6 +90,21 @@ class Walk(Loops):
                 *makers, last = (maker.__name__ for maker in STEP_MAKERS if maker is not instruct)
                 advice = f"Return {', '.join(makers)} or {last}"
                 self.report(place, f"{self.flow.name} returns {what} on this path. {advice}:", paths)
+
+    def _find_steps_not_awaited(self) -> None:
+        """`day = ask("day")` gives the step, where its answer was meant."""
+        unused = {
+            made.call: made.kind
+            for made in self.steps.values()
+            if made.call not in self.steps_taken and made.ends != ALWAYS
+        }
+        for source in self.sources:
+            nodes = list(own_nodes(source.node))
+            returned = {part for node in nodes if isinstance(node, ast.Return) for part in ast.walk(node)}
+            for node in nodes:
+                if isinstance(node, ast.Call) and node in unused and node not in returned:
+                    message = f"{unused[node]}(...) gives a step, not its answer. Add the missing `await`."
+                    self.report_slip(Place.of(source, node), message)
 
     def _find_unreachable(self) -> None:
         """Each function is judged alone, so a sub-flow may test again what one of its callers has tested."""
@@ -243,7 +261,9 @@ class Walk(Loops):
         own = inspect.isfunction(target) and is_authors(target.__globals__)
         allowed = own or name.rpartition(".")[2] in _LOGGING or not self.frame.source.is_async
         if any(term.kind == "step" for term in self.value(call)):
-            self.report(call, f"The step from {name}(...) is dropped. Put `return` before it, or `await`.")
+            self.report_slip(
+                call, f"The step from {name}(...) is dropped. Put `return` before it, or `await`."
+            )
         elif not allowed and before == (len(self.changes), len(self.problems)):
             advice = "Assign the result or, if it does something outside the flow, make it an effect."
             self.report(call, f"Nothing uses the result of {name}(...). {advice}")
@@ -310,4 +330,11 @@ def _edge_labels(test: ast.expr) -> tuple[str, str]:
 
 
 def problems_of(walk: Walk) -> list[Problem]:
-    return sorted(walk.problems.values(), key=lambda problem: (problem.place.file, problem.place.line))
+    """A slip hides what may only follow from it: the rest of its line, and the faults of paths."""
+    problems = [
+        problem
+        for problem in walk.problems.values()
+        if walk.slips.get(problem.place, problem.message) == problem.message
+        and not (walk.slips and problem.path)
+    ]
+    return sorted(problems, key=lambda problem: (problem.place.file, problem.place.line))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from onlyif.cli.common import FlowName, connected, note, plain
+from onlyif.cli.common import AsJson, FlowName, connected, note, plain, print_json
 
 if TYPE_CHECKING:
     from onlyif.engine.records import Branch
@@ -16,57 +16,24 @@ commands = typer.Typer()
 
 
 @commands.command()
-def check() -> None:
+def check(as_json: AsJson = False) -> None:
     """Prove that no path to an effect skips a guard, and check wording and prompts."""
-    from onlyif import analysis
-    from onlyif.engine.app import App
-    from onlyif.errors import DefinitionError, NotFound, OnlyifError
-    from onlyif.model.check import check_prompt
+    from onlyif.cli.findings import Findings
+    from onlyif.errors import DefinitionError
 
-    app, count = App.load(), 0
-    if not app.flows:
-        raise NotFound("The workflows folder has no flow to check. Declare one with @conversation or @job.")
-    for flow in app.flows.values():
-        problems = list(map(str, analysis.check(flow)))
-        try:
-            flow.knowledge  # noqa: B018
-        except OnlyifError as error:
-            problems.append(str(error))
-        count += len(problems)
-        print(f"{flow.name}: {'FAILED' if problems else 'ok'}")
-        remarks = [f"note: {remark}" for remark in analysis.remarks_on(flow)]
-        for line in "\n".join([*(problems or _proved(flow)), *remarks]).splitlines():
-            print(f"  {line}")
-    faults = []
-    for prompt in app.prompts.values():
-        try:
-            check_prompt(prompt)
-        except OnlyifError as error:
-            faults.append(f"  {error}")
-    print(
-        "prompts: FAILED" if faults else f"prompts: ok\n  {', '.join(sorted(app.prompts))}", *faults, sep="\n"
-    )
-    if count := count + len(faults):
+    findings = Findings()
+    try:
+        findings.gather()
+    except Exception as error:
+        findings.error = str(error)
+        raise
+    finally:
+        if as_json:
+            print_json(findings.model_dump())
+        elif findings.flows:
+            print(*findings.lines(), sep="\n")
+    if count := findings.count:
         raise DefinitionError(f"The check found {count} problem{'s' * (count > 1)}, listed above.")
-    # Making a worker's plugin raises whatever else would stop a worker from starting.
-    from onlyif.runtime.worker.plugin import OnlyifPlugin
-
-    OnlyifPlugin(app)
-
-
-def _proved(flow: "Flow") -> list[str]:
-    from onlyif.analysis import analyse
-
-    walk, lines = analyse(flow), []
-    for name, action in (walk.guarded_reads | walk.effects).items():
-        left = [guard.name for guard in action.guards if (name, guard.name) in walk.unproved]
-        if proved := [guard.name for guard in action.guards if guard.name not in left]:
-            lines.append(f"proved: every path to {name} passes {', '.join(proved)}")
-        if left:
-            lines.append(f"held at run time: {name}.attempt is refused without {', '.join(left)}")
-        if not action.guards:
-            lines.append(f"nothing to prove: {name} has no only_if")
-    return lines or ["nothing to prove: it has no effects"]
 
 
 @commands.command()

@@ -50,8 +50,16 @@ class Guard:
     """A condition on an effect or a lookup, over its parameters of the same names. The gate judges it."""
 
     name: str
+    # For `confirmed` and `approved`, these may be paths into parameters, such as `order.id`.
     parameters: tuple[str, ...]
     check: Callable[..., object] | context.Confirmed
+
+    def values_in(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {path: _at_path(arguments, path) for path in self.parameters}
+
+
+def _at_path(arguments: dict[str, Any], path: str) -> Any:
+    return attrgetter(path)(SimpleNamespace(**arguments))
 
 
 class Action(Generic[P, R]):
@@ -131,7 +139,7 @@ class Action(Generic[P, R]):
                 f"A guard of {self.name} is not a plain named function. Write it with `def`."
             )
         for name in guard.parameters:
-            if name not in self.signature.parameters:
+            if str(name).partition(".")[0] not in self.signature.parameters:
                 raise DefinitionError(
                     f"The guard {guard.name} reads {name!r}, but {self.name} has no such parameter. "
                     "Guards are bound by name: use the same name in both."
@@ -239,7 +247,7 @@ class Effect(Action[P, R]):
 
     def identity(self, arguments: dict[str, Any]) -> str:
         """The id that `once_per` names."""
-        value = jsonable(attrgetter(self.once_per or "")(SimpleNamespace(**arguments)))
+        value = jsonable(_at_path(arguments, self.once_per or ""))
         if not isinstance(value, str | int):
             raise DefinitionError(
                 f"once_per={self.once_per!r} of {self.name} must name a string or an integer."

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from pydantic_core import PydanticUndefined
+
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Form, Offer, Request
 from onlyif.engine.respond.locale import Words
@@ -259,10 +261,19 @@ class Merge:
             if name not in other.rests_on:
                 continue
             # A first value clears nothing, so that answers may come ahead of their question.
-            if old is not None:
+            is_change = old is not None or self._leaves_default(path)
+            if is_change:
                 self._withdraw(lambda offered, resting=other.name: root(offered) == resting)
-            if (old is not None or other.name in request.offers) and other.name not in given:
+            if (is_change or other.name in request.offers) and other.name not in given:
                 self.clear(other.name)
+
+    def _leaves_default(self, path: str) -> bool:
+        """Whether the flow has been using a default here, and the value is now another."""
+        default = self.flow.state.model_fields[root(path)].default
+        if default is PydanticUndefined:
+            return False
+        used = value_at({root(path): jsonable(default)}, path)
+        return used not in (None, "", [], {}, value_at(self.request.state, path))
 
     def _withdraw(self, stale: Any) -> None:
         request = self.request

@@ -22,6 +22,7 @@ from onlyif.engine.execute.halts import (
 from onlyif.engine.execute.keys import Keyed, Keys, has_arguments
 from onlyif.engine.execute.replaying import Replaying
 from onlyif.engine.records import Event, Performed, Question, Request
+from onlyif.engine.values import root
 from onlyif.errors import DefinitionError
 from onlyif.flow.actions import Action, Effect, Guard
 from onlyif.flow.calls import Call, Result, digest, dump
@@ -210,11 +211,12 @@ class Gate:
 
     def _holds(self, guard: Guard, effect: AnyAction, call: Call) -> bool:
         """A guard gets the values as the effect's function will: read back from the call's JSON."""
-        args = {name: call.args[name] for name in guard.parameters}
+        args = {name: call.args[name] for name in map(root, guard.parameters)}
         self.is_judging = True
         try:
             if isinstance(guard.check, Confirmed):
-                values = tuple(call.args[name] for name in guard.parameters)
+                parts = guard.values_in(effect.load_arguments(args))
+                values = tuple(args.get(path, part) for path, part in parts.items())
                 return self.is_agreed(Confirmed(guard.check.name, values, guard.check.kind), guard.parameters)
             verdict = guard.check(**effect.load_arguments(args))
             return bool(verdict) if isinstance(verdict, Confirmed) else verdict is True

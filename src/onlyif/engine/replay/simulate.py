@@ -4,6 +4,7 @@ import inspect
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
 from functools import cache
 from itertools import count
 from typing import Any
@@ -56,6 +57,8 @@ class Simulation:
 
     def called(self, name: str) -> list[dict[str, Any]]:
         """The arguments of each call of this name, as JSON."""
+        if name not in self.fakes:
+            _refuse_misspelling(name, self.input.flow, self.deployment.app)
         return [call.args for call in self.calls if call.name == name]
 
     async def say(
@@ -182,6 +185,13 @@ class Simulation:
         return Result(value=jsonable(fake))
 
 
+def _refuse_misspelling(name: str, flow: str, app: App, faked: Iterable[str] = ()) -> None:
+    """An unknown name may be another flow's, unless it is much like one of this flow's that has no fake."""
+    known = {*app.prompts, *app.actions}
+    if name not in known and (meant := get_close_matches(name, known.difference(faked), 1, cutoff=0.8)):
+        raise DefinitionError(f"{flow} never calls {name!r}. Did you mean {meant[0]!r}?")
+
+
 def simulate(
     flow: Flow,
     fakes: Mapping[str, Any] | None = None,
@@ -196,12 +206,13 @@ def simulate(
     """Run a flow in memory: `await simulate(returns, {"find_order": order}).say("4522")`.
 
     A fake, by the call's name, is a value or a function of the call's arguments (of its input, for a prompt).
+    Fakes that this flow never calls are ignored, so several flows can share one back end.
     The flow runs as if a model were configured when any prompt has a fake, unless `model` says otherwise.
     `otherwise` answers the calls that have none. `provide` replaces dependencies, by their openers.
     """
     app, fakes = _app_of(flow), fakes or {}
-    if unknown := set(fakes) - set(app.prompts) - set(app.actions):
-        raise DefinitionError(f"{flow.name} never calls {min(unknown)!r}. Check the name of that fake.")
+    for name in fakes:
+        _refuse_misspelling(name, flow.name, app, fakes)
     if unknown := set(state or ()) - set(flow.fields):
         raise DefinitionError(f"{flow.state.__name__} has no field {min(unknown)!r}.")
     start, values = Conversation(), jsonable(dict(state or {}))

@@ -91,9 +91,8 @@ class Judge:
             is_same = name == effect.name and all(values.get(one) == earlier[one] for one in earlier)
             require(effect.once_per or is_same, ONCE, f"two writes share the key of {effect.name}")
         for guard in effect.guards:
-            given = {name: values[name] for name in guard.parameters}
             require(
-                guarding.holds(guard.check, given),
+                guarding.holds(guard.check, guard.values_in(values)),
                 CONSENT if guarding.has_asked else GUARDS,
                 f"{effect.name} got values on which {guard.name} does not hold",
             )
