@@ -13,10 +13,10 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
 ) -> None:
     """Serve the HTTP API, the console, the chat widget and the channels."""
-    import asyncio
     from contextlib import suppress
 
+    from onlyif.runtime import loops
     from onlyif.web import server
 
     with suppress(KeyboardInterrupt):
-        asyncio.run(server.serve(host.strip(), port))
+        loops.run(server.serve(host.strip(), port))

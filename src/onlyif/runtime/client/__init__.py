@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
+from cachetools import LRUCache
 from temporalio import client as temporal_client
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.service import RPCError
@@ -63,6 +64,8 @@ class Client(Messages):
         self._own_worker, self._app, self._looked = own_worker, app, False
         # By conversation: the ids of the messages whose replies this client is waiting for.
         self._unanswered: dict[str, list[str]] = {}
+        # The conversations that have lately answered this client.
+        self._begun = LRUCache[str, bool](10_000)
         self._worker: tuple[asyncio.Event, asyncio.Task[None]] | None = None
 
     def link(self, id: str) -> str | None:
@@ -97,13 +100,16 @@ class Client(Messages):
             if self._own_worker and not self._looked:
                 await self.find_worker()
             store = None if parts.get("message_id") is None else self.store
-            sending = deliver(self.temporal, store, self.settings.task_queue, id, message, entry, wait)
+            queue = self.settings.task_queue
+            sending = deliver(self.temporal, store, queue, id, message, entry, wait, id in self._begun)
             patience = JOB_SECONDS if kind == "start" else self.settings.timeout
             answer = await self._watched(sending, id, message, patience)
         finally:
             unanswered.remove(message.id)
             if not unanswered:
                 del self._unanswered[id]
+        if kind == "say":
+            self._begun[id] = True
         reply = Reply.model_validate(answer) if answer else None
         if reply and (wait or kind == "start" or reply.step.kind == "rejected"):
             return reply.checked()

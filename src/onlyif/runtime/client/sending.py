@@ -94,18 +94,21 @@ async def deliver(
     message: Message,
     entry: str | None,
     wait: bool,
+    has_begun: bool = False,
 ) -> Any:
     """Send until Temporal has answered. The message's id makes that safe.
 
     Without `wait` it gives None if the message is stored and not yet answered.
     `store` holds the replies of earlier runs. A message whose id was only just made needs none.
+    `has_begun` says that the conversation probably exists, so a plain update, which is quicker, goes first.
     """
     pause = 0.025
     while True:
         try:
             if store and (kept := await kept_value(temporal, store, id, names.archived_reply(message.id))):
                 return kept
-            return await _update(temporal, task_queue, id, message, entry and _flow_name(entry), wait)
+            to_start = _flow_name(entry) if entry and not has_begun else None
+            return await _update(temporal, task_queue, id, message, to_start, wait)
         except temporal_client.WorkflowUpdateFailedError as error:
             refusal = error.cause.type if isinstance(error.cause, ApplicationError) else None
             if refusal == names.BUSY:
@@ -121,6 +124,9 @@ async def deliver(
         except RPCError as error:
             if error.status == RPCStatusCode.NOT_FOUND and not entry:
                 raise NotFound(f"There is no open conversation {id!r}. `list` shows them.") from None
+            if error.status == RPCStatusCode.NOT_FOUND and has_begun:
+                has_begun = False
+                continue
             if error.status not in _PASSING:
                 raise Unavailable(f"Temporal refused the message: {error}") from None
         await asyncio.sleep(pause := min(pause * 2, 1))

@@ -18,6 +18,7 @@ from temporalio.worker import Worker
 
 from onlyif.engine.app import App
 from onlyif.errors import OnlyifError
+from onlyif.runtime import loops
 from onlyif.runtime.connection import connect_temporal
 from onlyif.runtime.pollers import identity, models_in_use
 from onlyif.runtime.worker.plugin import OnlyifPlugin
@@ -74,7 +75,7 @@ async def work_until(
             ended.set_result(None)
 
     async with plugin.open_dependencies():
-        threading.Thread(target=asyncio.run, args=[work()], name="onlyif-worker", daemon=True).start()
+        threading.Thread(target=loops.run, args=[work()], name="onlyif-worker", daemon=True).start()
         ready()
         result: asyncio.Future[Any] = asyncio.wrap_future(ended)
         told = asyncio.create_task(stop.wait())
@@ -122,6 +123,6 @@ def run_worker(app: App | None = None) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     try:
         with suppress(KeyboardInterrupt):
-            asyncio.run(_work(app))
+            loops.run(_work(app))
     except OnlyifError as error:
         sys.exit(f"Error: {error}")
