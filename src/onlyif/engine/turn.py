@@ -79,7 +79,7 @@ async def _work(requests: Requests, consultation: Consultation, ending: Ending) 
     turn, conversation = requests.turn, requests.conversation
     unread, kind = conversation.backlog.unread, turn.message.kind
     is_for_operator = kind == "say" and unread and unread[-1].for_operator
-    prompted = kind in ("say", "start", "hand_back", "lift") and not is_for_operator
+    prompted = kind in ("say", "start", "hand_back", "lift") and not (is_for_operator or turn.message.done)
     # What the customer wrote during an outage may withdraw what has now fallen due.
     if not (prompted or is_for_operator or requests.due()):
         return Heard()

@@ -30,6 +30,7 @@ _ACTS = {
     "deadline": "a deadline is due",
     "undelivered": "a message did not arrive",
     "opted_out": "the customer opted out",
+    "take_over": "took it over",
     "hand_back": "handed it back to the flow",
     "lift": "lifted the spending limit",
     "approve": "approved {answers}",

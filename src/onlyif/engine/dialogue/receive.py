@@ -47,6 +47,8 @@ def receive(requests: Requests, message: Message) -> list[Notice]:
                     "operator_wrote", Step("reply", "operator", text=message.text), requests.focus
                 )
             ]
+        case "take_over":
+            return _take_over(requests, message.text)
         case "hand_back" if not was_handed_over and (had_alert or conversation.desk.undelivered):
             desk.drop_news(conversation)
             return [*notices, _for_sender(requests, "dismissed", "It is no longer in the queue.")]
@@ -101,6 +103,13 @@ def _from_customer(requests: Requests, message: Message, form: dict[str, Any]) -
         return [requests.remark("earlier_question")]
     _hold(requests, message, form, answers=answers)
     return []
+
+
+def _take_over(requests: Requests, reason: str) -> list[Notice]:
+    """The customer is told nothing, now or when they write: that is left to the person."""
+    notices = [] if requests.conversation.handed_over else [requests.hand_over(reason)]
+    desk.acknowledge(requests.conversation)
+    return [notice.model_copy(update={"line": None}) for notice in notices]
 
 
 def _hand_back(requests: Requests, message: Message, form: dict[str, Any]) -> None:

@@ -24,6 +24,7 @@ MessageKind = Literal[
     "undelivered",  # a channel learned that a message it had accepted did not arrive
     "opted_out",  # the customer told their channel to stop
     "operator",  # an operator writes to the customer
+    "take_over",  # a person has the conversation, although the flow may not have handed it over
     "hand_back",
     "lift",
     "approve",
@@ -63,6 +64,7 @@ class Message(BaseModel):
     name: str = ""
     key: str = ""
     data: Any = None
+    # For "hand_back": the person has finished with the customer, who waits for no reply.
     done: bool | None = None
     # For "event": it takes the place of one that nothing has used.
     replace: bool = False

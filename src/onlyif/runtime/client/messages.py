@@ -140,11 +140,17 @@ class Messages(ABC):
             raise InputError("The reply is empty. Write what the customer should read.")
         return await self._send("operator", id, text=text, by=by, message_id=message_id)
 
-    async def hand_back(
-        self, id: str, *, set: Mapping[str, Any] | None = None, by: str | None = None
+    async def take_over(
+        self, id: str, reason: str, *, by: str | None = None, message_id: str | None = None
     ) -> Reply:
-        """As an operator, give the conversation back to its flow."""
-        return await self._send("hand_back", id, fields=set, by=by)
+        """As an operator, take the conversation from its flow, which says nothing until `hand_back`."""
+        return await self._send("take_over", id, text=reason, by=by, message_id=message_id)
+
+    async def hand_back(
+        self, id: str, *, set: Mapping[str, Any] | None = None, by: str | None = None, done: bool = False
+    ) -> Reply:
+        """As an operator, give the conversation back to its flow. With `done`, it asks nothing now."""
+        return await self._send("hand_back", id, fields=set, by=by, done=done or None)
 
     async def lift(self, id: str, limit: float | None = None, *, by: str | None = None) -> Reply:
         """As an operator, set a new spending limit in dollars; by default, allow the usual amount again."""

@@ -10,6 +10,7 @@ const HAPPENINGS = {
   remind: () => "Reminder",
   deadline: () => "Deadline",
   undelivered: () => "Not delivered",
+  take_over: () => "Taken over",
   hand_back: () => "Handed back",
   lift: () => "Spending limit lifted",
   approve: () => "Approved",
