@@ -16,6 +16,7 @@ class Said(BaseModel):
     # Earlier (message, reply) pairs, oldest first.
     recent: list[tuple[str, str]]
     today: date
+    weekday: str
 
 
 class Informed(Said):
@@ -44,6 +45,8 @@ class Known(BaseModel):
 
 class Compared(Known):
     statements: Statements
+    # The earlier turns, if something is to be forgotten.
+    recent: list[tuple[str, str]]
 
 
 class Summary(BaseModel):
@@ -54,12 +57,20 @@ class Answer(BaseModel):
     text: Text
 
 
-intent_simple = Prompt("intent_simple", Said, Intent, effort="low")
-intent_complex = Prompt("intent_complex", Said, Intent, effort="medium")
+# `engine=True` sends a small job to the small model, ONLYIF_ENGINE_MODEL.
+intent_simple = Prompt("intent_simple", Said, Intent, effort="low", engine=True)
+intent_complex = Prompt("intent_complex", Said, Intent, effort="medium", engine=True)
 # The reply goes out without these, so the user does not wait long on them.
-extract_facts = Prompt("extract_facts", Informed, Statements, effort="low", timeout=30, attempts=2)
-classify_facts = Prompt("classify_facts", Compared, Revision, effort="low", timeout=30, attempts=2)
-summarize_facts = Prompt("summarize_facts", Known, Summary, effort="low", timeout=30, attempts=2)
+extract_facts = Prompt(
+    "extract_facts", Informed, Statements, effort="low", timeout=30, attempts=2, engine=True
+)
+classify_facts = Prompt(
+    "classify_facts", Compared, Revision, effort="low", timeout=30, attempts=2, engine=True
+)
+# Nothing needs a summary, so it gets one short try.
+summarize_facts = Prompt(
+    "summarize_facts", Known, Summary, effort="low", timeout=8, attempts=1, repairs=0, engine=True
+)
 plan_reply = Prompt("plan_reply", Informed, Plan, effort="medium", attempts=2)
 reply_simple = Prompt("reply_simple", Briefed, Answer, effort="low")
 reply_complex = Prompt("reply_complex", Planned, Answer, max_tokens=16_000, timeout=180)

@@ -10,6 +10,7 @@ FACTS = 40
 FACT_CHARS = 200
 SUMMARY_CHARS = 1_000
 SIMPLE_CHARS = 200
+EVERYTHING = ("everything", "all")
 
 # From the last to be dropped when memory is full, to the first.
 Kind = Literal["identity", "preference", "plan", "note"]
@@ -30,6 +31,29 @@ class Classified(BaseModel):
 class Revision(BaseModel):
     new: list[Classified]
     drop: list[int] = Field(description="The numbers of known facts that are now wrong or to be forgotten")
+    turns: list[int] = Field([], description="The numbers of earlier turns that hold what is to be forgotten")
+
+
+class Stored(BaseModel):
+    """A user's memory, as the database holds it."""
+
+    facts: list[Fact] = []
+    # Goes up with every write.
+    version: int = 0
+    # When all of it was last erased, and the version that this made.
+    erased_on: date | None = None
+    erased_in: int = 0
+
+
+class Edit(BaseModel):
+    """What one conversation changed. Only this is written, so that it undoes no other's work."""
+
+    added: list[Fact] = []
+    removed: list[Fact] = []
+    # Set if the user asked to forget everything.
+    erased_on: date | None = None
+    # The version that was read. Adding a fact for a second time is therefore a new effect.
+    version: int = 0
 
 
 class Intent(BaseModel):
@@ -44,6 +68,15 @@ class Change(BaseModel):
     removed: list[str] = []
     # How many facts went at the user's request, if they made one. Their words are not passed on.
     forgotten: int | None = None
+
+
+class Notes(BaseModel):
+    """With no model: the facts after a message, and what the message came to."""
+
+    facts: list[Fact]
+    understood: bool = False
+    done: bool = False
+    erased: bool = False
 
 
 class Plan(BaseModel):
@@ -67,29 +100,80 @@ def change_between(before: list[Fact], after: list[Fact], asked_to_forget: bool)
     return Change(added=added, removed=removed)
 
 
-def visible(turns: list[tuple[str, str]], since_forgetting: int | None) -> list[tuple[str, str]]:
-    """Any turn up to a request to forget may repeat the thing in other words, so only later ones show."""
-    return turns if since_forgetting is None else turns[max(len(turns) - since_forgetting, 0) :]
-
-
 def fits(revision: Revision, facts: list[Fact]) -> bool:
     """A number that names no fact means that the fact to be corrected would stay."""
     return all(0 < number <= len(facts) for number in revision.drop)
 
 
 def revised(facts: list[Fact], revision: Revision, today: date) -> list[Fact]:
-    """The facts after a revision, oldest first, with no repeats and at most FACTS of them."""
-    known = {_words(fact.text): fact for n, fact in enumerate(facts, 1) if n not in revision.drop}
+    kept = [fact for n, fact in enumerate(facts, 1) if n not in revision.drop]
+    new = [Fact(text=one.text, kind=one.kind, since=today) for one in revision.new if one.kind != "passing"]
+    return joined(kept, new)
+
+
+def joined(old: list[Fact], new: list[Fact]) -> list[Fact]:
+    """Oldest first, with no repeats and at most FACTS of them."""
+    known = {_words(fact.text): fact for fact in old}
     before = len(known)
-    for new in revision.new:
-        if new.kind != "passing":
-            known.setdefault(_words(new.text), Fact(text=new.text, kind=new.kind, since=today))
+    for fact in new:
+        known.setdefault(_words(fact.text), fact)
     # What was just said always stays, since the user is told that it did.
     ranked = sorted(
         enumerate(known.values()),
         key=lambda pair: (pair[0] < before, get_args(Kind).index(pair[1].kind), -pair[0]),
     )
     return [fact for _, fact in sorted(ranked[:FACTS], key=lambda pair: pair[0])]
+
+
+def without(facts: list[Fact], others: list[Fact]) -> list[Fact]:
+    unwanted = {_words(fact.text) for fact in others}
+    return [fact for fact in facts if _words(fact.text) not in unwanted]
+
+
+def edit_between(stored: Stored, facts: list[Fact], erased_on: date | None) -> Edit | None:
+    """What must be written for the database to hold these facts, if anything."""
+    if erased_on:
+        return Edit(added=facts, erased_on=erased_on, version=stored.version)
+    added, removed = without(facts, stored.facts), without(stored.facts, facts)
+    return Edit(added=added, removed=removed, version=stored.version) if added or removed else None
+
+
+def edited(stored: Stored, edit: Edit) -> Stored:
+    version = stored.version + 1
+    if edit.erased_on:
+        return Stored(facts=edit.added, version=version, erased_on=edit.erased_on, erased_in=version)
+    # A write that was under way during an erasure must not bring anything back.
+    added = edit.added if edit.version >= stored.erased_in else []
+    facts = joined(without(stored.facts, edit.removed), added)
+    return stored.model_copy(update={"facts": facts, "version": version})
+
+
+def merged(facts: list[Fact], last_read: Stored, stored: Stored) -> list[Fact]:
+    """The stored facts, with the changes that a conversation has made since it last read them.
+
+    For a conversation that has never read them, that is every fact it holds.
+    """
+    unsaved = without(facts, last_read.facts)
+    if stored.erased_on and stored.erased_in != last_read.erased_in:
+        unsaved = [fact for fact in unsaved if fact.since > stored.erased_on]
+    return joined(without(stored.facts, without(last_read.facts, facts)), unsaved)
+
+
+def means_everything(text: str) -> bool:
+    """Whether these words, after "forget", ask to erase all of it."""
+    return re.sub(r"^(please )?forget (that )?| please$", "", _words(text)) in EVERYTHING
+
+
+def noted(message: str, facts: list[Fact], today: date) -> Notes:
+    """Messages that arrive together are joined by line ends, so each line may start a command."""
+    notes = Notes(facts=facts)
+    for text in re.split(r"\n(?=(?:please,? )?(?:remember|forget)\b)", message, flags=re.I):
+        if revision := command(text, notes.facts):
+            notes.understood = True
+            notes.erased |= means_everything(text)
+            notes.done |= bool(revision.new or revision.drop or notes.erased)
+            notes.facts = revised(notes.facts, revision, today)
+    return notes
 
 
 def command(message: str, facts: list[Fact]) -> Revision | None:
@@ -106,7 +190,7 @@ def command(message: str, facts: list[Fact]) -> Revision | None:
     drop = [
         n
         for n, fact in enumerate(facts, 1)
-        if words in ("everything", "all", str(n))
+        if words in (*EVERYTHING, str(n))
         or (not words.isdecimal() and f" {words} " in f" {_words(fact.text)} ")
     ]
     return Revision(new=[], drop=drop) if words else None

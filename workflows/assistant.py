@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+from datetime import date
 from typing import Annotated
 
 from pydantic import Field
@@ -20,6 +22,7 @@ from activities.assistant import (
     reply_simple,
     summarize_facts,
 )
+from activities.memories import memorize, recall
 from onlyif import (
     Failed,
     Kept,
@@ -42,16 +45,21 @@ from rules.assistant import (
     Change,
     Fact,
     Intent,
-    Revision,
+    Stored,
     change_between,
-    command,
+    edit_between,
+    edited,
     fits,
     is_simple,
     listed,
+    means_everything,
+    merged,
     needs_plan,
+    noted,
     revised,
-    visible,
+    without,
 )
+from rules.forgetting import Turn, all_but_last, also_hiding, holding, numbered, visible
 
 WORDING = {
     "empty": "What can I help you with?",
@@ -65,10 +73,17 @@ NOT_SAVED = "\n\n(I couldn't update my memory just now. Tell me again if I shoul
 
 
 class Memory(State):
-    # Who is signed in. The assistant is not open to strangers.
+    # Who is signed in. With nobody, the facts stay in this conversation.
     user: Annotated[str | None, Trusted] = Field(None, examples=["ann"])
+    # This conversation's copy of the user's facts, and what the database held when it last looked.
     facts: Annotated[list[Fact], Trusted, Kept] = Field([], max_length=FACTS)
+    last_read: Annotated[Stored | None, Trusted, Kept] = None
+    # The day of a "forget everything" that the database has not had yet.
+    erased_on: Annotated[date | None, Trusted, Kept] = None
     summary: Annotated[str | None, Trusted, Kept] = None
+    # The fingerprints of the recent turns that no prompt may see.
+    hidden_turns: Annotated[list[str], Trusted, Kept] = []
+    # Set only by release 0.2.0 and earlier, which hid all but this many turns.
     turns_since_forgetting: Annotated[int | None, Trusted, Kept] = None
 
 
@@ -77,6 +92,7 @@ async def assistant(state: Memory) -> Step:
     """Answer anything, and remember what the user says about themselves."""
     if not message():
         return reply("empty")
+    await catch_up(state)
     if not has_model():
         return await keep_notes(state)
 
@@ -84,13 +100,12 @@ async def assistant(state: Memory) -> Step:
     intent, statements = await parallel(classify(said(state)), extract_facts.attempt(heard))
     change = await learn(state, statements)
     if needs_plan(intent):
-        answer, summary = await parallel(answer_by_plan(state, change), summarize(state))
+        answer = await answer_by_plan(state, change)
     else:
         briefed = Briefed(**dict(said(state)), about_user=state.summary or state.facts, change=change)
-        answer, summary = await parallel(reply_simple(briefed), summarize(state))
-    await remember(summary=summary)
-    if change.forgotten is None:
-        await count_turn(state)
+        answer = await reply_simple(briefed)
+    # Last, so that no prompt can fail after the write. If one fails before it, the next turn saves.
+    await save(state, state.facts, state.erased_on)
 
     text = answer.text + (NOT_SAVED if change.failed else "")
     if needs_plan(intent):
@@ -101,40 +116,82 @@ async def assistant(state: Memory) -> Step:
 
 
 def said(state: Memory) -> Said:
-    return Said(message=message(), recent=visible(recent(), state.turns_since_forgetting), today=today())
+    return Said(message=message(), recent=shown(state), today=today(), weekday=f"{today():%A}")
+
+
+def shown(state: Memory) -> list[Turn]:
+    return visible(recent(), state.hidden_turns)
 
 
 async def classify(said: Said) -> Intent:
     return await (intent_simple(said) if is_simple(said.message) else intent_complex(said))
 
 
+async def catch_up(state: Memory) -> None:
+    """Take in what the user's other conversations have learnt and forgotten."""
+    if state.turns_since_forgetting is not None:
+        await hide(state, all_but_last(recent(), state.turns_since_forgetting))
+        await remember(turns_since_forgetting=None)
+    if not state.user or state.erased_on:
+        return
+    stored, last_read = await recall(state.user), state.last_read or Stored()
+    facts = merged(state.facts, last_read, stored)
+    if stored.erased_in != last_read.erased_in:
+        await hide(state, recent())
+    else:
+        await hide(state, holding(recent(), without(state.facts, facts), facts))
+    await keep(state, facts)
+    await remember(last_read=stored)
+
+
+async def save(state: Memory, facts: list[Fact], erased_on: date | None) -> None:
+    stored = state.last_read or Stored()
+    edit = edit_between(stored, facts, erased_on)
+    if state.user and edit:
+        await memorize(state.user, edit)
+        await remember(last_read=edited(stored, edit))
+    await remember(erased_on=None)
+
+
 async def learn(state: Memory, statements: Statements | Failed) -> Change:
     """A failed call leaves the facts as they were."""
     if isinstance(statements, Failed):
         return Change(failed=True)
-    if not (statements.stated or statements.withdrawn):
-        return Change()
-    if statements.withdrawn:
-        await remember(turns_since_forgetting=0)
-    before = state.facts
-    revision = await classify_facts.attempt(Compared(facts=before, statements=statements))
-    if isinstance(revision, Failed) or not fits(revision, before):
-        return Change(failed=True, forgotten=0 if statements.withdrawn else None)
-    await revise(state, revision)
-    return change_between(before, state.facts, bool(statements.withdrawn))
+    before, withdrawn = state.facts, statements.withdrawn
+    if any(map(means_everything, withdrawn)):
+        await remember(facts=[], summary=None, erased_on=today())
+        await hide(state, recent())
+        statements = Statements(stated=statements.stated, withdrawn=[])
+    if statements.stated or statements.withdrawn:
+        turns = shown(state) if statements.withdrawn else []
+        revision = await classify_facts.attempt(
+            Compared(facts=state.facts, statements=statements, recent=turns)
+        )
+        if isinstance(revision, Failed) or not fits(revision, state.facts):
+            await forget(state, withdrawn, [])
+            return Change(failed=True)
+        await keep(state, revised(state.facts, revision, today()))
+        await hide(state, numbered(turns, revision.turns))
+    if withdrawn:
+        await forget(state, withdrawn, without(before, state.facts))
+    return change_between(before, state.facts, bool(withdrawn))
 
 
-async def revise(state: Memory, revision: Revision) -> None:
-    facts = revised(state.facts, revision, today())
+async def keep(state: Memory, facts: list[Fact]) -> None:
     if facts != state.facts:
-        # The old summary may hold what was just corrected, so it goes even if no new one comes.
+        # The old summary may hold what was just corrected.
         await remember(facts=facts, summary=None)
 
 
-async def count_turn(state: Memory) -> None:
-    """Called only once the reply is certain: a count that ran ahead would show a hidden turn."""
-    if state.turns_since_forgetting is not None:
-        await remember(turns_since_forgetting=state.turns_since_forgetting + 1)
+async def forget(state: Memory, topics: list[str], dropped: list[Fact]) -> None:
+    """Hide the turns that hold these, and the request to forget them, which names them too."""
+    if topics or dropped:
+        await hide(state, [*holding(recent(), [*topics, *dropped], state.facts), (message(), None)])
+
+
+async def hide(state: Memory, turns: Sequence[tuple[str, str | None]]) -> None:
+    if turns:
+        await remember(hidden_turns=also_hiding(state.hidden_turns, turns))
 
 
 async def summarize(state: Memory) -> str | None:
@@ -146,21 +203,24 @@ async def summarize(state: Memory) -> str | None:
 
 async def answer_by_plan(state: Memory, change: Change) -> Answer:
     informed = Informed(**dict(said(state)), facts=state.facts)
-    plan = await plan_reply.attempt(informed)
+    # The small model summarizes while the large one plans, so no finished reply waits for it.
+    plan, summary = await parallel(plan_reply.attempt(informed), summarize(state))
+    await remember(summary=summary)
     steps = [] if isinstance(plan, Failed) else plan.steps
     return await reply_complex(Planned(**dict(informed), steps=steps, change=change))
 
 
 async def keep_notes(state: Memory) -> Step:
-    revision = command(message(), state.facts)
-    if revision is None:
-        await count_turn(state)
+    """It saves before it changes the state, so that a second try at "forget 1" means the same note."""
+    notes = noted(message(), state.facts, today())
+    await save(state, notes.facts, today() if notes.erased else state.erased_on)
+    dropped = without(state.facts, notes.facts)
+    await keep(state, notes.facts)
+    await forget(state, [], dropped)
+    if notes.erased:
+        await hide(state, recent())
+    if not notes.understood:
         return reply("no_model", limit=FACT_CHARS, notes=listed(state.facts))
-    await revise(state, revision)
-    if revision.drop:
-        await remember(turns_since_forgetting=0)
-    else:
-        await count_turn(state)
-    if not (revision.new or revision.drop):
+    if not notes.done:
         return reply("no_such_note", notes=listed(state.facts))
     return reply("noted", notes=listed(state.facts))

@@ -10,16 +10,12 @@ from onlyif import simulate
 from onlyif.flow.calls import Result
 from onlyif.testing import Error, Refusal
 from rules.assistant import FACTS, Classified, Fact, Revision, revised
+from rules.forgetting import holding
 from workflows.assistant import assistant
 
 DOWN = Result(outcome="failed", error="server_error", cause="the provider answered 500")
 PORTO = {"text": "Lives in Porto.", "kind": "identity", "since": "2027-01-01"}
-KNOWS_PORTO = {
-    "facts": [PORTO],
-    "summary": "They live in Porto.",
-    "turns_since_forgetting": None,
-    "user": "ann",
-}
+KNOWS_PORTO = {"facts": [PORTO], "summary": "They live in Porto."}
 NOTHING = {"stated": [], "withdrawn": []}
 FORGET = {
     "extract_facts": {"stated": [], "withdrawn": ["where they live"]},
@@ -39,6 +35,8 @@ def script(kind="chat", about_user=False, **changes):
         "plan_reply": {"steps": ["Saturday", "Sunday"]},
         "reply_simple": {"text": "A short {answer}."},
         "reply_complex": {"text": "A long answer."},
+        "recall": {},
+        "memorize": None,
     } | changes
 
 
@@ -59,7 +57,7 @@ def facts(reply):
     [
         ("chat", False, [["reply_simple"]]),
         ("task", False, [["plan_reply"], ["reply_complex"]]),
-        ("chat", True, [["classify_facts"], ["reply_simple", "summarize_facts"]]),
+        ("chat", True, [["classify_facts"], ["reply_simple"]]),
         ("task", True, [["classify_facts"], ["plan_reply", "summarize_facts"], ["reply_complex"]]),
     ],
 )
@@ -102,7 +100,8 @@ async def test_a_passing_remark_or_a_known_fact_changes_nothing(new):
     reply = await chat.say("About me")
 
     assert rounds(chat)[-1] == ["reply_simple"] and told(chat, "reply_simple")["change"]["added"] == []
-    assert (reply.text, reply.state) == ("A short {answer}.", KNOWS_PORTO)
+    assert reply.text == "A short {answer}."
+    assert KNOWS_PORTO.items() <= reply.state.items()
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)
@@ -154,18 +153,24 @@ async def test_a_failed_memory_call_keeps_the_memory_and_the_reply_and_says_so(f
     reply = await chat.say("I moved to Braga")
 
     assert reply.text.startswith("A ") and "couldn't update my memory" in reply.text
-    assert reply.state == KNOWS_PORTO and chat.calls[-1].args["input"]["change"]["failed"]
+    assert KNOWS_PORTO.items() <= reply.state.items()
+    assert chat.calls[-1].args["input"]["change"]["failed"]
 
 
-async def test_a_failed_summary_never_brings_back_a_corrected_fact_and_is_made_next_turn():
-    chat = simulate(assistant, script(about_user=True, summarize_facts=DOWN), state=KNOWS_PORTO)
+async def test_a_failed_summary_never_brings_back_a_corrected_fact_and_is_made_with_the_next_plan():
+    chat = simulate(assistant, script("task", about_user=True, summarize_facts=DOWN), state=KNOWS_PORTO)
 
     reply = await chat.say("I moved to Braga")
     assert (facts(reply), reply.state["summary"]) == (["Lives in Braga."], None)
+    chat.fakes = script()
+    await chat.say("Hello")
     assert [fact["text"] for fact in told(chat, "reply_simple")["about_user"]] == ["Lives in Braga."]
 
+    chat.fakes = script("task")
+    await chat.say("Plan my week")
     chat.fakes = script()
-    assert (await chat.say("Hello")).state["summary"] == "Lives in Braga."
+    await chat.say("Thanks")
+    assert told(chat, "reply_simple")["about_user"] == "Lives in Braga."
 
 
 async def test_forgetting_everything_empties_the_summary_too():
@@ -213,7 +218,7 @@ async def test_with_no_model_it_says_so_and_keeps_notes():
     assert (await chat.say("forget 2")).text.endswith("\n1. I live at number 2\n2. I like {tea}")
     assert facts(await chat.say("Forget TEA")) == ["I live at number 2"]
     reply = await chat.say("forget everything, please")
-    assert (facts(reply), reply.state["turns_since_forgetting"]) == ([], 0)
+    assert facts(reply) == []
     assert chat.calls == []
 
 
@@ -235,8 +240,11 @@ def test_memory_is_bounded_keeps_the_news_and_gives_up_identity_last(old, new):
         assert all(fact.kind == "identity" for fact in known if fact in after)
 
 
-async def test_nine_days_a_goodbye_and_a_new_worker_later_it_still_remembers(run_app, model, clock):
+async def test_nine_days_a_goodbye_a_new_worker_and_a_new_conversation_later_it_still_remembers(
+    run_app, model, clock
+):
     client = await run_app(assistant, turns_per_run=1)
+    ann = {"user": "ann"}
     chat, bye, task = ({"kind": kind} for kind in ("chat", "goodbye", "task"))
     model.script("intent_simple", chat, bye)
     model.script("intent_complex", task)
@@ -249,15 +257,78 @@ async def test_nine_days_a_goodbye_and_a_new_worker_later_it_still_remembers(run
     model.script("reply_simple", {"text": "Noted."}, {"text": "Bye."})
     model.script("reply_complex", {"text": "A menu."})
 
-    assert (await client.say("assistant", "c", "I'm allergic to nuts")).text == "Noted."
+    assert (await client.say("assistant", "c", "I'm allergic to nuts", set=ann)).text == "Noted."
     assert (await client.say("assistant", "c", "Bye")).step.kind == "finish"
     await client.stop_worker()
     clock.advance(days=9)
     client = await run_app(assistant)
-    reply = await client.say("assistant", "c", "Guests are coming. Six of them. Plan a dinner.")
+    reply = await client.say(
+        "assistant", "another", "Guests are coming. Six of them. Plan a dinner.", set=ann
+    )
 
     assert reply.text.startswith("A menu.") and facts(reply) == ["Is allergic to nuts."]
     assert '- added: ["Is allergic to nuts."]' in model.calls("reply_simple")[0].text
-    assert "No nuts for them." in model.calls("reply_simple")[1].text
+    assert "Is allergic to nuts." in model.calls("reply_simple")[1].text
     [request] = model.calls("reply_complex")
-    assert "Is allergic to nuts." in request.text and str(clock().date()) in request.text
+    assert "Is allergic to nuts." in request.text
+    for name in ("extract_facts", "plan_reply", "reply_complex"):
+        assert f"{clock():%A, %Y-%m-%d}" in model.calls(name)[-1].text
+    small = {one.prompt for one in model.requests if one.body["model"] != request.body["model"]}
+    assert small == {"intent_simple", "intent_complex", "extract_facts", "classify_facts", "summarize_facts"}
+
+
+async def test_forgetting_a_reminder_hides_only_the_turns_that_hold_it():
+    reminder = {
+        "text": "Wants a reminder to call the dentist on Tuesday.",
+        "kind": "plan",
+        "since": "2027-01-01",
+    }
+    chat = simulate(assistant, script(), state={"facts": [PORTO, reminder]})
+    for text in (
+        "Remind me to call the dentist",
+        "A soup for Tuesday?",
+        "That tooth still hurts",
+        "In Porto?",
+    ):
+        await chat.say(text)
+    chat.fakes = script(
+        extract_facts={"stated": [], "withdrawn": ["the reminder"]},
+        classify_facts={"new": [], "drop": [2], "turns": [3, 99]},
+    )
+
+    await chat.say("Forget that, please")
+    assert len(told(chat, "classify_facts")["recent"]) == 4
+    chat.fakes = script()
+    reply = await chat.say("And for dessert?")
+
+    assert [message for message, _ in told(chat, "reply_simple")["recent"]] == [
+        "A soup for Tuesday?",
+        "In Porto?",
+    ]
+    assert facts(reply) == ["Lives in Porto."]
+
+
+async def test_turns_that_an_earlier_release_hid_stay_hidden():
+    chat = simulate(assistant, script())
+    for text in ("I live in Porto", "Forget that", "Hello"):
+        await chat.say(text)
+
+    await chat.say("One", set={"turns_since_forgetting": 1})
+    await chat.say("Two")
+
+    assert [message for message, _ in told(chat, "reply_simple")["recent"]] == ["Hello", "One"]
+
+
+@pytest.mark.parametrize(
+    "fact, message, is_held",
+    [
+        ("Has a daughter named Alice who goes to school by bus.", "A gift for Alice?", True),
+        ("Has a daughter named Alice who goes to school by bus.", "Who has a bus pass?", False),
+        ("Flies to Rome in March.", "What grows in March?", False),
+        ("Is diabetic.", "Cakes for diabetics", True),
+        ("住在北京。", "北京有什么好玩的", True),
+        ("住在北京。", "今天吃什么", False),
+    ],
+)
+def test_a_turn_holds_a_fact_if_it_has_one_of_its_names_or_half_its_words(fact, message, is_held):
+    assert bool(holding([(message, "")], [fact], [])) == is_held

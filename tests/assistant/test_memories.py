@@ -1,0 +1,185 @@
+"""Memory belongs to the signed-in user: it follows them across conversations, and can be erased."""
+
+from datetime import date
+from itertools import count
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from activities import memories
+from onlyif import simulate
+from onlyif.flow.calls import Result
+from rules.assistant import Edit, Fact, Stored, edit_between, edited, merged
+from workflows.assistant import assistant
+
+DOWN = Result(outcome="failed", error="server_error", cause="it did not answer")
+DATABASE = {"recall": memories.recall.fn, "memorize": memories.memorize.fn}
+MODEL = {
+    "intent_simple": {"kind": "chat"},
+    "extract_facts": {"stated": [], "withdrawn": []},
+    "reply_simple": {"text": "I see."},
+}
+LEARNS_PORTO = {
+    "extract_facts": {"stated": ["Lives in Porto."], "withdrawn": []},
+    "classify_facts": {"new": [{"text": "Lives in Porto.", "kind": "identity"}], "drop": []},
+}
+BEES = {"text": "I keep bees", "kind": "note", "since": "2020-01-01"}
+
+
+@pytest.fixture
+def conversation(onlyif_home):
+    numbers = count()
+
+    def start(user, fakes=None, **state):
+        return simulate(
+            assistant, DATABASE | (fakes or {}), state={"user": user} | state, id=f"c{next(numbers)}"
+        )
+
+    return start
+
+
+async def known(chat, **options):
+    return [fact["text"] for fact in (await chat.say("Hello", **options)).state["facts"]]
+
+
+async def test_a_user_s_conversations_share_one_memory_and_nobody_else_sees_it(conversation):
+    phone, laptop, nobody = conversation("ann"), conversation("ann"), conversation(None)
+    await phone.say("remember I keep bees")
+    await laptop.say("remember I like tea")
+    await nobody.say("remember I am a stranger")
+    await phone.say("forget bees")
+
+    assert await known(laptop) == ["I like tea"]
+    assert await known(conversation("ann")) == ["I like tea"]
+    assert await known(nobody) == ["I am a stranger"]
+    assert await known(conversation("bob")) == []
+    assert await known(conversation(None)) == []
+
+
+async def test_a_fact_can_be_told_again_straight_after_another_conversation_forgot_it(conversation):
+    phone = conversation("ann")
+    await phone.say("remember I keep bees")
+    await conversation("ann").say("forget bees")
+
+    await phone.say("remember I keep bees")
+
+    assert await known(conversation("ann")) == ["I keep bees"]
+
+
+async def test_facts_that_an_earlier_release_kept_in_a_conversation_join_its_user_s_memory(conversation):
+    await conversation("ann").say("remember I like tea")
+    old = conversation("ann", facts=[BEES])
+
+    assert await known(old) == ["I like tea", "I keep bees"]
+    assert await known(conversation("ann")) == ["I like tea", "I keep bees"]
+    await conversation("ann").say("forget bees")
+    assert await known(old) == ["I like tea"]
+
+
+@pytest.mark.parametrize("has_spoken", [True, False])
+async def test_a_conversation_that_changes_hands_gives_the_next_user_nothing(conversation, has_spoken):
+    chat = conversation("ann", facts=[BEES])
+    if has_spoken:
+        await chat.say("Hello")
+
+    assert await known(chat, set={"user": "bob"}) == []
+    assert await known(conversation("bob")) == []
+    assert await known(conversation("ann")) == (["I keep bees"] if has_spoken else [])
+
+
+async def test_what_one_conversation_forgets_leaves_the_prompts_of_another(conversation):
+    chat = conversation("ann", MODEL | LEARNS_PORTO)
+    await chat.say("I live in Porto")
+    chat.fakes |= MODEL
+    await chat.say("A soup, please")
+    await conversation("ann").say("forget Porto")
+    since = len(chat.calls)
+
+    await chat.say("And now?")
+
+    assert "Porto" not in str(chat.calls[since:])
+    assert chat.called("reply_simple")[-1]["input"]["recent"] == [["A soup, please", "I see."]]
+
+
+@pytest.mark.parametrize("by", ["a note", "the model", "the command"])
+async def test_an_erased_memory_is_gone_from_the_file_and_no_conversation_brings_it_back(
+    conversation, onlyif_home, capsys, by
+):
+    chat, old = conversation("ann", MODEL | LEARNS_PORTO), conversation("ann", facts=[BEES])
+    await chat.say("My home is by the Douro")
+    await conversation("bob").say("remember I like tea")
+    await memories.main(["show", "ann"])
+    assert "1. Lives in Porto." in capsys.readouterr().out
+
+    if by == "the command":
+        await memories.main(["erase", "ann"])
+    else:
+        model = MODEL | {"extract_facts": {"stated": [], "withdrawn": ["Everything."]}}
+        await conversation("ann", model if by == "the model" else {}).say("Forget everything")
+
+    chat.fakes |= MODEL
+    assert await known(chat) == []
+    assert chat.called("reply_simple")[-1]["input"]["recent"] == []
+    assert await known(old) == []
+    assert await known(conversation("bob")) == ["I like tea"]
+    assert b"Porto" not in (onlyif_home / "assistant.db").read_bytes()
+    await old.say("remember I like jam")
+    assert await known(chat) == ["I like jam"]
+
+
+@pytest.mark.parametrize("failing", ["recall", "reply_simple", "memorize"])
+async def test_a_fact_is_saved_after_an_outage_and_nobody_is_called_in(conversation, failing):
+    chat = conversation("ann", MODEL | LEARNS_PORTO | {failing: DOWN})
+    assert (await chat.say("I live in Porto")).step.name in ("unavailable", "unconfirmed")
+
+    chat.fakes |= DATABASE | MODEL | LEARNS_PORTO
+
+    assert (await chat.say("Hello?")).step.name == "simple"
+    assert await known(conversation("ann")) == ["Lives in Porto."]
+
+
+async def test_a_write_whose_answer_was_lost_is_not_made_again(conversation):
+    async def written_but_unanswered(**arguments):
+        await memories.memorize.fn(**arguments)
+        return DOWN
+
+    chat = conversation("ann")
+    await chat.say("remember I keep bees\nremember I like tea")
+    chat.fakes["memorize"] = written_but_unanswered
+    await chat.say("forget 1")
+    await conversation("ann").say("remember I keep bees")
+    chat.fakes |= DATABASE
+
+    assert await known(chat) == ["I like tea", "I keep bees"]
+
+
+async def test_notes_that_arrive_together_are_each_kept(conversation):
+    chat = conversation("ann", facts=[BEES])
+
+    await chat.send(chat.message(text="forget 1"), chat.message(text="remember I like tea"))
+
+    assert await known(conversation("ann")) == ["I like tea"]
+
+
+def notes(texts):
+    return [Fact(text=text, kind="note", since=date(2027, 1, 1)) for text in sorted(texts)]
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(*[st.sets(st.sampled_from("abcdef"))] * 3)
+def test_two_conversations_that_write_at_once_keep_each_other_s_changes(start, mine, theirs):
+    read = Stored(facts=notes(start))
+    after_theirs = edited(read, edit_between(read, notes(theirs), None) or Edit())
+
+    written = edited(after_theirs, edit_between(read, notes(mine), None) or Edit())
+
+    expected = (mine & theirs) | (mine - start) | (theirs - start)
+    assert {fact.text for fact in written.facts} == expected
+    assert {fact.text for fact in merged(notes(mine), read, after_theirs)} == expected
+
+
+def test_a_write_that_an_erasure_overtook_adds_nothing():
+    erased = edited(Stored(), Edit(erased_on=date(2027, 1, 1)))
+
+    assert edited(erased, Edit(added=notes("a"), version=0)).facts == []
