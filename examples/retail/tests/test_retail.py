@@ -191,7 +191,7 @@ def test_the_judge_sees_a_write_against_the_policy() -> None:
 
 def test_a_played_customer_is_judged_by_the_shops_end_state(model: MessagesServer, onlyif_home: Path) -> None:
     texts = ["cancel both, by mistake. one@example.com", "yes", "yes", "", "", ""]
-    model.script("customer", *({"message": text} for text in texts))
+    model.script("customer", *({"message": text, "agrees": text == "yes"} for text in texts))
     wish = {"order_id": "both", "reason": "ordered by mistake"}
     model.script("extract", extracted("request", requests={"cancel": wish}, email="one@example.com"))
     model.script("pick", {"numbers": [1, 2], "each": True})

@@ -17,6 +17,8 @@ def declaration_faults(
 ) -> Iterator[str]:
     yield from built_in_faults(flow)
     yield from _may_read_faults(flow, code)
+    if (search := flow.knowledge_lookup) and (hidden := code.effect_inside(search)):
+        yield f"knowledge is {search.name}, whose body reaches {hidden}. A search may only read: remove one."
     writes = [one for first in effects for one in (first, first.undo) if one]
     for action in [*writes, *reads, *(entry for entry in flow.may_read if isinstance(entry, Lookup))]:
         for guard in action.guards:

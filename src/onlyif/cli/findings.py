@@ -93,7 +93,7 @@ class Findings(BaseModel):
     def _check_flow(self, flow: Flow) -> None:
         faults, notes = list(map(Fault.of, analysis.check(flow))), list(analysis.remarks_on(flow))
         try:
-            flow.knowledge  # noqa: B018
+            notes += flow.pages.left_out
         except OnlyifError as error:
             faults.append(Fault.of(error))
         listed = {(one.file, one.line, one.message) for earlier in self.flows for one in earlier.problems}

@@ -17,6 +17,7 @@ from onlyif.engine.records import Conversation, Decision, Message, Reply, Reques
 from onlyif.engine.records.migrate import FORMAT
 from onlyif.engine.replay.decide import decide
 from onlyif.engine.replay.loop import Json, TurnInput, take_turn
+from onlyif.engine.searching import SEARCH
 from onlyif.engine.transcript import utterances
 from onlyif.engine.turn import Deployment
 from onlyif.errors import DefinitionError, faults_of
@@ -146,6 +147,8 @@ class Simulation:
             call.args["handoff"] = handoff | {"transcript": [*earlier, *handoff["transcript"]]}
         if call.name in self.fakes:
             return dump(await self._fake(call, self.fakes[call.name]))
+        if call.name == SEARCH:
+            return dump(await self._fake(call, self.deployment.app.actions[SEARCH].body))
         if call.kind in ("claim", "cache") or call.name in ("send_to_channel", "look_in_inbox"):
             return {}
         if self.otherwise:

@@ -10,7 +10,6 @@ from onlyif.engine.passages import sections
 from onlyif.engine.records import Inquiry
 from onlyif.engine.respond.markdown import as_plain_text
 from onlyif.engine.searching import SEARCH, is_searched
-from onlyif.engine.searching import index_of as index_of
 from onlyif.engine.words import fold
 from onlyif.flow.flows import Flow
 

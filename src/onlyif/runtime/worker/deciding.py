@@ -11,6 +11,7 @@ from onlyif import limits
 from onlyif.engine.records import Decision, Reply, StepView
 from onlyif.engine.replay.decide import decide, failed
 from onlyif.engine.replay.loop import Json, TurnInput
+from onlyif.engine.searching import SEARCH
 from onlyif.flow.calls import dump
 from onlyif.runtime import names, search
 from onlyif.runtime.worker.setup import WorkerSetup, worker_setup
@@ -142,6 +143,8 @@ class Decider:
             and now - self._task.began < TASK_SECONDS
             and most <= TASK_BYTES
             and all(call.kind in ("lookup", "cache") for call in decision.calls)
+            # A search that outlasted a local attempt would be made twice.
+            and all(call.name != SEARCH for call in decision.calls)
             and all(setup.not_local_until.get(call.name, 0) <= now for call in decision.calls)
         )
 

@@ -16,7 +16,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from onlyif.analysis import require_sound
 from onlyif.engine.app import App
-from onlyif.engine.respond.knowledge import index_of
+from onlyif.engine.searching import index_of
 from onlyif.engine.turn import Deployment
 from onlyif.errors import DefinitionError
 from onlyif.flow import context
@@ -143,6 +143,8 @@ class OnlyifPlugin(SimplePlugin):
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
         if worker.task_queue in self._rates:
             return await next(worker)
+        for why in dict.fromkeys(why for flow in self.app.flows.values() for why in flow.pages.left_out):
+            logger.warning(why)
         async with AsyncExitStack() as stack:
             if self._activities.loop is None:
                 await stack.enter_async_context(self.open_dependencies())
