@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from onlyif.engine.app import App
-from onlyif.engine.prompts import ANSWER, CHECK_PHRASE, CHECK_YES, EXTRACT, PHRASE, PICK
+from onlyif.engine.prompts import ANSWER, CHECK_ANSWER, CHECK_PHRASE, CHECK_YES, EXTRACT, PHRASE, PICK
 from onlyif.engine.values import root
 from onlyif.errors import OnlyifError
 from onlyif.flow.calls import Call, Result, jsonable
@@ -19,6 +19,7 @@ _ABOUT = {
     EXTRACT.name: ["message"],
     CHECK_YES.name: ["message"],
     ANSWER.name: ["message"],
+    CHECK_ANSWER.name: ["message"],
     PICK.name: ["mention", "labels"],
 }
 
@@ -86,6 +87,8 @@ class Recording:
             return Result(value={"text": call.args["input"]["wording"]})
         if call.name == CHECK_YES.name and call.name not in self._calls:
             return Result(value={"yes": True})  # The recorded turn took the reading's word for it.
+        if call.name == CHECK_ANSWER.name and call.name not in self._calls:
+            return Result(value={"supported": True})  # The turn was recorded before answers were checked.
         if call.kind in ("claim", "delivery", "cache"):
             return Result()
         same = [recorded for recorded in self._calls.get(call.name, ()) if self._answers(recorded, call)]
