@@ -1,5 +1,7 @@
 import asyncio
+import gc
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +10,56 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+# A test that uses one of these, even through another fixture, needs another process.
+PROCESS_FIXTURES = {"temporal_server", "browser", "project"}
+PROGRAMS = re.compile(r"python[\d.]*|pytest|onlyif|bash|sh|temporal.*|docker-compose")
+# Parts of the ids of tests that try hundreds of cases, or load the gazetteer.
+LONG = ("/test_explor", "/test_against_execution", "_at_turn_2000_", "_of_any_type_", "tests/itinerary/")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="Leave out long tests, and those that need another process."
+    )
+
+
+def is_quick(item):
+    is_generated = getattr(item.function, "is_hypothesis_test", False)
+    is_long = any(part in item.nodeid for part in LONG)
+    return not (is_generated or is_long or PROCESS_FIXTURES.intersection(item.fixturenames))
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+        items[:] = filter(is_quick, items)
+
+
+def pytest_collection_finish():
+    # Every SDK is imported by now, and each full collection would walk them all again.
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_programs_when_quick(pytestconfig):
+    """A test may start a program or a server without any fixture. It is skipped when it tries."""
+    start = subprocess.Popen.__init__
+
+    def start_or_skip(self, args, *rest, **options):
+        program = Path(args if isinstance(args, str) else args[0]).name
+        # Libraries run `uname` and the like, which is no reason to skip.
+        if PROGRAMS.fullmatch(program):
+            pytest.skip(f"--quick does not start {program}")
+        start(self, args, *rest, **options)
+
+    async def skip_the_server(home):
+        pytest.skip("--quick does not fetch or start Temporal")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("quick"):
+            patch.setattr(subprocess.Popen, "__init__", start_or_skip)
+            patch.setattr("onlyif.runtime.server.binary.for_home", skip_the_server)
+        yield
 
 
 @pytest.fixture
