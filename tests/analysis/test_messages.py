@@ -6,6 +6,8 @@ from onlyif.analysis import check, remarks_on
 
 ABOVE = """
 ---
+from onlyif import Phrase
+
 @effect()
 async def count(order: Order) -> int | Refused: ...
 
@@ -35,6 +37,8 @@ MISTAKES = {
     "await refund()": "cannot be called like this",
     "await reply('no')\nif state.a:\n    return finish('no')": "no answer to wait for",
     "if state.a:\n    return finish('new')\nif state.b:\n    return finish('new')": "has no wording",
+    "x = Phrase('new')": "The phrase 'new' has no wording",
+    "x = Phrase('booking' if state.a else 'no')": "Pass slot=... to the Phrase",
     "if await count(state.p):\n    return finish('no')": "a Refused is truthy",
     "if not await count(state.p):\n    return finish('no')": "a Refused is truthy",
 }

@@ -68,7 +68,7 @@ async def cancel_order(
     return store.write("cancel_pending_order", key, order.id, reason=reason)
 
 
-@effect(only_if=[rules.may_change, confirmed("redirection", "order", "address")])
+@effect(only_if=[rules.may_change, confirmed("redirection", "order.id", "address")])
 async def redirect_order(
     customer: str | None, order: Order, address: Address, key: IdempotencyKey, store: Store = STORE
 ) -> Refused | None:
@@ -87,7 +87,7 @@ async def set_address(
         rules.may_change,
         rules.is_another,
         rules.covers,
-        confirmed("payment", "order", "amount", "method"),
+        confirmed("payment", "order.id", "amount", "method"),
     ]
 )
 async def set_payment(
@@ -106,7 +106,7 @@ async def set_payment(
         rules.may_send_back,
         rules.in_order,
         rules.takes_refund,
-        confirmed("return", "order", "items", "method"),
+        confirmed("return", "order.id", "items", "method"),
     ]
 )
 async def request_return(
@@ -127,7 +127,7 @@ async def request_return(
         rules.may_swap,
         rules.like_for_like,
         rules.covers_swaps,
-        confirmed("swap", "order", "swaps", "method"),
+        confirmed("swap", "order.id", "swaps", "method"),
     ]
 )
 async def swap_items(
@@ -164,8 +164,7 @@ def _method(method: Record) -> Method:
 
 def _item(item: Record, copy: int = 1) -> Item:
     id = item["item_id"] + (f"/{copy}" if copy > 1 else "")
-    options = ", ".join(f"{name}: {value}" for name, value in item["options"].items())
-    return Item(id=id, name=item["name"], options=options, price=dollars(item["price"]))
+    return Item(id=id, name=item["name"], options=item["options"], price=dollars(item["price"]))
 
 
 def _order(order: Record) -> Order:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from onlyif import Choice, Money
+from onlyif import Choice, Money, Phrase
 
 Reason = Literal["no longer needed", "ordered by mistake"]
 
@@ -31,11 +31,16 @@ class Item(BaseModel):
 
     id: str
     name: str
-    options: str
+    options: dict[str, str]
     price: Money
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.options}) at ${self.price.amount:,}"
+        return f"{self.name} (${self.price.amount:,})"
+
+    @property
+    def in_full(self) -> str:
+        options = ", ".join(f"{name}: {value}" for name, value in self.options.items())
+        return f"{self.name} ({options}), ${self.price.amount:,}"
 
 
 class Swap(BaseModel):
@@ -43,7 +48,10 @@ class Swap(BaseModel):
     new: Item
 
     def __str__(self) -> str:
-        return f"{self.old} for item {self.new.id}, {self.new}"
+        """Only what changes."""
+        old, new = self.old.options, self.new.options
+        changes = [f"{name} {old.get(name, '')} → {new[name]}" for name in new if new[name] != old.get(name)]
+        return f"{self.old.name}: {', '.join(changes)}"
 
 
 class Method(BaseModel):
@@ -130,7 +138,8 @@ def difference(swaps: list[Swap]) -> Money:
 
 def order_choices(orders: list[Order]) -> list[Choice]:
     def details(order: Order) -> dict[str, object]:
-        return {"status": order.status, "to": order.address, "items": {i.id: str(i) for i in order.items}}
+        items = {item.id: item.in_full for item in order.items}
+        return {"status": order.status, "to": order.address, "items": items}
 
     return [Choice(order.id, str(order), details(order)) for order in orders]
 
@@ -148,11 +157,12 @@ def one_each(swaps: list[Swap], offered: dict[str, Swap]) -> bool:
 
 
 def swap_choices(swaps: dict[str, Swap], items: list[Item]) -> list[Choice]:
-    def label(swap: Swap) -> str:
+    def label(swap: Swap) -> Phrase | str:
         if swap.new == swap.old:
-            return f"Keep my {swap.old}"
-        has_twin = sum(item.name == swap.old.name for item in items) > 1
-        return f"{swap.new}, in place of {swap.old}" if has_twin else str(swap.new)
+            return Phrase("keep", item=swap.old.in_full)
+        if sum(item.name == swap.old.name for item in items) > 1:
+            return Phrase("in_place_of", new=swap.new.in_full, old=swap.old.in_full)
+        return swap.new.in_full
 
     return [Choice(key, label(swap), {"id": swap.new.id}) for key, swap in swaps.items()]
 

@@ -147,7 +147,7 @@ async def test_only_what_the_policy_allows_is_offered() -> None:
     dear = await Chat().asks("change_items", order_id="#W1001", new_items=["201>203"], method="gift card")
     assert labels(dear) == ["Visa ending in 4242", "PayPal"]
     kettles = await Chat().asks("change_items", order_id="#W1001", new_items=["201>103"])
-    assert labels(kettles) == ["Kettle (material: glass) at $35.00", "Kettle (material: copper) at $95.00"]
+    assert labels(kettles) == ["Kettle (material: glass), $35.00", "Kettle (material: copper), $95.00"]
     assert (await Chat().asks("change_items", order_id="#W1004")).step.name == "no_stock"
     assert (await Chat("c2").asks("order_payment", order_id="#W2001")).step.name == "no_method"
 
@@ -155,10 +155,31 @@ async def test_only_what_the_policy_allows_is_offered() -> None:
 async def test_some_of_the_items_may_stay_as_they_are() -> None:
     both = {"order_id": "#W1002", "items": ["101", "201"], "method": "original"}
     reply = await Chat().asks("change_items", new_items=["101>101", "201>202"], **both)
-    assert "you swap Kettle" in reply.text and "refunded $5.00" in reply.text
+    assert reply.text.splitlines() == [
+        "Swap in order #W1002:",
+        "- Kettle: material steel → glass",
+        "Refund: $5.00 (Visa ending in 4242)",
+        "Its other items can't be sent back later. Shall I go ahead?",
+    ]
     assert (
         await Chat().asks("change_items", new_items=["101>101", "201>201"], **both)
     ).step.name == "all_kept"
+
+
+async def test_the_items_are_shown_before_the_question_of_how_to_pay() -> None:
+    reply = await Chat().asks("change_items", order_id="#W1001", new_items=["201>203"])
+    assert reply.step.name == "method"
+    assert "- Kettle: material steel → copper\nCharge: $55.00\nWhich payment method" in reply.text
+
+
+async def test_only_the_warnings_that_apply_are_given() -> None:
+    everything = await Chat().asks("return_items", **WRITES[4][1])
+    assert everything.text.endswith(")\nShall I go ahead?")
+    pending = await Chat().asks("change_items", **WRITES[5][1])
+    assert "can't be changed or cancelled" in pending.text
+    chat = Chat()
+    await chat.asks("cancel", **WRITES[0][1])
+    assert (await chat.bot.say("yes")).text.endswith("is back on your gift card.")
 
 
 async def test_the_address_is_changed_before_a_swap_locks_the_order() -> None:
@@ -229,5 +250,5 @@ async def test_a_description_a_question_and_a_yes_on_a_real_server(
     reply = await bot.say(
         "retail", "c", "one@example.com. Swap the kettle I got for the cheapest. How many are there?"
     )
-    assert "We have 3." in reply.text and "is refunded $5.00" in reply.text
+    assert "We have 3." in reply.text and "Refund: $5.00" in reply.text
     assert (await bot.say("retail", "c", "yes")).effects == ["swap_items"]

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from activities import shop
-from onlyif import Chosen, Kept, Reads, RestsOn, State, Step, Trusted
+from onlyif import Chosen, Kept, Money, Phrase, Reads, Refused, RestsOn, State, Step, Trusted
 from onlyif import ask, confirm, conversation, finish, remember
 from rules import retail as rules
 
@@ -19,39 +19,50 @@ WORDING = {
     "order_id": "Which order is it? {rule}",
     "reason": "Why do you want to cancel order {order}? I can accept only these reasons:",
     "cancellation": "Shall I cancel the whole of order {order}, as {reason}, and refund {refund}?",
-    "order_cancelled": "Order {order} is cancelled. {refund} goes back to the original payment method: "
-    "at once for a gift card, and otherwise in 5 to 7 business days.",
+    "order_cancelled": "Order {order} is cancelled. {refund}",
     "address": "What is the new address?",
     "redirection": "Shall I send order {order} to {address}, in place of {old}?",
-    "redirected": "Order {order} now goes to {address}, in place of {old}.",
+    "redirected": "Order {order} now goes to {address}.",
     "move": "Shall I change your default address from {old} to {address}?",
     "moved": "Your default address is now {address}. It was {old}.",
-    "method": "Order {order} was paid with your {original}. Which payment method shall I use for {amount}? {rule}",
-    "no_method": "None of your payment methods can be used for {amount}. {rule}",
+    "method": "{details}\n{money}\nWhich payment method shall I use? {rule}",
+    "no_method": "None of your payment methods can be used for that. {rule}",
     "payment": "Shall I charge {amount} for order {order} to your {method}, and refund the original payment?",
-    "paid": "Order {order} is now paid with your {method}. {amount} goes back to the original payment method: "
-    "at once for a gift card, and otherwise in 5 to 7 business days.",
+    "paid": "Order {order} is now paid with your {method}. {refund}",
     "items": "Which items of order {order} is this about?",
-    "return": "From order {order}, you return {items}, and {refund} goes to your {method}. An order can have "
-    "only one return or one exchange, not both. Is that everything, and shall I go ahead?",
-    "returned": "The return of {items} from order {order} is requested, with a refund of {refund} to your "
-    "{method}. You will get an e-mail about sending the items back.",
+    "return": "Return from order {order}:\n{items}\nRefund: {refund} ({method})\n{warning} Shall I go ahead?",
+    "returned": "Your return of {items} from order {order} is requested, with a refund of {refund} to your "
+    "{method}. You will get an e-mail about sending it back.",
     "no_stock": "Nothing else is in stock in place of {items}.",
     "all_kept": "Then every item stays as it is. An item can be swapped only for one with other options.",
     "new_items": "What would you like in place of {items}? Choose one for each. These are all that is in stock:",
-    "swap": "In order {order}, you swap {swaps}. Your {method} is {charged} {amount}. After this, nothing "
-    "else in the order can be changed, cancelled or returned, not even its address. Is that everything, and shall I go ahead?",
-    "swapped": "In order {order}, I have swapped the {swaps}. Your {method} is {charged} {amount}.",
-    "exchanged": "The exchange of the {swaps} in order {order} is requested. Your {method} is {charged} {amount}. "
-    "You will get an e-mail about sending the items back.",
+    "swap": "Swap in order {order}:\n{swaps}\n{money} ({method})\n{warning} Shall I go ahead?",
+    "swapped": "I have swapped the {items} in order {order}.\n{money} ({method})",
+    "exchanged": "Your exchange of the {items} in order {order} is requested. You will get an e-mail about "
+    "sending it back.\n{money} ({method})",
     "changed": "The order or our stock has just changed, so I have done nothing.",
     "cancelled": "All right, I've dropped that request and changed nothing for it.",
+    # Phrases, which the lines above take as values.
+    "returning": "Return from order {order}:\n{items}",
+    "swapping": "Swap in order {order}:\n{swaps}",
+    "paid_with": "Order {order} was paid with your {method}.",
+    "refund": "Refund: {amount}",
+    "charge": "Charge: {amount}",
+    "even": "No price difference",
+    "back_at_once": "{amount} is back on your gift card.",
+    "back_in_days": "{amount} goes back to your {method} in 5 to 7 business days.",
+    "locks": "The order can't be changed or cancelled afterwards.",
+    "only_once": "Its other items can't be sent back later.",
+    "keep": "Keep my {item}",
+    "in_place_of": "{new}, in place of {old}",
+    "pending": "It must be pending, with its items unchanged.",
+    "delivered": "It must be delivered, with no return or exchange so far.",
+    "either": "It must be pending or delivered, and its items can be changed or sent back only once.",
+    "refunds": "A refund can go only to the order's original payment method or to a gift card.",
+    "balance": "A gift card must cover the whole amount.",
+    "another": "It must be another method, and a gift card must cover the whole amount.",
 }
-PENDING = "It must be pending, with its items unchanged."
-DELIVERED = "It must be delivered, with no return or exchange so far."
-EITHER = "It must be pending or delivered, and its items can be changed or sent back only once."
-REFUNDS = "A refund can go only to the order's original payment method or to a gift card."
-BALANCE = "A gift card must cover the whole amount."
+PENDING, DELIVERED, EITHER = Phrase("pending"), Phrase("delivered"), Phrase("either")
 ORDER = "Its id, or else a description of it, if only by the items concerned"
 METHOD = 'Only if the customer says: "original", "gift card", "PayPal", or a description'
 
@@ -111,7 +122,7 @@ class Exchange(Return):
 async def sign_in(state: Visit) -> str:
     if state.customer is not None:
         return state.customer
-    if not (state.email or state.name):
+    if state.email is None and state.name is None:
         await ask("email")
     customer = await shop.find_by_email(state.email) if state.email else None
     if not customer and state.name and (state.zip or not state.email):
@@ -123,34 +134,54 @@ async def sign_in(state: Visit) -> str:
 
 
 async def pick_order(
-    state: AboutOrder, allowed: Callable[[str, rules.Order], bool], rule: str
+    state: AboutOrder, allowed: Callable[[str, rules.Order], bool], rule: Phrase
 ) -> rules.Order:
     customer = await sign_in(state)
-    orders = {order.id: order for order in await shop.orders_of(customer) if allowed(customer, order)}
+    theirs = await shop.orders_of(customer)
+    orders = {order.id: order for order in theirs if allowed(customer, order)}
     if not orders:
         await finish("no_order", rule=rule)
-    return orders[await ask("order_id", choices=rules.order_choices(list(orders.values())), rule=rule)]
+    why_not_all = rule if len(orders) < len(theirs) else None
+    return orders[await ask("order_id", choices=rules.order_choices(list(orders.values())), rule=why_not_all)]
 
 
 async def pick_items(order: rules.Order) -> list[rules.Item]:
-    choices = {item.id: str(item) for item in order.items}
+    choices = {item.id: item.in_full for item in order.items}
     chosen = await ask("items", choices=choices, take_sole=True, order=order.id)
     return [item for item in order.items if item.id in chosen]
 
 
 async def pick_method(
-    order: rules.Order, amount: rules.Money, allowed: Callable[[rules.Method], bool], rule: str
+    order: rules.Order, details: Phrase, money: Phrase, allowed: Callable[[rules.Method], bool], rule: Phrase
 ) -> rules.Method:
-    profile = await shop.profile_of(order.customer)
-    methods = rules.by_choice(order, [method for method in profile.methods if allowed(method)])
+    theirs = (await shop.profile_of(order.customer)).methods
+    methods = rules.by_choice(order, [method for method in theirs if allowed(method)])
     if not methods:
-        await finish("no_method", amount=amount, rule=rule)
-    choices = rules.method_choices(methods)
-    original = [one for one in profile.methods if one.id == order.paid_with]
-    chosen = await ask(
-        "method", choices=choices, take_sole=True, order=order.id, original=original, amount=amount, rule=rule
-    )
-    return methods[chosen]
+        await finish("no_method", rule=rule)
+    choices, why_not_all = rules.method_choices(methods), rule if len(methods) < len(theirs) else None
+    return methods[
+        await ask("method", choices=choices, take_sole=True, details=details, money=money, rule=why_not_all)
+    ]
+
+
+async def original_method(order: rules.Order) -> rules.Method:
+    profile = await shop.profile_of(order.customer)
+    return next(method for method in profile.methods if method.id == order.paid_with)
+
+
+def going_back(amount: Money, method: rules.Method) -> Phrase:
+    return Phrase("back_in_days" if method.balance is None else "back_at_once", amount=amount, method=method)
+
+
+def refund_or_charge(due: Money) -> Phrase:
+    name = "charge" if due.amount > 0 else "refund" if due.amount < 0 else "even"
+    return Phrase(name, amount=rules.dollars(abs(due.amount)))
+
+
+def warning_for(order: rules.Order, given_up: int) -> Phrase | None:
+    if order.status == "pending":
+        return Phrase("locks")
+    return Phrase("only_once") if given_up < len(order.items) else None
 
 
 @support(title="cancelling an order", trigger=r"\bcancel")
@@ -158,10 +189,11 @@ async def cancel(state: Cancellation) -> Step:
     """Cancel a whole pending order. Single items cannot be cancelled."""
     order = await pick_order(state, rules.may_change, PENDING)
     reason = await ask("reason", choices=["no longer needed", "ordered by mistake"], order=order)
+    refund = going_back(order.total, await original_method(order))
     await confirm("cancellation", order=order, reason=reason, refund=order.total)
-    if await shop.cancel_order.attempt(state.customer, order, reason):
+    if isinstance(await shop.cancel_order.attempt(state.customer, order, reason), Refused):
         return finish("changed")
-    return finish("order_cancelled", order=order.id, refund=order.total)
+    return finish("order_cancelled", order=order.id, refund=refund)
 
 
 @support(title="an order's address", trigger=r"\b(redirect|shipping address)")
@@ -169,10 +201,10 @@ async def order_address(state: Redirection) -> Step:
     """Change the shipping address of a pending order."""
     order = await pick_order(state, rules.may_change, PENDING)
     address = await ask("address")
-    await confirm("redirection", order=order, address=address, old=order.address)
-    if await shop.redirect_order.attempt(state.customer, order, address):
+    await confirm("redirection", order=order.id, address=address, old=order.address)
+    if isinstance(await shop.redirect_order.attempt(state.customer, order, address), Refused):
         return finish("changed")
-    return finish("redirected", order=order.id, old=order.address)
+    return finish("redirected", order=order.id)
 
 
 @support(title="your default address", trigger=r"\b(moved|default address)")
@@ -182,7 +214,7 @@ async def default_address(state: Move) -> Step:
     address = await ask("address")
     profile = await shop.profile_of(customer)
     await confirm("move", address=address, old=profile.address)
-    if await shop.set_address.attempt(customer, address):
+    if isinstance(await shop.set_address.attempt(customer, address), Refused):
         return finish("changed")
     return finish("moved", old=profile.address)
 
@@ -191,14 +223,18 @@ async def default_address(state: Move) -> Step:
 async def order_payment(state: Payment) -> Step:
     """Pay for a pending order with one other payment method of the account. A payment cannot be split."""
     order = await pick_order(state, rules.may_change, PENDING)
-    amount = order.total
+    amount, original = order.total, await original_method(order)
     method = await pick_method(
-        order, amount, lambda one: rules.is_another(order, one) and rules.covers(one, amount), BALANCE
+        order,
+        Phrase("paid_with", order=order.id, method=original),
+        Phrase("charge", amount=amount),
+        lambda one: rules.is_another(order, one) and rules.covers(one, amount),
+        Phrase("another"),
     )
-    await confirm("payment", order=order, amount=amount, method=method)
-    if await shop.set_payment.attempt(state.customer, order, amount, method):
+    await confirm("payment", order=order.id, amount=amount, method=method)
+    if isinstance(await shop.set_payment.attempt(state.customer, order, amount, method), Refused):
         return finish("changed")
-    return finish("paid", order=order.id, amount=amount, method=method)
+    return finish("paid", order=order.id, method=method, refund=going_back(amount, original))
 
 
 @support(title="a return", trigger=r"\breturn")
@@ -207,9 +243,13 @@ async def return_items(state: Return) -> Step:
     order = await pick_order(state, rules.may_send_back, DELIVERED)
     items = await pick_items(order)
     refund = rules.total(items)
-    method = await pick_method(order, refund, lambda one: rules.takes_refund(order, one), REFUNDS)
-    await confirm("return", order=order, items=items, method=method, refund=refund)
-    if await shop.request_return.attempt(state.customer, order, items, method):
+    details, money = Phrase("returning", order=order.id, items=items), Phrase("refund", amount=refund)
+    method = await pick_method(
+        order, details, money, lambda one: rules.takes_refund(order, one), Phrase("refunds")
+    )
+    warning = warning_for(order, len(items))
+    await confirm("return", order=order.id, items=items, method=method, refund=refund, warning=warning)
+    if isinstance(await shop.request_return.attempt(state.customer, order, items, method), Refused):
         return finish("changed")
     return finish(
         "returned", order=order.id, items=[item.name for item in items], method=method, refund=refund
@@ -231,17 +271,17 @@ async def change_items(state: Exchange) -> Step:
     swaps = [swap for swap in chosen if swap.new != swap.old]
     if not swaps:
         return finish("all_kept")
-    due = rules.difference(swaps)
-    amount, charged = rules.dollars(abs(due.amount)), "refunded" if due.amount < 0 else "charged"
-    method = await pick_method(order, amount, lambda one: rules.covers_swaps(one, swaps), BALANCE)
-    await confirm("swap", order=order, swaps=swaps, method=method, charged=charged, amount=amount)
-    if await shop.swap_items.attempt(state.customer, order, swaps, method):
-        return finish("changed")
-    outcome, names = (
-        "swapped" if order.status == "pending" else "exchanged",
-        [swap.old.name for swap in swaps],
+    details = Phrase("swapping", order=order.id, swaps=swaps)
+    money = refund_or_charge(rules.difference(swaps))
+    method = await pick_method(
+        order, details, money, lambda one: rules.covers_swaps(one, swaps), Phrase("balance")
     )
-    return finish(outcome, order=order.id, swaps=names, method=method, charged=charged, amount=amount)
+    warning = warning_for(order, len(swaps))
+    await confirm("swap", order=order.id, swaps=swaps, method=method, money=money, warning=warning)
+    if isinstance(await shop.swap_items.attempt(state.customer, order, swaps, method), Refused):
+        return finish("changed")
+    outcome = "swapped" if order.status == "pending" else "exchanged"
+    return finish(outcome, order=order.id, items=[one.old.name for one in swaps], method=method, money=money)
 
 
 @support(

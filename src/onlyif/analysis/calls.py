@@ -19,7 +19,7 @@ from onlyif.analysis.logic import ALWAYS, TooIntricate
 from onlyif.analysis.patterns import instance_of
 from onlyif.analysis.problems import Unreadable
 from onlyif.analysis.reach import CONSENT_TESTS, MUTATING_METHODS, among
-from onlyif.analysis.steps import Shown, make_step
+from onlyif.analysis.steps import Shown, make_phrase, make_step
 from onlyif.analysis.values import (
     CONSENT,
     OBJECTS,
@@ -42,6 +42,7 @@ from onlyif.flow.source import is_authors, is_sub_flow
 from onlyif.flow.state import Money
 from onlyif.flow.steps import STEP_MAKERS
 from onlyif.flow.trip import parts_of
+from onlyif.flow.wording import Phrase
 
 COMBINERS: dict[Any, str] = {
     parallel: "in parallel",
@@ -195,6 +196,8 @@ class Calls(Awaiting):
         logic, plain = self.logic, not (node.keywords or spreads(node))
         if among(target, STEP_MAKERS):
             return make_step(self, target, node, self.questions, self.steps)
+        if target is Phrase and node.args and not spreads(node):
+            return make_phrase(self, node)
         if among(target, self.code.guards):
             self.use(self.object(target), node.func)
             arguments = self.bind(inspect.signature(target), node)

@@ -16,7 +16,7 @@ from onlyif.flow.flows import Flow
 from onlyif.flow.state import REPORTED
 from onlyif.flow.step_wording import ENGINE, replacing_key, wording_of
 from onlyif.flow.steps import WAITING_KINDS, Step
-from onlyif.flow.wording import BUILT_IN, placeholders
+from onlyif.flow.wording import BUILT_IN, Phrase, placeholders
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,19 @@ def make_step(
         until = until if options.get("until", nothing) != nothing else None
         steps[term] = Made(kind, title, until, undo, words, ends, node)
     return walk.mix(made) or unknown(*values, marks=["step"])
+
+
+def make_phrase(walk: Expressions, node: ast.Call) -> Value:
+    """A call of `Phrase`. Its wording is checked if its name can be read here."""
+    values, given, flow = walk.arguments(node), tuple(word.arg for word in node.keywords), walk.flow
+    for key in [term.value for term in walk.here(_spelled_out(walk, values[0])) if _is_text(term)]:
+        if key not in flow.wording:
+            walk.report_once(
+                node, f"The phrase {key!r} has no wording. Add it to the wording of {flow.name}."
+            )
+        for name in sorted(placeholders(flow.wording.get(key, "")).difference(given)):
+            walk.report_once(node, f"The wording of {key!r} has {{{name}}}. Pass {name}=... to the Phrase.")
+    return walk.derive((Phrase, given), *values, hint=Phrase)
 
 
 def _spelled_out(walk: Expressions, value: Value, paths: bool = False) -> Value:
