@@ -56,6 +56,7 @@ class Coverage:
     def _measure(self) -> None:
         from onlyif.analysis import graph_of
         from onlyif.engine.app import App
+        from onlyif.flow.steps import awaited_label
 
         # A sub-flow's edge is one edge, whichever flow it was taken in.
         edges: dict[tuple[str, int, str, bool], str] = {}
@@ -64,6 +65,9 @@ class Coverage:
             for condition in graph_of(flow).conditions:
                 place, label = condition.place, condition.label
                 for verdict in (verdict for verdict, paths in condition.sides.items() if paths):
+                    if verdict and label.startswith(awaited_label("approval", "")):
+                        # Under `if not allowed(...)`, an approval makes the flow pass its step by.
+                        continue
                     edge = (place.file, place.line, label, verdict)
                     edges[edge] = f"{place}: in {condition.function}, never {str(verdict).lower()}: {label}"
                     if (flow.name, condition.function, label, verdict) in self.taken:
