@@ -10,7 +10,11 @@ from onlyif.flow.prompt import AnyPrompt, Prompt
 In = TypeVar("In", bound=BaseModel)
 Out = TypeVar("Out", bound=BaseModel)
 
-MessageSort = Literal["answer", "correction", "question", "request", "person", "cancel", "goodbye", "other"]
+MessageSort = Literal[
+    "answer", "correction", "question", "request", "person", "cancel", "goodbye", "wait", "repeat", "other"
+]
+# Each but "none" is the key of one of the engine's lines.
+Acknowledgement = Literal["none", "greeting", "sympathy", "thanks", "youre_welcome"]
 Mood = Literal["neutral", "pleased", "confused", "worried", "angry"]
 
 
@@ -73,19 +77,20 @@ class ExtractInput(BaseModel):
 
 class NewRequest(BaseModel):
     flow: str
-    changes: list[Change]
+    changes: list[Change] = []
     number: int = 0
-    when: Literal["now", "afterwards", "never"] = "now"
+    when: Literal["now", "first", "afterwards", "never"] = "now"
     another: bool = False
 
 
 class Extraction(BaseModel):
-    changes: list[Change]
     kind: MessageSort
-    confirm: Literal["yes", "no", "none"]
-    requests: list[NewRequest]
     language: str
-    mood: Mood
+    changes: list[Change] = []
+    confirm: Literal["yes", "no", "none"] = "none"
+    requests: list[NewRequest] = []
+    mood: Mood = "neutral"
+    acknowledge: Acknowledgement = "none"
     questions: list[str] = []
     search: list[str] = []
     lookups: list[LookupRequest] = []

@@ -5,15 +5,32 @@ from dataclasses import dataclass, field
 from onlyif.engine import memory
 from onlyif.engine.consulting import Consultation
 from onlyif.engine.dialogue import attention, backlog, desk, questions
+from onlyif.engine.dialogue.announcing import announce
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.dialogue.standing import question_of, waits_of
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.prompts import Mood
-from onlyif.engine.records import Notice, Outgoing, StepView, Topic, WantedLookup, happened
+from onlyif.engine.records import Notice, NoticeKind, Outgoing, StepView, Topic, WantedLookup, happened
+from onlyif.engine.respond.acknowledging import acknowledgement
 from onlyif.engine.respond.answers import answer
+from onlyif.engine.respond.asking import as_put
 from onlyif.engine.respond.compose import Standing, compose, is_leaving, is_miss
 from onlyif.engine.respond.sending import deliver, has_delivered, has_route, lines_of, note_exchange, word
 from onlyif.engine.understand.acts import Reading, Unclear, Values
+
+# After any of these, the customer is always told.
+_MOVES: tuple[NoticeKind, ...] = (
+    "changed",
+    "asked",
+    "asked_again",
+    "waiting",
+    "finished",
+    "dropped",
+    "handed_over",
+    "queued",
+    "failed",
+    "postponed",
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +72,8 @@ async def reply(
     if went_through and heard.prompted and _can_wait_for_next_message(requests, heard, notices):
         _leave_to_next_message(requests, consultation, heard, notices)
         return None
+    if went_through and heard.prompted and turn.kind.has_customer:
+        notices += announce(requests)
     if went_through and heard.prompted and turn.message.kind in ("say", "lift"):
         so_far = compose(notices, _standing(requests, heard), may_close=False)
         notices += await answer(consultation, lines_of(so_far))
@@ -63,7 +82,7 @@ async def reply(
     if went_through and heard.prompted:
         notices += _judge_progress(requests, heard, notices)
 
-    said = compose(notices, _standing(requests, heard))
+    said = _what_to_say(requests, heard, notices)
     is_told = bool(said) and not happened(said, "for_sender")
     if is_told:
         said = [*desk.owed_news(conversation), *said]
@@ -81,12 +100,37 @@ async def reply(
     return Spoken(_step_shown(requests, said), worded.message, failure or _problem(notices), by_delivery)
 
 
+def _what_to_say(requests: Requests, heard: Heard, notices: list[Notice]) -> list[Notice]:
+    said = compose(notices, _standing(requests, heard))
+    if not said or happened(said, "for_sender"):
+        return said
+    if _comes_from_a_machine(requests, heard, notices):
+        notices.append(Notice(kind="note", detail="no reply: the messages look automatic"))
+        return []
+    said = as_put(requests, said, notices, has_written=bool(heard.text))
+    return [*acknowledgement(requests, notices, said), *said]
+
+
+def _comes_from_a_machine(requests: Requests, heard: Heard, notices: list[Notice]) -> bool:
+    """An auto-responder answers every reply, and moves nothing. Only silence ends that."""
+    turn, conversation = requests.turn, requests.conversation
+    if not (heard.text and turn.message.kind == "say" and turn.kind.has_customer):
+        return False
+    if turn.started or happened(notices, *_MOVES):
+        is_echo = False
+    elif kind_of(requests.flow).reads_text:
+        # A person may well write "go on" ten times.
+        is_echo = attention.is_said_again(conversation, heard.text) and len(heard.text) > 25
+    else:
+        is_echo = not happened(notices, "answered") or attention.is_said_again(conversation, heard.text)
+    return attention.count_echo(conversation, turn.now, is_echo)
+
+
 def _standing(requests: Requests, heard: Heard) -> Standing:
     conversation = requests.conversation
     return Standing(
         question=question_of(requests.focus),
         waits=waits_of(conversation),
-        has_other_requests=bool(conversation.others),
         is_with_person=conversation.handed_over,
         is_answering=heard.prompted,
         closing=requests.remark("closing"),
@@ -119,7 +163,9 @@ def _leave_to_next_message(
     if consultation.wanted:
         memory.note_records_shown(conversation)
     note_exchange(requests.turn, conversation, heard.text, [], "")
-    backlog.keep_unsent(conversation, [one for one in notices if one.kind in ("added", "changed")])
+    backlog.keep_unsent(
+        conversation, [one for one in notices if one.kind in ("added", "changed", "acknowledged")]
+    )
 
 
 def _says_it_failed(notices: list[Notice]) -> bool:
@@ -136,7 +182,7 @@ def _judge_progress(requests: Requests, heard: Heard, notices: list[Notice]) -> 
         if is_miss(notices, standing) or (heard.is_empty and _is_at_menu(requests)):
             if (misses := attention.count_miss(conversation)) > requests.flow.tries:
                 return [requests.hand_over(f"{misses} messages in a row got the customer nowhere")]
-        elif not happened(notices, "answered"):
+        elif not happened(notices, "answered", "needs_time", "wants_repeat"):
             attention.start_afresh(conversation)
     return []
 

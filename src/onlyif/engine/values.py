@@ -7,12 +7,15 @@ from contextlib import suppress
 from copy import deepcopy
 from datetime import date, datetime, time
 from decimal import Decimal
+from traceback import walk_tb
 from typing import Any
 
 from babel.numbers import NumberFormatError, parse_decimal
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from onlyif.engine.dates import find_date, find_time, is_only_a_moment
+from onlyif.engine.respond.locale import Words
 from onlyif.engine.words import true_or_false
 from onlyif.errors import DefinitionError, faults_of
 from onlyif.flow.calls import jsonable
@@ -22,6 +25,13 @@ from onlyif.flow.trip import require_same
 
 # In place of a value: {DESCRIBED: "the address on my other order"}, for the records to settle later.
 DESCRIBED = "$described"
+
+
+class Unusable(ValueError):
+    """Its reason holds nothing that the customer wrote, so a model may translate it."""
+
+    def __str__(self) -> Words:
+        return Words(self.args[0])
 
 
 def root(path: str) -> str:
@@ -101,7 +111,7 @@ def _number(text: str, locale: str) -> str:
     if re.fullmatch(r"-?\d+(?:\.\d+)?", text):
         return text
     if not (found := readings_of(text, locale)):
-        raise ValueError("it is not a number")
+        raise Unusable("it is not a number")
     return str(found[0])
 
 
@@ -115,12 +125,12 @@ def _moment(text: str, form: str, now: datetime, day: date | None) -> date | tim
         theirs = datetime.combine(day or now.date(), time.fromisoformat(text))
         ours = theirs.astimezone(now.tzinfo) if theirs.tzinfo else theirs
         if ours.date() != theirs.date():
-            raise ValueError(f"that is another day here, so please give the day and time in {now:%Z}")
+            raise Unusable(f"that is another day here, so please give the day and time in {now:%Z}")
         return ours.time()
     found_day = find_date(text, now) if form != "time" else now.date()
     clock = find_time(text) if form != "date" else now.time()
     if found_day is None or clock is None or not is_only_a_moment(text):
-        raise ValueError(f"it is not a {form.replace('-', ' and ')} that I can read")
+        raise Unusable(f"it is not a {form.replace('-', ' and ')} that I can read")
     if form == "date-time":
         return datetime.combine(found_day, clock, now.tzinfo)
     return clock if form == "time" else found_day
@@ -166,6 +176,15 @@ def _expected_form(flow: Flow, name: str) -> str:
     return f"it is not in the form that I need{hint}"
 
 
+def _has_fixed_text(fault: ErrorDetails) -> bool:
+    """True of pydantic's own limits, and of a validator's message that stands in its code as it is."""
+    if isinstance(error := fault.get("ctx", {}).get("error"), Exception):
+        return any(str(error) in frame.f_code.co_consts for frame, _ in walk_tb(error.__traceback__))
+    return bool(
+        re.search(r"^(?:greater|less)_than|too_(?:short|long)$|^(?:literal_error|enum)$", fault["type"])
+    )
+
+
 def accept(flow: Flow, state: dict[str, Any], path: str, value: Any, now: datetime) -> dict[str, Any]:
     """The state with this value in it, validated. ValueError says what is wrong with the value."""
     name = root(path)
@@ -177,9 +196,10 @@ def accept(flow: Flow, state: dict[str, Any], path: str, value: Any, now: dateti
     except ValidationError as error:
         fault = error.errors()[0]
         if fault["type"] == "string_pattern_mismatch":
-            raise ValueError(_expected_form(flow, name)) from None
+            raise Unusable(_expected_form(flow, name)) from None
         reason = fault["msg"].removeprefix("Value error, ")
-        raise ValueError(reason[:1].lower() + reason[1:] if reason[1:2].islower() else reason) from None
+        reason = reason[:1].lower() + reason[1:] if reason[1:2].islower() else reason
+        raise (Unusable if _has_fixed_text(fault) else ValueError)(reason) from None
     state = state | typed.model_dump(mode="json", include={name})
     where = f"The field {flow.state.__name__}.{name}"
     require_same(getattr(typed, name), getattr(load(flow, state), name), where)

@@ -45,12 +45,12 @@ def replacing_key(key: str, flow: Flow, entry: Flow) -> str | None:
     """The bare key replaces the engine's line too, unless a step of the author's has that name."""
     if flow.wording.get(ENGINE + key):
         return ENGINE + key
-    return key if flow.wording.get(key) and key not in _possible_step_names(entry) else None
+    return key if flow.wording.get(key) and key not in texts_in_code(entry) else None
 
 
 @cache
-def _possible_step_names(entry: Flow) -> frozenset[str]:
-    """Any text in the flows' code that is not only compared. A name may reach its step through a variable."""
+def texts_in_code(entry: Flow) -> frozenset[str]:
+    """Any text in the flows' code that is not only compared. A step's name may be any of them."""
     names: set[str] = set()
     for flow in entry.family.values():
         for part in reachable(flow.fn):
@@ -59,7 +59,7 @@ def _possible_step_names(entry: Flow) -> frozenset[str]:
             elif inspect.isfunction(part) and is_authors(part.__globals__):
                 with suppress(DefinitionError):
                     names.update(text for line in source_of(part).node.body for text in _texts(line))
-    return frozenset(names & BUILT_IN.keys())
+    return frozenset(names)
 
 
 def _texts(node: ast.AST) -> Iterator[str]:

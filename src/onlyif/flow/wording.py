@@ -16,11 +16,18 @@ PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 # A full stop after a title, an initial or a common abbreviation ends no sentence.
 _ABBREVIATION = re.compile(
     r"(?:\b(?:Mr|Mrs|Ms|Mx|Dr|Dra|Prof|Sr|Sra|Jr|Rev|St|Mt|Ave|Rd|Apt|Dept|Inc|Ltd|Co|Corp|vs|approx)"
-    r"|(?<![\w'’])[^\W\d])\.$"
+    r"|(?<![\w'’])[^\W\d])\.\Z"
 )
 
 # A flow replaces any of these in its own wording, under the key with "engine." before it.
 BUILT_IN = {
+    "greeting": "Hello!",
+    "sympathy": "I'm sorry to hear that.",
+    "thanks": "Thank you.",
+    "youre_welcome": "You're welcome.",
+    "go_ahead": "Shall I go ahead?",
+    "only_choice": "There is only one: {choice}. Is that the one?",
+    "take_your_time": "Take your time, and tell me when you're ready.",
     "closing": "Is there anything else I can help with?",
     "handoff": "I'm passing this to a colleague, who will reply here.",
     "with_person": "A colleague has your message and will reply here.",
@@ -45,15 +52,19 @@ BUILT_IN = {
     "ambiguous": "That fits more than one of the options.",
     "can_type": "You can answer in a few plain words, say 'never mind', or ask for a person.",
     "can_do": "You can ask for a person, or for this: {requests}.",
+    "can_ask": "You can make a new request, or ask for a person.",
     "already_done": "That has already gone through, so I haven't changed it. "
     "You can make a new request, or ask for a person.",
     "what_to_change": "All right. What would you like to change?",
-    "queued": "I'll come to your other request next.",
+    "queued": "After this, I'll come to the rest: {requests}.",
+    "noted_for_later": "I've noted that for later: {request}.",
     "queue_full": "I can't take another request until we finish these. Please ask again then.",
     "invalid": "I couldn't use that for the {field}: {reason}.",
+    "invalid_briefly": "I couldn't use that for the {field}.",
     "not_offered": "I couldn't match that to one of the options.",
     "not_understood": "Sorry, I didn't understand that.",
     "wrong_file": "I couldn't use the file {file}: {reason}.",
+    "wrong_file_briefly": "I couldn't use the file {file}.",
     "dont_know": "I don't know the answer to that. You can ask for a person at any time.",
     "reminder": "Are you still there?",
     "unavailable": "Sorry, I can't do that just now. I've kept your message; write again in a moment.",
@@ -91,8 +102,8 @@ def placeholders(text: str) -> set[str]:
 def sentences(text: str) -> list[str]:
     """Each with the space that follows it, so that they join to the text again."""
     found: list[str] = []
-    for part in re.split(r"(?<=[.!] )", text):
-        if found and _ABBREVIATION.search(found[-1].rstrip()):
+    for part in re.split(r"(?<=[.!] )|(?<=\n)", text):
+        if found and _ABBREVIATION.search(found[-1].rstrip(" ")):
             found[-1] += part
         else:
             found.append(part)

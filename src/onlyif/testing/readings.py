@@ -20,6 +20,7 @@ def extracted(
     asks: Iterable[str] = (),
     reads: Mapping[str, Mapping[str, Any]] | None = None,
     search: Iterable[str] = (),
+    acknowledge: str = "none",
     **fields: Any,
 ) -> dict[str, Any]:
     """A reply for the `extract` prompt: `extracted(order_id="4522")`.
@@ -42,6 +43,7 @@ def extracted(
         "requests": [{"flow": name, "changes": changes(values)} for name, values in requests.items()],
         "language": language,
         "mood": mood,
+        "acknowledge": acknowledge,
         "questions": [asks] if isinstance(asks, str) else list(asks),
         "search": [search] if isinstance(search, str) else list(search),
         "lookups": [

@@ -5,6 +5,7 @@ from typing import Any
 
 from onlyif.engine import memory
 from onlyif.engine.dialogue import attention, lifecycle, questions, schedule, twins, verdicts, withdrawing
+from onlyif.engine.dialogue.announcing import name_of
 from onlyif.engine.dialogue.merge import Merge, field_name
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.kinds import kind_of
@@ -13,15 +14,18 @@ from onlyif.engine.respond.locale import Words
 from onlyif.engine.understand.acts import (
     Ask,
     Goodbye,
+    NeedsTime,
     Person,
     Query,
     Reading,
     Unclear,
     Values,
     Verdict,
+    WantsRepeat,
     Withdraw,
 )
-from onlyif.engine.values import root, value_at, writable
+from onlyif.engine.understand.choices import sole_choice
+from onlyif.engine.values import root, schema_at, value_at, writable
 from onlyif.engine.words import fold, may_object, may_withdraw
 from onlyif.flow.calls import jsonable
 from onlyif.flow.state import REPORTED, Attachment
@@ -47,6 +51,10 @@ def apply(requests: Requests, message: Message, reading: Reading) -> list[Notice
     notices += [
         notice for act in acts if isinstance(act, Unclear) for notice in _not_understood(requests, act)
     ]
+    if reading.acknowledge != "none":
+        notices.append(requests.remark(reading.acknowledge, "acknowledged"))
+    notices += [Notice(kind="needs_time") for act in acts if isinstance(act, NeedsTime)]
+    notices += [Notice(kind="wants_repeat") for act in acts if isinstance(act, WantsRepeat)]
     if any(isinstance(act, Goodbye) for act in acts):
         notices.append(requests.remark("goodbye", "leaving"))
     if any(isinstance(act, Person) for act in acts):
@@ -75,9 +83,16 @@ def _not_understood(requests: Requests, unclear: Unclear) -> list[Notice]:
         return []
     notices = [requests.remark(unclear.line, "not_understood")]
     if unclear.line == "not_understood":
-        titles = [Words(flow.title) for flow in requests.turn.entry.family.values()]
-        notices.append(requests.remark("can_type" if focus.is_open else "can_do", requests=titles))
+        notices.append(_what_can_be_typed(requests))
     return notices
+
+
+def _what_can_be_typed(requests: Requests) -> Notice:
+    """Abilities are listed only if there are several, and the customer has not asked for one."""
+    if requests.conversation.open_requests:
+        return requests.remark("can_type")
+    titles = [Words(flow.title) for flow in requests.turn.entry.family.values()]
+    return requests.remark("can_do", requests=titles) if titles[1:] else requests.remark("can_ask")
 
 
 class _Application:
@@ -100,6 +115,9 @@ class _Application:
         # One message that asks twice for the same thing wants two.
         self.asks = [replace(ask, another=True) if ask in asks[:n] else ask for n, ask in enumerate(asks)]
         self.verdict = next((act.yes for act in reading.acts if isinstance(act, Verdict)), None)
+        if self.verdict and self.asked and (sole := sole_choice(requests.focus, self.asked)):
+            is_list = schema_at(requests.flow, self.asked.name).get("type") == "array"
+            self.changes.setdefault(self.asked.name, [sole.value] if is_list else sole.value)
         self._ask_for_other_flows(message.picks)
         # The message asks for the request in focus once more.
         self.asks_again = False
@@ -185,10 +203,22 @@ class _Application:
                 self.notices += requests.prepare(request)
                 self._lift_noes(request, self._give(request, ask.changes, []), asked_again=True)
                 self._note("added")
-                if not ask.afterwards:
+                if self._only_adds_to(request, ask):
+                    self.notices.append(
+                        requests.remark("noted_for_later", request=name_of(requests, request))
+                    )
+                elif not ask.afterwards:
                     lifecycle.move(request, "interrupting")
                 elif request.waiting:
                     schedule.run_at(request, requests.turn.now)
+
+    def _only_adds_to(self, other: Request, ask: Ask) -> bool:
+        """A value for a request that waits its turn leaves the focus where it is.
+
+        One that is under way must run at once, since the value may be a correction that cannot wait.
+        """
+        is_under_way = other.effects or other.waiting
+        return bool(ask.changes and self.requests.focus.question) and not (ask.first or is_under_way)
 
     def _settle_focus(self) -> bool:
         """Decide which request takes the message's own values. False if it has nothing new for any."""
@@ -284,7 +314,7 @@ class _Application:
         merge = self.requests.merge(request)
         before = merge.snapshot() if request.effects else None
         merge.give(writable(merge.flow, changes), files)
-        self.notices += [self.requests.remark(key, **values) for key, values in merge.problems]
+        self.notices += self.requests.problems_of(merge)
         # A remark during a wait, such as "I have paid", casts no doubt on what was agreed before it.
         if self.doubtful and (not request.waiting or merge.changed or self.objects):
             questions.doubt_reading(request, True)
@@ -351,9 +381,7 @@ class _Application:
                 continue
             place += not ask.afterwards
             is_sibling = ask.flow == requests.focus.flow and happened(self.notices, "changed")
-            if ask.afterwards or follows or is_sibling:
-                self.notices.append(requests.remark("queued", "queued"))
-            else:
+            if not (ask.afterwards or follows or is_sibling):
                 lifecycle.move(request, "interrupting")
         if self.asks:
             self._note("added")

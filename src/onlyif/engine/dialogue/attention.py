@@ -1,11 +1,15 @@
 """How the exchange with the customer is going: misses, reminders, and what was last spoken of."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from onlyif import limits
 from onlyif.engine.context import Turn
 from onlyif.engine.dialogue import clock
 from onlyif.engine.records import Conversation, Message, Topic
+from onlyif.flow.calls import digest
+
+# So many messages that move nothing, each this soon after the last, come from a machine.
+ECHOES, ECHO_GAP = 10, timedelta(hours=1)
 
 
 def note_message(turn: Turn, conversation: Conversation) -> None:
@@ -67,3 +71,28 @@ def note_read(conversation: Conversation) -> None:
 
 def note_under_way(conversation: Conversation, number: int) -> None:
     conversation.attention.told_under_way = number
+
+
+def note_announced(conversation: Conversation, number: int) -> None:
+    conversation.attention.announced = number
+
+
+def note_acknowledged(conversation: Conversation, key: str) -> None:
+    assert conversation.request
+    conversation.attention.acknowledged[key] = conversation.request.number
+
+
+def is_said_again(conversation: Conversation, text: str) -> bool:
+    """Whether the last message that got an answer had this very text."""
+    last = conversation.attention.last_text
+    conversation.attention.last_text = digest(text)
+    return last == conversation.attention.last_text
+
+
+def count_echo(conversation: Conversation, now: datetime, is_echo: bool) -> bool:
+    """True once there have been too many to go on replying."""
+    attention = conversation.attention
+    follows = attention.echoed_at is not None and now - attention.echoed_at <= ECHO_GAP
+    attention.echoes = min(attention.echoes + 1, ECHOES + 1) if is_echo and follows else int(is_echo)
+    attention.echoed_at = now if is_echo else None
+    return attention.echoes > ECHOES

@@ -10,6 +10,7 @@ from onlyif.engine.dialogue import customer, desk, events, journal, lifecycle, q
 from onlyif.engine.dialogue.merge import Merge
 from onlyif.engine.records import Conversation, Notice, NoticeKind, Request
 from onlyif.engine.respond.lines import notice_of
+from onlyif.engine.respond.locale import Words
 from onlyif.flow.flows import Flow
 from onlyif.flow.step_wording import EngineStep
 from onlyif.flow.steps import Step
@@ -95,7 +96,16 @@ class Requests:
         merge = self.merge(request)
         merge.take_kept(self.conversation.kept)
         merge.take_given()
-        return [self.remark(key, **values) for key, values in merge.problems]
+        return self.problems_of(merge)
+
+    def problems_of(self, merge: Merge) -> list[Notice]:
+        """A reason that may quote the customer cannot be translated, so other languages go without it."""
+        language = (self.conversation.memory.language or self.flow.language).partition("-")[0]
+        notices = []
+        for key, values in merge.problems:
+            can_be_read = language == self.flow.language or isinstance(values["reason"], Words)
+            notices.append(self.remark(key if can_be_read else f"{key}_briefly", **values))
+        return notices
 
     def share(self, request: Request, unless_as_in: dict[str, Any] | None = None) -> None:
         customer.share(self.conversation, self.turn.entry, request, unless_as_in)

@@ -128,6 +128,14 @@ class Attention(BaseModel):
     topics: list[Topic] = []
     # The request of which they have just been told that it is under way.
     told_under_way: int | None = None
+    # The highest number among the requests of which they have been told that these wait their turn.
+    announced: int = 0
+    # By an acknowledgement's name: the request during which it was last said.
+    acknowledged: dict[str, int] = {}
+    # Messages in quick succession that moved nothing, the time of the last, and a digest of the last text.
+    echoes: int = 0
+    echoed_at: datetime | None = None
+    last_text: str = ""
 
 
 class Conversation(BaseModel):

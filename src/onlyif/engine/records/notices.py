@@ -28,6 +28,9 @@ NoticeKind = Literal[
     "answered",
     "unanswered",
     "leaving",
+    "acknowledged",  # it calls for a greeting, sympathy or thanks
+    "needs_time",  # "hold on"
+    "wants_repeat",  # "can you say that again?"
     "yes_dropped",
     # Why the turn ended short of a step.
     "paused",  # for a message that waits

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from onlyif.engine.records import Notice, happened
 
+_PLACED_APART = ("answered", "unanswered", "leaving", "acknowledged")
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -12,7 +14,6 @@ class Standing:
     # The current question of the request in focus, and what each waiting request last said.
     question: Notice | None
     waits: list[Notice]
-    has_other_requests: bool
     is_with_person: bool
     # The customer is owed a reply. Otherwise the bot speaks only if there is news.
     is_answering: bool
@@ -24,8 +25,8 @@ def compose(notices: list[Notice], standing: Standing, may_close: bool = True) -
     """In order: what has happened, answers, what is waited for, and one question or a goodbye."""
     if happened(notices, "for_sender"):
         return [notice for notice in notices if notice.kind == "for_sender"]
-    news = _news(notices, standing)
     answers = [notice for notice in notices if notice.kind in ("answered", "unanswered")]
+    news = [notice for notice in _news(notices) if not _is_needless_menu(notice, notices)]
     if standing.is_with_person:
         # The hand-over is the last word.
         return sorted([*answers, *news], key=lambda notice: notice.kind == "handed_over")
@@ -45,7 +46,7 @@ def compose(notices: list[Notice], standing: Standing, may_close: bool = True) -
         # Most likely they want to know how it stands.
         answers = [answer for answer in answers if answer.step and answer.step.name != "dont_know"]
         return [*news, *answers, *standing.waits]
-    if not question and news and news[-1].kind == "replied":
+    if not question and news and (news[-1].kind == "replied" or _is_menu(news[-1])):
         # The flow's `reply` hands the word back to the customer, as a question does.
         return [*news[:-1], *answers, news[-1]]
     return [*news, *answers, *question] or ([standing.closing] if may_close else [])
@@ -58,22 +59,36 @@ def is_leaving(notices: list[Notice], standing: Standing) -> bool:
 
 def is_miss(notices: list[Notice], standing: Standing) -> bool:
     """Whether the message got the customer nowhere."""
-    if _is_stuck(notices, standing) and not happened(notices, "answered"):
+    if _is_stuck(notices, standing) and not happened(notices, "answered", "needs_time", "wants_repeat"):
         return True
     if happened(notices, "no_change_named") and not happened(notices, "answered"):
         return True
     return _is_lost(notices) and not (standing.question or standing.waits)
 
 
-def _news(notices: list[Notice], standing: Standing) -> list[Notice]:
+def _news(notices: list[Notice]) -> list[Notice]:
     news: list[Notice] = []
     for notice in notices:
-        has_own_place = notice.is_question or notice.kind in ("answered", "unanswered", "leaving")
-        is_outdated = notice.kind == "queued" and not standing.has_other_requests
+        has_own_place = notice.is_question or notice.kind in _PLACED_APART
         is_repeat = any((notice.line, notice.request) == (earlier.line, earlier.request) for earlier in news)
-        if notice.line and not (has_own_place or is_outdated or is_repeat):
+        if notice.line and not (has_own_place or is_repeat):
             news.append(notice)
     return news
+
+
+def _is_menu(notice: Notice) -> bool:
+    return notice.kind in ("replied", "finished") and notice.step is not None and notice.step.name == "menu"
+
+
+def _is_needless_menu(notice: Notice, notices: list[Notice]) -> bool:
+    """The customer has said what they want: another request follows, or their question has its answer."""
+    if not _is_menu(notice):
+        return False
+    later = notices[notices.index(notice) :]
+    if any(one.line and one.request not in (None, notice.request) for one in later):
+        return True
+    # A `reply` stays, since it hands the word back.
+    return notice.kind == "finished" and happened(notices, "answered")
 
 
 def _asks_what_to_change(notice: Notice) -> bool:

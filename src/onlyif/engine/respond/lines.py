@@ -1,16 +1,17 @@
 """From a step to the line that words it."""
 
 from functools import cache
+from typing import Any
 
 from onlyif.engine.forgetting import HIDDEN, forgotten_values
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Line, Notice, NoticeKind, StepView
-from onlyif.engine.respond.locale import tag
+from onlyif.engine.respond.locale import Words, tag
 from onlyif.errors import DefinitionError
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import Artifact, State
-from onlyif.flow.step_wording import engine_line, wording_of
-from onlyif.flow.steps import Step
+from onlyif.flow.step_wording import engine_line, texts_in_code, wording_of
+from onlyif.flow.steps import Choice, Step
 from onlyif.flow.wording import BUILT_IN, Verbatim, placeholders, sentences
 
 
@@ -32,6 +33,19 @@ def _without_greeting(wording: str) -> str:
     # One that starts with no capital may be the rest of the sentence before it.
     start = next((n for n in range(asking, 0, -1) if parts[n][0].isupper()), 0)
     return "".join(parts[start:])
+
+
+def closing_question(wording: str) -> str | None:
+    """The last sentence of a confirmation, if it asks by itself and shows no value."""
+    last = sentences(wording.strip())[-1].strip()
+    is_whole = last[:1].isupper() and last.endswith("?") and not placeholders(last)
+    return last if is_whole and not isinstance(wording, Verbatim) else None
+
+
+def _label(choice: Choice, step: Step, entry: Flow) -> Any:
+    """What can be reported after an instruction is the author's text, if it stands in their code."""
+    is_authors = step.instruction and type(choice.shown) is str and choice.shown in texts_in_code(entry)
+    return Words(choice.shown) if is_authors else choice.shown
 
 
 def notice_of(
@@ -72,7 +86,7 @@ def line_of(step: Step, flow: Flow, entry: Flow, state: State | None = None, aga
     return Line(
         text=wording,
         values={name: tag(value, flow) for name, value in values.items()},
-        choices=[tag(choice.shown, flow) for choice in step.choices],
+        choices=[tag(_label(choice, step, entry), flow) for choice in step.choices],
         files=files,
     )
 
@@ -91,9 +105,11 @@ def mandated(entry: Flow) -> frozenset[str]:
     return frozenset(wording for wording in lines if isinstance(wording, Verbatim))
 
 
+@cache
 def shortened_questions(entry: Flow) -> set[str]:
-    """The lines that `again` makes."""
-    return {
+    """The lines with which a question is put again."""
+    lines = (wording for flow in entry.family.values() for wording in flow.wording.values())
+    return {*filter(None, map(closing_question, lines))} | {
         _without_greeting(wording)
         for flow in entry.family.values()
         for key, wording in flow.wording.items()

@@ -193,6 +193,9 @@ def render(
     if line.verbatim:
         return line.text
     text = _filled(wording or line.text, line.values, flow, language, words)
+    if len(line.choices) == 1 and line.values.get("choice") == line.choices[0]:
+        # The wording has named it.
+        return text
     labels = [show(label, flow, language, words) for label in line.choices]
     numbered = is_numbered([show(label, flow) for label in line.choices])
     return text + "".join(f"\n{f'{n}.' if numbered else '-'} {label}" for n, label in enumerate(labels, 1))

@@ -6,6 +6,7 @@ from onlyif.engine.records import Conversation, Message
 from onlyif.engine.understand.acts import Ask, Reading, Situation, Values, Verdict, Withdraw
 from onlyif.engine.understand.by_model import by_model
 from onlyif.engine.understand.exact import ANOTHER_ONE, CANCEL, exact
+from onlyif.engine.understand.pacing import pacing
 from onlyif.engine.understand.patterns import by_pattern
 from onlyif.engine.understand.verify import verify_against_message
 from onlyif.engine.words import ascii_digits, fold, yes_or_no
@@ -29,6 +30,8 @@ async def understand(turn: Turn, conversation: Conversation, message: Message) -
             return Reading([Values({situation.asked_field: text})])
         case "job":
             return Reading([Withdraw()] if CANCEL.fullmatch(fold(text)) else [])
+        case "form" if act := pacing(situation, text):
+            return Reading([act])
         case "form" if turn.has_model:
             reading = await by_model(turn, conversation, situation, text)
             return await verify_against_message(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from onlyif.engine.prompts import Mood
+from onlyif.engine.prompts import Acknowledgement, Mood
 from onlyif.engine.records import Question, Request, WantedLookup
 from onlyif.flow.flows import Flow
 
@@ -33,6 +33,8 @@ class Ask:
     afterwards: bool = False
     # They want it even if an open request is just like it.
     another: bool = False
+    # They want to turn to this open request before the one in focus.
+    first: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,15 @@ class Goodbye:
     """The customer is leaving."""
 
 
-Act = Values | Verdict | Ask | Withdraw | Query | Unclear | Person | Goodbye
+class NeedsTime:
+    """The customer is still doing what was asked."""
+
+
+class WantsRepeat:
+    """The customer asks for the open question once more."""
+
+
+Act = Values | Verdict | Ask | Withdraw | Query | Unclear | Person | Goodbye | NeedsTime | WantsRepeat
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,7 @@ class Reading:
     doubtful: bool = False
     # Terms by which to find the pages that answer its questions.
     search: list[str] = field(default_factory=list)
+    acknowledge: Acknowledgement = "none"
 
 
 @dataclass(frozen=True)

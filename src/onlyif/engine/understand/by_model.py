@@ -16,6 +16,7 @@ from onlyif.engine.understand.acts import (
     Act,
     Ask,
     Goodbye,
+    NeedsTime,
     Person,
     Query,
     Reading,
@@ -23,10 +24,11 @@ from onlyif.engine.understand.acts import (
     Unclear,
     Values,
     Verdict,
+    WantsRepeat,
     Withdraw,
 )
 from onlyif.engine.values import DESCRIBED, root, value_at, writable
-from onlyif.engine.words import refuses_in, wants_another
+from onlyif.engine.words import fold, refuses_in, wants_another
 from onlyif.flow.flows import Flow
 
 SEARCH_TERMS, SEARCH_TERM_CHARS = 16, 100
@@ -43,10 +45,11 @@ async def by_model(turn: Turn, conversation: Conversation, situation: Situation,
     return Reading(
         _acts(found, situation, text),
         "model",
-        _language(found.language),
+        None if conversation.memory.language and _is_only_values(found, text) else _language(found.language),
         found.mood,
         consultation.wanted,
         search=[term.strip()[:SEARCH_TERM_CHARS] for term in found.search if term.strip()][:SEARCH_TERMS],
+        acknowledge=found.acknowledge,
     )
 
 
@@ -148,10 +151,24 @@ def _acts(found: Extraction, situation: Situation, text: str) -> list[Act]:
             acts += [Withdraw(new.number)] if new.number else []
         elif flow := flows.get(new.flow.strip().lower()):
             changes, another = changes_in(new.changes, flow), new.another or wants_another(text)
-            acts.append(Ask(flow.name, changes, new.number or None, new.when != "now", another))
+            afterwards, first = new.when == "afterwards", new.when == "first"
+            acts.append(Ask(flow.name, changes, new.number or None, afterwards, another, first))
     questions = [question for question in found.questions if question.strip()]
-    acts += map(Query, questions or ([text] if found.kind == "question" else []))
+    if found.kind == "repeat" and situation.request.question:
+        acts.append(WantsRepeat())
+    else:
+        acts += map(Query, questions or ([text] if found.kind in ("question", "repeat") else []))
+    if found.kind == "wait" and situation.asked_field:
+        acts.append(NeedsTime())
     return acts + ([Person()] if found.kind == "person" else [Goodbye()] if found.kind == "goodbye" else [])
+
+
+def _is_only_values(found: Extraction, text: str) -> bool:
+    """A name, an address or a code says nothing of the language that its writer reads."""
+    changes = [*found.changes, *(change for new in found.requests for change in new.changes)]
+    words = set(re.findall(r"\w+", fold(text)))
+    given = {word for change in changes for word in re.findall(r"\w+", fold(change.value))}
+    return text.isascii() and words <= given
 
 
 def _language(tag: str) -> str | None:

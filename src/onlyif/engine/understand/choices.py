@@ -5,7 +5,7 @@ from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any
 
-from onlyif.engine.records import Offer
+from onlyif.engine.records import Offer, Question, Request
 from onlyif.engine.respond.locale import is_numbered, own_number
 from onlyif.engine.words import ascii_digits, fold, plain
 
@@ -28,6 +28,12 @@ def named(text: str, offers: list[Offer]) -> Any:
         if is_numbered([offer.label for offer in offers]) and 0 < int(number[1]) <= len(offers):
             found += [offer for offer in [offers[int(number[1]) - 1]] if offer not in found]
     return found[0].value if len(found) == 1 else None
+
+
+def sole_choice(request: Request, question: Question) -> Offer | None:
+    """The choice that a yes picks, since the reply named it as the only one."""
+    offers = request.offers.get(question.name, []) if question.kind == "ask" else []
+    return offers[0] if len(offers) == 1 and not question.instruction else None
 
 
 def fitting(text: str, offers: list[Offer]) -> list[Offer]:

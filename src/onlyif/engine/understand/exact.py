@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from onlyif.engine.understand.acts import Goodbye, Reading, Situation, Unclear, Values, Verdict
-from onlyif.engine.understand.choices import named, several
+from onlyif.engine.understand.choices import named, several, sole_choice
 from onlyif.engine.values import accept, is_number, readings_of, root, schema_at, value_at
 from onlyif.engine.words import fold, plain, true_or_false, yes_or_no
 
@@ -43,6 +43,8 @@ def exact(situation: Situation, text: str) -> Reading | None:
     if path := situation.asked_field:
         if (value := _answer(situation, path, text)) is not None:
             return Reading([Values({path: value})])
+        if verdict and situation.question and sole_choice(request, situation.question):
+            return Reading([Verdict(True)])
     elif verdict is not None and (request.question or request.status != "idle"):
         return Reading([Verdict(verdict)])
     if not text or _COURTESY.fullmatch(words):

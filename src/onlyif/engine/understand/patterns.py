@@ -33,6 +33,8 @@ _HOW_IT_STANDS = re.compile(
     r"|is there (?:any )?news|(?:what(?:'s| is) the )?status)\b\D*$"
 )
 _QUESTION = re.compile(r"(?:where|when|why|who|what|how|status|any news)\b|.*\?$", re.I)
+# At a confirmation, "yes, if it is free" asks whether it is.
+_CONDITION = re.compile(r"\b(?:if|as long as|provided|unless)\b")
 # It asks about something, where "can I" or "is there a way to" asks for it.
 _ASKS_ABOUT = re.compile(
     r"(?:(?:is|are) there(?! (?:a|any) (?:way|chance))|is it(?! (?:possible|ok|okay))"
@@ -67,7 +69,11 @@ def by_pattern(situation: Situation, text: str) -> Reading:
 
     lead, asks, parts = _by_request(situation, text)
     leftover = [clause for part in parts for clause in part.leftover]
-    questions = [clause for clause in leftover if _QUESTION.match(clause)]
+    questions = [
+        clause
+        for clause in leftover
+        if _QUESTION.match(clause) or (situation.confirming and _CONDITION.search(fold(clause)))
+    ]
     said = any(part.changes for part in parts)
     if not (said or questions or any(ask.number is None for ask in asks)) and situation.asked_field:
         lead.changes = _whole_answer(situation, situation.asked_field, text, lead)

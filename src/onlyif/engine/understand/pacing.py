@@ -1,0 +1,52 @@
+"""English messages that ask for time, or for the question once more."""
+
+import re
+
+from onlyif.engine.understand.acts import NeedsTime, Situation, WantsRepeat
+from onlyif.engine.understand.choices import fitting
+from onlyif.engine.words import fold
+
+_FILLER = r"(?:ok|okay|alright|all right|right|sure|yes|sorry|please|thanks|um+|uh|hm+|oh|and|so)"
+_WHILE = (
+    r"(?:a|one|1|a few|a couple of|two|2|five|5) (?:more )?(?:moment|mo|minute|min|sec|second|bit|tick)s?"
+)
+_HOLD = (
+    rf"(?:(?:wait|hold on|hang on|hold please)(?: {_WHILE})?"
+    rf"|(?:just |give me |gimme |give it |i need )?{_WHILE}"
+    r"|bear with me|brb|be right back|not yet|on it|will do|almost (?:there|done)|nearly (?:there|done)"
+    r"|(?:let me|lemme|i'll|i will) (?:try|check|see|look|do|find|get)(?: (?:it|that|this))?(?: now)?)"
+)
+# Only verbs of passing states: "it's working" and "it's blinking" are reports.
+_PASSING = (
+    r"(?:restarting|rebooting|resetting|booting(?: up)?|starting(?: up)?|loading|updating|installing"
+    r"|downloading|connecting|reconnecting|(?:turning|powering|switching|coming)(?: back)? (?:on|off|up)"
+    r"|shutting down|waiting|checking|looking|trying|doing|working on|unplugging)"
+)
+_UNDER_WAY = (
+    r"(?:(?:it's|its|it is|i'm|im|i am|(?:(?:the|my) )?\w+(?:'s| is)) )?(?:(?:still|just|now) )?"
+    rf"{_PASSING}(?: (?:it|that|this))?(?: (?:right )?now)?"
+)
+_REPEAT = (
+    r"(?:(?:(?:can|could|would|will) you (?:please )?)?"
+    r"(?:repeat (?:that|it|this|please|the (?:last )?(?:step|question|instruction)s?)(?: again)?"
+    r"|(?:say|send|explain|tell me)(?: (?:that|it|this))? (?:again|once more|one more time))"
+    r"|(?:can|could) you repeat|come again|pardon|one more time|what was that(?: again)?|what did you say"
+    r"|what (?:do i|should i|did i|was i|am i) (?:(?:have|need|supposed|meant) to )?do(?: again)?"
+    r"|what (?:was|were) the (?:step|question|instruction)s?(?: again)?|i (?:didn't catch|missed) that)"
+)
+
+
+def _is_only(phrases: str, text: str) -> bool:
+    words = fold(text)
+    pattern = rf"(?:{_FILLER} ){{0,3}}{phrases}(?: (?:{_FILLER}|{phrases})){{0,3}}"
+    return len(words) < 120 and bool(re.fullmatch(pattern, words))
+
+
+def pacing(situation: Situation, text: str) -> NeedsTime | WantsRepeat | None:
+    """Words that fit one of the choices are left to be read as that choice."""
+    question = situation.question
+    if question is None or fitting(text, situation.request.offers.get(question.name, [])):
+        return None
+    if _is_only(_REPEAT, text):
+        return WantsRepeat()
+    return NeedsTime() if question.instruction and _is_only(f"(?:{_HOLD}|{_UNDER_WAY})", text) else None
