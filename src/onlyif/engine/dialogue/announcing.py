@@ -51,7 +51,7 @@ def _labels(requests: Requests, request: Request) -> dict[str, Any]:
     requests.merge(copy).take_given()
     state, labels = load(flow, copy.state), {}
     for name, spec in flow.fields.items():
-        if not spec.extractable or spec.kept:
+        if not spec.extractable or spec.kept or spec.forgotten:
             continue
         value = getattr(state, name) if name in copy.state else copy.mentions.get(name)
         if value is not None and not isinstance(value, bool | list) and len(str(value)) <= LABEL_CHARS:
