@@ -154,6 +154,8 @@ class Picked(BaseModel):
     numbers: list[int]
     each: bool = False
     why: str = ""
+    # If it could mean several: those that it could mean.
+    fitting: list[int] = []
     values: list[Settled] = []
     lookups: list[LookupRequest] = []
 
