@@ -54,6 +54,9 @@ def _labels(requests: Requests, request: Request) -> dict[str, Any]:
         if not spec.extractable or spec.kept or spec.forgotten:
             continue
         value = getattr(state, name) if name in copy.state else copy.mentions.get(name)
+        # A choice's value may be an id that the customer has never seen.
+        shown = [one.label for one in copy.offers.get(name, []) if one.value == copy.state.get(name)]
+        value = shown[0] if shown and str(value) not in shown[0] else value
         if value is not None and not isinstance(value, bool | list) and len(str(value)) <= LABEL_CHARS:
             labels[name] = value
     return labels
