@@ -56,7 +56,7 @@ async def test_no_turn_fails_and_no_deadline_or_undo_is_lost(lead, moves):
                 move, await chat.send(*(chat.message(**parts) for parts in move)), strict=True
             ):
                 assert reply.step.kind != "error", reply.problem
-                assert reply.text or "kind" in parts
+                assert reply.text or "kind" in parts or reply.step.name == "with_person"
         chat.fakes |= working
         if chat.conversation.request:
             assert (

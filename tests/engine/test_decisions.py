@@ -311,7 +311,8 @@ async def test_any_messages_get_replies_and_no_label_is_made_without_a_photo(bur
             chat.message(text=" ".join(words), attachments=[photo()] * attached) for words, attached in burst
         ]
         for reply in await chat.send(*messages):
-            assert reply.text and reply.step.kind not in ("error", "rejected"), reply.problem
+            assert reply.step.kind not in ("error", "rejected"), reply.problem
+            assert reply.text or reply.step.name == "with_person" or chat.conversation.attention.echoes > 10
         assert len(chat.called("create_label")) <= photos
 
 

@@ -13,6 +13,7 @@ from onlyif.engine.respond.answers import language_of
 from onlyif.engine.respond.grounding import Ungrounded, grounded
 from onlyif.engine.respond.lines import notice_of
 from onlyif.engine.respond.locale import show, tag
+from onlyif.engine.respond.markdown import as_plain_text
 from onlyif.engine.shortlist import shortlist, within_room
 from onlyif.engine.understand.by_model import changes_in, view_of
 from onlyif.engine.understand.choices import described, everything, fitting, several
@@ -29,6 +30,8 @@ class Choosing:
     taken: bool = False
     # Why a description was of no use, or that there was no room for a request.
     notices: list[Notice] = field(default_factory=list)
+    # The step with only the choices that a description fits, if that is more than one.
+    narrowed: Step | None = None
 
 
 async def choose(requests: Requests, request: Request, step: Step, consultation: Consultation) -> Choosing:
@@ -81,11 +84,17 @@ async def choose(requests: Requests, request: Request, step: Step, consultation:
     merge.give(settled, [])
     merge.drop_mention(path)
     taken, why = value_at(request.state, path) not in (None, before), _why(requests, request, offers, picked)
-    if mention is not None and not (taken or why):
-        why = [
-            requests.remark("ambiguous" if len(fitting(mention, offers)) > 1 else "not_offered", "not_taken")
-        ]
-    return Choosing(taken, [*said, *why])
+    if mention is None or taken:
+        return Choosing(taken, [*said, *why])
+    fits = [offer for n, offer in enumerate(offers, 1) if n in picked.fitting] or fitting(mention, offers)
+    why = why or [requests.remark("ambiguous" if len(fits) > 1 else "not_offered", "not_taken")]
+    if len(fits) < 2 or many:
+        # For a list, the other parts of the answer may need any of the choices.
+        return Choosing(False, [*said, *why])
+    merge.offer(path, within_room(fits))
+    meant = [offer.value for offer in fits]
+    choices = tuple(choice for choice in step.choices if jsonable(choice.value) in meant)
+    return Choosing(False, [*said, *why], replace(step, choices=choices))
 
 
 def _named(merge: Merge, path: str, mention: str, offers: list[Offer], many: bool) -> Any:
@@ -150,7 +159,9 @@ def _why(requests: Requests, request: Request, offers: list[Offer], picked: Pick
     """What the model could not settle, in its own words."""
     flow, language = requests.turn.flow_of(request), language_of(requests.turn, requests.conversation)
     try:
-        text = grounded(picked.why.strip(), {}, " ".join(offer.label for offer in offers), flow, language)
+        text = grounded(
+            as_plain_text(picked.why), {}, " ".join(offer.label for offer in offers), flow, language
+        )
     except Ungrounded:
         text = ""
     return (

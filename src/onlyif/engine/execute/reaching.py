@@ -128,7 +128,7 @@ class Reaching:
             if choosing.taken and was_described and self.consultation.wanted:
                 # What the model has settled from records is shown before any effect.
                 questions.doubt_reading(request, True)
-            return None if choosing.taken else step
+            return None if choosing.taken else choosing.narrowed or step
         if step.kind in ("confirm", "approval"):
             return self._after_no(run, step)
         if step.undo:

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from onlyif.engine.consulting import Consultation
 from onlyif.engine.dialogue import clock, lifecycle, schedule, twins
+from onlyif.engine.dialogue.announcing import name_of
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.dialogue.standing import question_of
 from onlyif.engine.execute.failures import recover
@@ -14,7 +15,6 @@ from onlyif.engine.execute.rehearsal import rehearse
 from onlyif.engine.execute.run import Occasion
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Notice, Request, happened
-from onlyif.engine.respond.locale import Words
 from onlyif.engine.stepper import Halt
 
 # How long an unanswered question keeps another request's question from being put.
@@ -143,7 +143,7 @@ class _Server:
         problems = requests.bring_forward(request, behind=sum(other is not request for other in interrupting))
         if needs_introduction:
             line = "resuming" if has_begun else "next_request"
-            self.report.notices.append(requests.remark(line, request=Words(requests.flow.title)))
+            self.report.notices.append(requests.remark(line, request=name_of(requests, request)))
         self.report.notices += problems
         self.served.discard(request.number)
         return True

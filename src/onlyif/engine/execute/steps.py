@@ -1,5 +1,7 @@
 """What becomes of a request at each kind of step, and what the customer is told."""
 
+from typing import Any
+
 from onlyif import limits
 from onlyif.engine import memory
 from onlyif.engine.dialogue import clock, desk, events, lifecycle, questions, schedule
@@ -10,7 +12,7 @@ from onlyif.engine.execute.halts import NeedsPerson
 from onlyif.engine.execute.run import FlowRun
 from onlyif.engine.records import Deadline, Notice, NoticeKind, Request, Waiting
 from onlyif.engine.respond.lines import line_of, notice_of
-from onlyif.engine.respond.locale import Words, show, tag
+from onlyif.engine.respond.locale import Joined, Words, show
 from onlyif.engine.values import load, writable
 from onlyif.flow.calls import size_of
 from onlyif.flow.step_wording import EngineStep
@@ -93,15 +95,13 @@ def ask(run: FlowRun, step: Step) -> list[Notice]:
 def own_question(requests: Requests, request: Request) -> Step:
     """The engine asks whether the request was withdrawn, or else whether it was read rightly."""
     flow = requests.turn.flow_of(request)
-    state, values = load(flow, request.state), []
+    state, values = load(flow, request.state), list[Any]()
     for name, stored in writable(flow, request.state).items():
         if flow.fields[name].forgotten:
             continue
         labels = [offer.label for offer in request.offers.get(name, []) if offer.value == stored]
-        values.append(
-            f"{field_name(name)}: {labels[0] if labels else show(tag(getattr(state, name), flow), flow)}"
-        )
-    shown = {"request": Words(flow.title), "values": f" ({'; '.join(values)})" if values else ""}
+        values += ["; ", field_name(name), ": ", labels[0] if labels else getattr(state, name)]
+    shown = {"request": Words(flow.title), "values": Joined(flow, " (", *values[1:], ")") if values else ""}
     if request.maybe_withdrawn:
         return EngineStep("confirm", questions.WITHDRAWAL, shown, because="check_withdrawal")
     return EngineStep("confirm", questions.REVIEW, shown, because="check_reading")

@@ -201,6 +201,10 @@ class Story(Table):
         return self.gives(field, self.value_for(field), "correction")
 
     def small_talk(self) -> Message:
+        if self.flow.extract and self.random.random() < 0.25:
+            kind = self.random.choice(["wait", "repeat", "other"])
+            acknowledge = self.random.choice(["greeting", "sympathy", "thanks", "youre_welcome"])
+            return self.says("Well, well", extracted(kind, acknowledge=acknowledge))
         if self.random.random() < 0.5:
             return self.says("What do you know of me?", extracted("question", asks=["What do you know?"]))
         return self.says_yes("ok") if self.random.random() < 0.6 else self.says("hello")

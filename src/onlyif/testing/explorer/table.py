@@ -109,11 +109,15 @@ class Table:
             self.missed(reply.text, reply)
 
     def _show(self, reply: Reply) -> None:
+        before = self.on_screen
         step, self.last_reply, self.on_screen = reply.step, reply, None
         if step.kind in ("ask", "confirm"):
             name = self.status.question or step.name
+            # A confirmation that was the last thing shown may be put again in one line.
+            is_again = before and step.kind == "confirm" and before.id == reply.question
+            text = before.text if before and is_again else reply.text
             self.on_screen = Shown(
-                step.kind, name, reply.question, reply.text, self.chat.at, self.judge.customer, step.choices
+                step.kind, name, reply.question, text, self.chat.at, self.judge.customer, step.choices
             )
             self.judge.shown.append(self.on_screen)
 
