@@ -54,7 +54,7 @@ def test_the_tutorial_works_as_written_and_so_do_the_tests_that_init_writes(only
             ran = shell(code.replace("pytest tests/test_leave.py", "pytest"), folder)
             assert ran.returncode == 0, ran.stdout + ran.stderr
             folder, printed = tmp_path / "myapp", printed + ran.stdout
-    assert "a week's notice" in printed and "Booked. Enjoy it!" in printed and "4 passed" in printed
+    assert "a week's notice" in printed and "Booked. Enjoy it!" in printed and "5 passed" in printed
 
     flow = folder / "workflows/leave.py"
     flow.write_text(re.sub(r"    if not enough_notice.*\n.*\n", "", flow.read_text()))
@@ -154,7 +154,7 @@ async def test_a_customer_of_the_http_pages_application_can_chat(onlyif_env, mon
 def test_no_python_example_goes_unrun():
     """tests/channels runs the one in channels.md, and tests/test_refunds.py those in waiting.md."""
     counts = {page.stem: len(blocks(page, "python|py")) for page in PAGES if page.stem != "waiting"}
-    several = {"tutorial": 4, "prompts": 3, "testing": 3, "http": 2}
+    several = {"tutorial": 4, "prompts": 3, "testing": 3, "http": 2, "concepts": 2}
     single = dict.fromkeys(["README", "reference", "telemetry", "language", "proof", "channels"], 1)
     assert {page: count for page, count in counts.items() if count} == several | single
 
@@ -178,6 +178,11 @@ def test_the_readme_shows_the_real_returns_flow():
     source = (ROOT / "workflows/returns.py").read_text() + (ROOT / "activities/shop.py").read_text()
     [(_, code)] = blocks(ROOT / "README.md", "python")
     assert [line for line in code.splitlines() if line.removesuffix(" ...") not in source] == []
+
+
+def test_the_concepts_page_quotes_the_examples():
+    source = "".join(path.read_text() for path in ROOT.glob("examples/*/workflows/*.py"))
+    assert [code for _, code in blocks(ROOT / "docs/concepts.md", "python") if code not in source] == []
 
 
 def test_the_reference_names_every_command_setting_public_name_and_built_in_line():
