@@ -61,10 +61,10 @@ def main():
     book = Book("book.txt", data)
     parts = book.parts()
     marks[f"cut {len(data) / 1e6:.1f} MB into {len(parts)} parts"] = time.perf_counter()
-    findings = named_towns(Inquiry(book.work, book, towns, date.today()))
+    findings = named_towns(Inquiry(book.work, book, towns, date.today())).findings
     marks[f"find {len(findings)} towns with no model"] = time.perf_counter()
 
-    if faults := shortfalls(project(book.work, "counted", findings)):
+    if faults := shortfalls(project(book.work, "counted", findings, {})):
         sys.exit(f"Error: {faults}")
     times = list(marks.values())
     for name, began, ended in zip(list(marks)[1:], times, times[1:], strict=False):

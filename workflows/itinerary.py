@@ -38,7 +38,7 @@ from onlyif import (
     spending_left,
     today,
 )
-from rules.itinerary.journey import visited_places
+from rules.itinerary.journey import candidates, visited_places
 from rules.itinerary.policy import (
     POLICY,
     key_of,
@@ -55,6 +55,7 @@ from rules.itinerary.records import (
     Draft,
     Finding,
     Method,
+    Reason,
     Route,
     Runtime,
     Unresolved,
@@ -63,11 +64,12 @@ from rules.itinerary.records import (
 
 WORDING = {
     "paused_resolution": "{problem} {advice}",
-    "generated": "{work}: {tally}{cached}. {about}\n{places}",
+    "generated": "{work}: {tally}{cached}. {about}\n{places}{left_out}",
     "low_quality": "Nothing was published for {work}:\n{faults}",
 }
 CHOOSE = "Give a title or a choice's number, or attach the book as plain text."
 ATTACH = "Attach the book as plain text: without it, no stop can be verified."
+NAMED_IN_REPLY = 12
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=300)]
 Decision = Literal["published", "cached", "quality_exhausted", "not_publishable"]
@@ -121,7 +123,8 @@ async def itinerary(state: Itinerary) -> Step:
             "book", because="paused_resolution", problem=f"{work.label}, has no route yet.", advice=ATTACH
         )
     if method == "counted":
-        return await conclude(work, method, await find_named_towns(work, state.book, today()))
+        towns = await find_named_towns(work, state.book, today())
+        return await conclude(work, method, towns.findings, dict.fromkeys(towns.others, "not_chosen"))
     if not has_model():
         return finish("failed", cause="the one_shot runtime needs a model. Set ANTHROPIC_API_KEY.")
 
@@ -133,7 +136,8 @@ async def itinerary(state: Itinerary) -> Step:
         if cost > spending_left():
             return finish("failed", cause=too_dear(cost, spending_left()))
     may_repair = method == "pipeline" and context.repairs > 0
-    visited = visited_places(await parallel_map(lambda part: read_and_verify(work, part, may_repair), parts))
+    readings = await parallel_map(lambda part: read_and_verify(work, part, may_repair), parts)
+    visited = visited_places(readings)
     if len(visited) < MIN_STOPS:
         fault = f"too_few_places: a route needs {MIN_STOPS} places, and the story visits {len(visited)}"
         return await reject(work, [fault], "not_publishable")
@@ -145,10 +149,9 @@ async def itinerary(state: Itinerary) -> Step:
         return await reject(work, proposal.faults, "quality_exhausted")
     found = await gather_evidence(work, state.book, brief, proposal.value, today())
     if method == "one_shot":
-        return await conclude(work, method, found)
-    return await conclude(
-        work, method, await parallel_map(lambda one: second_opinion(work, one, found, today()), found)
-    )
+        return await conclude(work, method, found, candidates(readings))
+    judged = await parallel_map(lambda one: second_opinion(work, one, found, today()), found)
+    return await conclude(work, method, judged, candidates(readings))
 
 
 async def propose(brief: Brief, method: Method, repairs: int) -> Refined[Draft]:
@@ -168,8 +171,8 @@ async def propose(brief: Brief, method: Method, repairs: int) -> Refined[Draft]:
     )
 
 
-async def conclude(work: Work, method: Method, findings: list[Finding]) -> Step:
-    route = project(work, method, findings)
+async def conclude(work: Work, method: Method, findings: list[Finding], others: dict[str, Reason]) -> Step:
+    route = project(work, method, findings, others)
     if not publishable(route):
         return await reject(work, shortfalls(route), "not_publishable")
     published = await publish(route)
@@ -191,7 +194,15 @@ async def deliver(route: Route, decision: Decision) -> Step:
         cached=", from the cache" if decision == "cached" else "",
         about=route.about,
         places=" > ".join([stop.place for stop in route.stops]),
+        left_out=what_is_left_out(route),
     )
+
+
+def what_is_left_out(route: Route) -> str:
+    """The first few. The files have them all."""
+    more = len(route.left_out[NAMED_IN_REPLY:]) + route.more_left_out
+    names = ", ".join(route.left_out[:NAMED_IN_REPLY]) + (f" and {more} more" if more else "")
+    return f"\nLeft out: {names}." if names else ""
 
 
 def too_dear(cost: float, left: float) -> str:

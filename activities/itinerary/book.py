@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from onlyif import Attachment, InputError, read
 from rules.itinerary.records import MAX_QUOTATION, MIN_QUOTATION, Work
-from rules.itinerary.text import flatten
+from rules.itinerary.text import flatten, shortened
 
 T = TypeVar("T")
 
@@ -124,4 +124,4 @@ def _searchable(text: str) -> str:
 
 def _field(name: str, header: str) -> str | None:
     found = re.search(rf"^[ \t]*{name}:[ \t]*(\S.*)", header, re.I | re.M)
-    return flatten(found[1])[:TITLE_CHARS] if found else None
+    return shortened(flatten(found[1]), TITLE_CHARS) if found else None

@@ -97,13 +97,18 @@ class Inquiry:
     gazetteer: Gazetteer
     today: date
 
-    def finding(self, stop: Stop, kind: Kind, passage: Passage) -> Finding:
-        """The stop in the book's own words, with its evidence."""
+    def finding(self, stop: Stop, kind: Kind, passage: Passage, country: str = "") -> Finding:
+        """The stop in the book's own words, with its evidence. `country` is where its reader put it."""
         stop = stop.model_copy(update={"quotation": passage.quotation, "note": flatten(stop.note)})
         evidence = [piece for source in SOURCES if (piece := source(self, stop, passage))]
         if kind == "town" and (town := _town_at(self.gazetteer.named(stop.place), stop)):
             stop = stop.model_copy(update={"latitude": town.latitude, "longitude": town.longitude})
-        return Finding(**dict(stop), kind=kind, chapter=passage.chapter, evidence=evidence)
+            country = town.country
+        elif kind == "country":
+            country = self.gazetteer.code_of(stop.place) or country
+        if not country and (nearest := self.gazetteer.nearest(stop)):
+            country = nearest.country
+        return Finding(**dict(stop), kind=kind, country=country, chapter=passage.chapter, evidence=evidence)
 
 
 def in_book(inquiry: Inquiry, stop: Stop, passage: Passage) -> Evidence | None:
@@ -123,12 +128,16 @@ def in_book(inquiry: Inquiry, stop: Stop, passage: Passage) -> Evidence | None:
 
 
 def in_geonames(inquiry: Inquiry, stop: Stop, passage: Passage) -> Evidence | None:
-    if (town := _town_at(inquiry.gazetteer.named(stop.place), stop)) is None:
+    if town := _town_at(inquiry.gazetteer.named(stop.place), stop):
+        title = town.label
+    elif town := _town_in_country(inquiry.gazetteer, stop):
+        title = f"Near {town.label}"
+    else:
         return None
     return Evidence(
         supports="location",
         source="GeoNames (geonames.org)",
-        title=town.label,
+        title=title,
         locator=f"geonameid {town.id}",
         retrieved=inquiry.today,
         version=inquiry.gazetteer.version,
@@ -136,6 +145,13 @@ def in_geonames(inquiry: Inquiry, stop: Stop, passage: Passage) -> Evidence | No
         licence="CC BY 4.0",
         level="verified",
     )
+
+
+def _town_in_country(gazetteer: Gazetteer, stop: Stop) -> Town | None:
+    """The town nearest to a stop that is a country, if that town is in it."""
+    code = gazetteer.code_of(stop.place)
+    town = gazetteer.nearest(stop) if code else None
+    return town if town and town.country == code else None
 
 
 # Add or replace a source here. Each runs in a thread, inside a lookup.

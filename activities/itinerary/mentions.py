@@ -10,7 +10,7 @@ from activities.itinerary.gazetteer import TOWNS, Town, gazetteer, km
 from activities.itinerary.namesakes import REGION_KM
 from activities.itinerary.regions import Regions
 from rules.itinerary.journey import chapter_at
-from rules.itinerary.records import MAX_STOPS, MIN_QUOTATION, Passage
+from rules.itinerary.records import MIN_QUOTATION, Passage
 from rules.itinerary.text import fold
 
 # People follow these words too, but only now and then: they are mostly the subjects of sentences.
@@ -52,7 +52,7 @@ NAMES, SAMPLE = 300, 60
 
 
 def certain_towns(book: Book) -> list[tuple[str, Town, Passage]]:
-    """Those named most, in the book's order."""
+    """Those that the book names most come first."""
     mentions = _used_as_towns(book.text)
     namesakes = {name: gazetteer(TOWNS).named(name) for name in mentions}
     cities = {name: towns[0] for name, towns in namesakes.items() if _needs_no_company(name, towns)}
@@ -84,8 +84,7 @@ def certain_towns(book: Book) -> list[tuple[str, Town, Passage]]:
             chosen.setdefault(town, name)
 
     headings = [(found.start(), found[0]) for found in _CHAPTER.finditer(book.text)]
-    stops = [(name, town, _passage(book, name, mentions[name], headings)) for town, name in chosen.items()]
-    return sorted(stops[:MAX_STOPS], key=lambda stop: stop[2].at)
+    return [(name, town, _passage(book, name, mentions[name], headings)) for town, name in chosen.items()]
 
 
 def _used_as_towns(text: str) -> dict[str, list[int]]:

@@ -13,7 +13,9 @@ REGION_KM = 500
 class Namesakes:
     def __init__(self, places: list[Place]) -> None:
         self._places = {place.name: place for place in places}
-        self._ranked = {place.name: gazetteer().named(place.name) for place in places}
+        self._ranked = {
+            place.name: [] if place.kind == "country" else gazetteer().named(place.name) for place in places
+        }
         # The first guess is the largest town. Each round has better guesses at the rest to go by.
         for _ in range(3):
             self._ranked = {name: self._rank(name) for name in self._ranked}

@@ -18,9 +18,9 @@ from rules.itinerary.records import (
     Sighting,
     Work,
 )
-from rules.itinerary.text import flatten, fold, names
+from rules.itinerary.text import flatten, fold, names, shortened
 
-NAME_CHARS = 100
+NAME_CHARS, HEADING_CHARS = 100, 200
 
 
 class Part(BaseModel):
@@ -70,7 +70,10 @@ async def read_and_verify(work: Work, part: Part, may_repair: bool) -> Checked:
         return first
     second = await verify_part(part, await repair_part(Misquoted(**dict(assignment), faults=first.faults)))
     return Checked(
-        headings=first.headings, sightings=first.sightings + second.sightings, faults=second.faults
+        headings=first.headings,
+        sightings=first.sightings + second.sightings,
+        faults=second.faults,
+        misquoted=first.misquoted,
     )
 
 
@@ -78,16 +81,18 @@ def checked(text: Text, start: int, reading: Reading) -> Checked:
     """Keep what the text bears out, in the text's own words."""
     sightings, faults = [], {}
     for seen in sorted(reading.places, key=lambda seen: seen.role != "visited")[:MAX_SIGHTINGS]:
-        found, place = _located(text, start, seen), flatten(seen.place)[:NAME_CHARS]
+        found, place = _located(text, start, seen), shortened(flatten(seen.place), NAME_CHARS)
         if isinstance(found, Located):
             sightings.append(found)
-        elif seen.role == "visited" and seen.kind != "country":
-            faults[fold(place)] = f"{place}: {found}"
+        elif seen.role == "visited":
+            faults[fold(place)] = place, found
     quoted = {fold(sighting.place) for sighting in sightings if sighting.role == "visited"}
+    misquoted = dict(fault for key, fault in faults.items() if key not in quoted)
     return Checked(
         headings=[(start + at, heading) for at, heading in _headings(text, reading)],
         sightings=sightings,
-        faults=[fault for place, fault in faults.items() if place not in quoted],
+        faults=[f"{place}: {fault}" for place, fault in misquoted.items()],
+        misquoted=[place for place in misquoted if names(text.text, place)],
     )
 
 
@@ -105,7 +110,7 @@ def _located(text: Text, start: int, seen: Sighting) -> Located | str:
         "place": flatten(seen.place),
         "country": seen.country.strip().upper() if len(seen.country.strip()) == 2 else "",
         "quotation": quotation,
-        "note": flatten(seen.note)[:MAX_NOTE],
+        "note": shortened(flatten(seen.note), MAX_NOTE),
     }
     return Located(**dict(seen), at=start + span.start).model_copy(update=tidy)
 
@@ -115,5 +120,5 @@ def _headings(text: Text, reading: Reading) -> list[tuple[int, str]]:
     found = []
     for heading in filter(fold, map(flatten, reading.headings[:MAX_SIGHTINGS])):
         if places := list(re.finditer(rf"(?<!\w){re.escape(heading)}(?!\w)", text.text)):
-            found.append((places[-1].start(), heading[:NAME_CHARS]))
+            found.append((places[-1].start(), shortened(heading, HEADING_CHARS)))
     return found

@@ -4,14 +4,9 @@ import re
 from bisect import bisect
 from collections import defaultdict
 
-from activities.itinerary.gazetteer import TOWNS, Town, gazetteer
+from activities.itinerary.gazetteer import OTHER_NAMES, TOWNS, Town, gazetteer
 
 # The gazetteer has the countries and the United States' states, but not these.
-_OTHER_NAMES = {
-    "United Kingdom": "England, Scotland, Wales, Britain, Great Britain",
-    "United States": "America, USA",
-    "The Netherlands": "Holland, Netherlands",
-}
 _PROVINCES = {
     "Canada": "Ontario, Quebec, Nova Scotia, New Brunswick, Manitoba, Saskatchewan, Alberta, Newfoundland, "
     "British Columbia, Prince Edward Island, Yukon",
@@ -39,7 +34,7 @@ class Regions:
         for country, county in _COUNTIES.items():
             self._states |= dict.fromkeys(re.findall(county, text), country)
         self._regions = {name: name for name in known.countries | known.states} | self._states
-        self._regions |= _by_name(_OTHER_NAMES)
+        self._regions |= _by_name(OTHER_NAMES)
         pattern = rf"(?:{'|'.join(sorted(self._states))})\b"
         self._settings = [(found.start(), found[0]) for found in re.finditer(pattern, text)]
         self._qualifiers: dict[str, list[str]] = defaultdict(list)

@@ -25,6 +25,7 @@ from rules.itinerary.records import (
     Evidence,
     Finding,
     Kind,
+    NamedTowns,
     Namesake,
     Place,
     Stop,
@@ -114,7 +115,9 @@ async def gather_evidence(
     def gather(text: Book) -> list[Finding]:
         inquiry = Inquiry(work, text, gazetteer(), today)
         return [
-            inquiry.finding(draft.stops[n].model_copy(update={"place": place.name}), place.kind, passage)
+            inquiry.finding(
+                draft.stops[n].model_copy(update={"place": place.name}), place.kind, passage, place.country
+            )
             for n, place, passage in in_order(brief.places, draft)
         ]
 
@@ -122,18 +125,18 @@ async def gather_evidence(
 
 
 @lookup(timeout=120)
-async def find_named_towns(work: Work, book: Attachment, today: date) -> list[Finding]:
+async def find_named_towns(work: Work, book: Attachment, today: date) -> NamedTowns:
     return await with_book(book, lambda text: named_towns(Inquiry(work, text, gazetteer(TOWNS), today)))
 
 
-def named_towns(inquiry: Inquiry) -> list[Finding]:
-    findings = []
-    for name, town, passage in certain_towns(inquiry.book):
+def named_towns(inquiry: Inquiry) -> NamedTowns:
+    findings, towns = [], certain_towns(inquiry.book)
+    for name, town, passage in sorted(towns[:MAX_STOPS], key=lambda found: found[2].at):
         stop = Stop(
             place=name, latitude=town.latitude, longitude=town.longitude, quotation="", note=passage.note
         )
         findings.append(inquiry.finding(stop, "town", passage))
-    return findings
+    return NamedTowns(findings=findings, others=[name for name, _, _ in towns[MAX_STOPS:]])
 
 
 async def second_opinion(work: Work, finding: Finding, route: list[Finding], today: date) -> Finding:

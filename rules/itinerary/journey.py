@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import TypeVar
 
-from rules.itinerary.records import Checked, Located, Passage, Place, Stop
+from rules.itinerary.records import Checked, Located, Passage, Place, Reason, Stop
 from rules.itinerary.text import fold
 
 T = TypeVar("T")
@@ -24,10 +24,21 @@ def visited_places(parts: list[Checked]) -> list[Place]:
     return sorted(places[:MAX_PLACES], key=lambda place: place.passages[0].at)
 
 
+def candidates(parts: list[Checked]) -> dict[str, Reason]:
+    """Every place that was reported as visited, with the reason to give if no draft proposes it."""
+    found: dict[str, tuple[str, Reason]] = {}
+    for sighting in sorted((s for part in parts for s in part.sightings), key=lambda s: s.at):
+        if sighting.role == "visited":
+            found.setdefault(fold(sighting.place), (sighting.place, "not_chosen"))
+    for name in (name for part in parts for name in part.misquoted):
+        found.setdefault(fold(name), (name, "misquoted"))
+    return dict(found.values())
+
+
 def _place(sightings: list[Located], headings: list[tuple[int, str]]) -> Place | None:
     visits = list({s.at: s for s in sightings if s.role == "visited"}.values())
     kind = _commonest(sighting.kind for sighting in sightings)
-    if not visits or kind == "country":
+    if not visits:
         return None
     countries = [visit.country for visit in visits if visit.country]
     return Place(

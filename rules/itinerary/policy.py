@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 
 from rules.itinerary.records import (
+    MAX_LEFT_OUT,
     MAX_NOTE,
     MAX_STOPS,
     MIN_STOPS,
@@ -15,6 +16,7 @@ from rules.itinerary.records import (
     Level,
     Method,
     Published,
+    Reason,
     Route,
     Stop,
     Work,
@@ -22,7 +24,7 @@ from rules.itinerary.records import (
 from rules.itinerary.text import flatten, fold
 
 # Routes are cached under this. Change it with any rule here, or in the evidence sources.
-POLICY = "3"
+POLICY = "4"
 
 ABOUT: dict[Method, str] = {
     "pipeline": "A model read the book, chose these stops and wrote their notes. "
@@ -65,14 +67,23 @@ def level_of(evidence: list[Evidence]) -> Level | None:
     return "corroborated" if ("location", "corroborated") in found else None
 
 
-def project(work: Work, method: Method, findings: list[Finding]) -> Route:
-    """Classify each stop's evidence, and leave out those that have too little."""
-    levels = [(finding, level_of(finding.evidence)) for finding in findings]
-    stops = [
+def project(work: Work, method: Method, findings: list[Finding], candidates: dict[str, Reason]) -> Route:
+    """Classify each stop's evidence, and list every finding and candidate that is not on the route."""
+    located = [
         Published(**dict(finding), level="named" if method == "counted" else level)
-        for finding, level in levels
-        if level
+        for finding in findings
+        if (level := level_of(finding.evidence))
     ]
+    with_a_stop = {stop.country for stop in located if stop.country and stop.kind != "country"}
+    covered = [one.place for one in findings if one.kind == "country" and one.country in with_a_stop]
+    stops = [stop for stop in located if stop.place not in covered]
+
+    reasons: dict[str, Reason] = {
+        one.place: "has_a_stop" if one.place in covered else "not_located" for one in findings
+    }
+    reasons |= {name: reason for name, reason in candidates.items() if name not in reasons}
+    on_route = {fold(stop.place) for stop in stops}
+    left_out = [name for name in reasons if fold(name) not in on_route]
     credits = (f"{e.source}. {e.rights}. Licence: {e.licence}." for stop in stops for e in stop.evidence)
     return Route(
         key=key_of(work, method),
@@ -81,7 +92,9 @@ def project(work: Work, method: Method, findings: list[Finding]) -> Route:
         method=method,
         about=ABOUT[method],
         stops=stops,
-        left_out=[finding.place for finding, level in levels if not level],
+        left_out=left_out[:MAX_LEFT_OUT],
+        more_left_out=len(left_out[MAX_LEFT_OUT:]),
+        why_left_out={name: reasons[name] for name in left_out[:MAX_LEFT_OUT]},
         credits=list(dict.fromkeys(credits)),
     )
 
@@ -96,7 +109,8 @@ def tally(route: Route) -> str:
 def shortfalls(route: Route) -> list[str]:
     """The rule for publishing. The templates that draft a route state it too."""
     located, faults = [stop for stop in route.stops if level_of(stop.evidence)], []
-    places, proposed = len({fold(stop.place) for stop in located}), len(route.stops) + len(route.left_out)
+    places = len({fold(stop.place) for stop in located})
+    proposed = len(route.stops) + len(route.left_out_as("not_located"))
     if places < MIN_STOPS:
         faults.append(f"too_few_places: a route needs {MIN_STOPS} places that are certain, and has {places}")
     if 2 * len(located) < proposed:

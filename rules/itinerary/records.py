@@ -11,11 +11,13 @@ Method = Literal[Runtime, "counted"]
 Level = Literal["verified", "corroborated"]
 Kind = Literal["town", "street", "building", "landscape", "region", "country"]
 Role = Literal["visited", "remembered", "named"]
+# Why a place is not on the route.
+Reason = Literal["not_located", "misquoted", "has_a_stop", "not_chosen"]
 
 # Templates, schemas and checks all take their limits from here.
 MIN_STOPS, MAX_STOPS = 3, 20
 MIN_QUOTATION, MAX_QUOTATION, MAX_NOTE = 20, 400, 300
-MAX_SIGHTINGS = 40
+MAX_SIGHTINGS, MAX_LEFT_OUT = 40, 500
 
 
 def _asks(description: str, **limits: int) -> Any:
@@ -84,6 +86,8 @@ class Checked(BaseModel):
     sightings: list[Located]
     # One for each visited place that is left with no quotation.
     faults: list[str]
+    # The names of those places.
+    misquoted: list[str] = []
 
 
 class Passage(BaseModel):
@@ -150,8 +154,17 @@ class Finding(Stop):
     """A stop with what its sources say of it."""
 
     kind: Kind = "town"
+    # The two-letter code of the country that it lies in, if that is known.
+    country: str = ""
     chapter: str | None = None
     evidence: list[Evidence]
+
+
+class NamedTowns(BaseModel):
+    """With no model: the towns that a book names most, and the names of the rest."""
+
+    findings: list[Finding]
+    others: list[str]
 
 
 class Published(Finding):
@@ -166,6 +179,12 @@ class Route(BaseModel):
     method: Method
     about: str
     stops: list[Published]
-    # Proposed places that no source could locate.
+    # The places that the story visits and the route does not, and how many more there are than fit here.
     left_out: list[str]
+    more_left_out: int = 0
+    why_left_out: dict[str, Reason] = {}
     credits: list[str]
+
+    def left_out_as(self, reason: Reason) -> list[str]:
+        """Routes from before policy 4 give no reasons, and list only what could not be located."""
+        return [name for name in self.left_out if self.why_left_out.get(name, "not_located") == reason]

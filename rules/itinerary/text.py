@@ -26,6 +26,14 @@ def flatten(text: str) -> str:
     return text.replace(" - ", "--").replace(" -", "-").replace("- ", "-").replace("--", "—")
 
 
+def shortened(text: str, most: int) -> str:
+    """At most this many characters. A longer text ends after a whole word, with an ellipsis."""
+    if len(text) <= most:
+        return text
+    words, space, _ = text[:most].rpartition(" ")
+    return (words.rstrip(",;:") if space else text[: most - 1]) + "…"
+
+
 def fold(name: str) -> str:
     """A name without case, accents or punctuation."""
     name = name.casefold()

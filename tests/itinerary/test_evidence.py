@@ -106,7 +106,6 @@ async def test_the_schema_states_the_limits_that_the_faults_do(desk, lantern, dr
         ({"quotation": ""}, "quotation_not_found"),
         ({"place": "Lyon", "latitude": 45.76, "longitude": 4.84}, "not_visited"),
         ({"place": "Bordeaux", "quotation": "It was raining when we reached Bordeaux"}, "not_visited"),
-        ({"place": "Spain", "quotation": "We crossed into Spain by night."}, "not_visited"),
         ({"place": "Florence", "quotation": "Florence laughed, and paid him"}, "not_visited"),
         ({"place": " "}, "not_visited"),
         ({"latitude": 2.35, "longitude": 48.86}, "swapped_coordinates"),
@@ -148,7 +147,7 @@ async def test_a_second_model_can_only_corroborate_what_geonames_lacks(desk, lan
 
     assert desk.prompts_called() == ["read_part", "generate_route", "corroborate_place"]
     assert [stop["level"] for stop in route["stops"]] == ["verified"] * 3 + ["corroborated"] * agrees
-    assert route["left_out"] == ([] if agrees else ["Roncevaux Pass"])
+    assert route["left_out"] == ["Roncevaux Pass"] * (not agrees) + ["Spain", "Paris"]
 
 
 @pytest.mark.parametrize("runtime", ["pipeline", "one_shot"])

@@ -9,7 +9,10 @@ ENGLAND = "We lived in London. We had friends in Paris. "
 
 
 def towns(text):
-    return [town.label for _, town, _ in certain_towns(Book("", text.encode()))]
+    return [
+        town.label
+        for _, town, _ in sorted(certain_towns(Book("", text.encode())), key=lambda found: found[2].at)
+    ]
 
 
 async def test_towns_are_published_as_named_and_people_ships_months_and_the_header_are_not(desk, lantern):

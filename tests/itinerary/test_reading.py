@@ -13,6 +13,7 @@ from activities.itinerary.book import Book, Text
 from activities.itinerary.reading import checked
 from onlyif.flow.calls import Result
 from rules.itinerary.records import Reading
+from rules.itinerary.text import shortened
 
 NOTHING = {"headings": [], "places": []}
 
@@ -28,6 +29,7 @@ async def test_only_visited_places_are_offered_in_the_books_order_with_their_cha
     assert [(name, place["passages"][0]["chapter"]) for name, place in offered(desk).items()] == [
         ("Lisbon", "CHAPTER I"),
         ("Évora", "CHAPTER I"),
+        ("Spain", "CHAPTER II"),
         ("Salamanca", "CHAPTER II"),
         ("Roncevaux Pass", "CHAPTER II"),
         ("Paris", "CHAPTER III"),
@@ -78,6 +80,27 @@ def test_a_heading_counts_where_its_chapter_starts_and_only_if_the_text_has_it()
     found = checked(text, 100, Reading(headings=["Libro I", "Libro II", "Libro IX", " "], places=[]))
 
     assert found.headings == [(127, "Libro I"), (145, "Libro II")]
+
+
+@pytest.mark.parametrize("times", [3, 30])
+def test_a_long_heading_is_whole_or_ends_with_a_whole_word(times):
+    heading = "XI" + " How the travellers were entertained" * times
+
+    [(_, kept)] = checked(Text(f"{heading}. It began."), 0, Reading(headings=[heading], places=[])).headings
+
+    assert f"{heading} ".startswith(kept.removesuffix("…") + " ")
+    assert kept.endswith("…") == (times == 30)
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.lists(st.text("ab雨", min_size=1, max_size=8), min_size=1), st.integers(9, 40))
+def test_shortened_text_fits_and_splits_no_word(words, most):
+    short = shortened(" ".join(words), most)
+
+    kept = short.removesuffix("…").split()
+    assert 0 < len(short) <= most
+    assert kept == words[: len(kept)]
+    assert short.endswith("…") == (kept != words)
 
 
 async def test_a_book_that_visits_nothing_costs_no_draft(desk, lantern):
