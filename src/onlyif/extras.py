@@ -5,13 +5,12 @@ from contextlib import contextmanager
 
 from onlyif.errors import Unavailable
 
-# The top-level modules of each extra in pyproject.toml that the library imports.
+# By extra in pyproject.toml, the top-level modules that the library imports from it.
+# Channels and knowledge pages are not here: they report a missing package, and let the rest run.
 MODULES = {
     "serve": ("fastapi", "starlette", "uvicorn", "pygraphviz"),
     "test": ("pytest", "pytest_asyncio", "hypothesis"),
     "models": ("pydantic_ai",),
-    "slack": ("slack_sdk",),
-    "twilio": ("twilio",),
 }
 
 

@@ -6,6 +6,7 @@ import json
 import pytest
 from PIL import Image
 
+from onlyif.engine import prompts
 from onlyif.testing import Raw, Truncated
 
 OLLAMA, COMPATIBLE = "ollama:qwen3:8b", "openai:my-own"
@@ -120,3 +121,7 @@ async def test_in_every_json_mode_the_model_is_shown_the_schema(grade, api, monk
     assert (await grade(f"```json\n{json.dumps(GOOD)}\n```", model=COMPATIBLE)).result.value == GOOD
     assert api.requests[0].body.get("response_format", {}).get("type") == asked
     assert '"stars"' in api.requests[0].text
+
+
+def test_the_engines_prompts_leave_room_for_a_long_input_in_a_small_window():
+    assert all(prompt.max_tokens + 6_700 <= 8_192 for prompt in prompts.ALL)

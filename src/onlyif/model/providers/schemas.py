@@ -29,15 +29,17 @@ def with_typed_choices(schema: Schema) -> Schema:
     return _rewritten(schema, add_type)
 
 
-def _rewritten(schema: Any, change: Callable[[Schema], Schema]) -> Any:
+def _rewritten(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
     """A copy with every subschema changed. A property that is named like a keyword is left alone."""
-    if isinstance(schema, list):
-        return [_rewritten(part, change) for part in schema]
-    if not isinstance(schema, dict):
-        return schema
+
+    def walk(part: Any) -> Any:
+        if isinstance(part, list):
+            return [walk(item) for item in part]
+        return _rewritten(part, change) if isinstance(part, dict) else part
+
     copy = dict(schema)
     for key in copy.keys() & {"properties", "$defs"}:
-        copy[key] = {name: _rewritten(part, change) for name, part in copy[key].items()}
+        copy[key] = {name: walk(part) for name, part in copy[key].items()}
     for key in copy.keys() & {"items", "prefixItems", "anyOf", "oneOf", "allOf"}:
-        copy[key] = _rewritten(copy[key], change)
+        copy[key] = walk(copy[key])
     return change(copy)
