@@ -41,6 +41,7 @@ class Refund(State):
 
 class Scan(BaseModel):
     depot: str
+    parcels: int | None = None
 
 
 @effect()
@@ -72,7 +73,7 @@ async def refund(state: Refund) -> Step:
         return finish("refused")
     if not approved("refund", state.order, state.amount):
         return approval("refund", order=state.order, amount=state.amount)
-    if event("scan", state.order) is None:
+    if (scan := event("scan", state.order)) is None or scan.parcels == 0:
         return wait("scan", state.order, until=now() + timedelta(days=14))
     await pay(state.order, state.amount)
     return finish("paid")
@@ -120,17 +121,33 @@ async def test_a_refund_is_approved_in_the_queue_and_paid_when_its_parcel_is_sca
     await expect(page.locator(".duties summary")).to_contain_text([str(waiting.until.year)])
 
     await page.locator(".duties summary").press("Enter")
-    await page.get_by_label("data").fill('{"place": "Leeds"}')
     await press(page, "button", "Send the event")
     await expect(page.locator("#alert")).to_contain_text("depot")
     assert paid == []
-    await page.get_by_label("data").fill('{"depot": "Leeds"}')
+    await page.get_by_label("depot").fill("Leeds")
     await press(page, "button", "Send the event")
     await expect(page.get_by_role("log")).to_contain_text("It is paid.")
     await expect(page.locator(".happening", has_text="Event: scan")).to_contain_text("Leeds")
     await expect(page.locator(".bubble.customer")).to_have_count(1)
     assert paid == [(SCRIPT, 900)]
     assert told("big")[-1] == "It is paid."
+
+
+async def test_a_wrong_event_is_shown_as_recorded_and_can_be_replaced(site, console):
+    await site.client.say("refund", "rescan", picks={"order": "o-9", "amount": 7})
+    await site.client.approve("rescan")
+    await site.client.event("rescan", "scan", "o-9", {"depot": "York", "parcels": 0})
+    page = await console("conversation", id="rescan")
+    await expect(page.locator(".duties")).to_contain_text(re.compile("One was recorded.*York"))
+
+    await page.get_by_label("depot").fill("Hull")
+    await page.get_by_label("parcels").fill("1")
+    await press(page, "button", "Replace the event")
+
+    await expect(page.get_by_role("log")).to_contain_text(re.compile("Event: scan o-9 by admin.*It is paid."))
+    sent = (await ledger.read(site.client, "rescan")).turns[-1].messages[0]
+    assert sent.data == {"depot": "Hull", "parcels": 1}
+    assert paid.count(("o-9", 7)) == 1
 
 
 async def test_no_approval_slides_under_a_second_click_however_late(site, console):

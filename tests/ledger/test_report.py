@@ -86,7 +86,10 @@ async def test_each_ending_is_counted_once_across_runs(run_app, clock, eventuall
     assert (await ledger.report(client, until="2026-03-01")).turns == 24
 
     def is_settled(rows):
-        return {row.id for row in rows[:2]} == {"recent", "resumed"} and rows[0].status == "waiting"
+        return {row.id for row in rows[:2]} == {"recent", "resumed"} and {row.status for row in rows[:2]} == {
+            "waiting",
+            "finished",
+        }
 
     rows = await eventually(lambda: ledger.listing(client), is_settled)
     assert await ledger.listing(client, since=rows[1].at) == rows[:2]

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter
 
 from onlyif import analysis, ledger
 from onlyif.engine.records import Branch
@@ -64,9 +64,25 @@ def _described(flow: Flow) -> dict[str, Any]:
             {key: getattr(spec, key) for key in shown} | {"remembered": spec.name in remembered}
             for spec in flow.fields.values()
         ],
+        "events": {name.lower(): _fields_of(kind) for name, kind in flow.events.items()},
         # A job that has ended has its outcome as its status.
         "outcomes": sorted({node.name for node in nodes if flow.kind == "job" and node.kind == "finish"}),
     }
+
+
+def _fields_of(kind: Any) -> list[dict[str, Any]] | None:
+    """The fields of an event's data. None unless each is a plain value, which a form can take."""
+    try:
+        properties = TypeAdapter(kind).json_schema().get("properties", {})
+    except PydanticUserError:
+        return None
+    fields = []
+    for name, schema in properties.items():
+        options = [one for one in schema.get("anyOf", [schema]) if one.get("type") != "null"]
+        if len(options) != 1 or options[0].get("type") not in ("string", "integer", "number", "boolean"):
+            return None
+        fields.append({"name": name, "about": schema.get("description"), "schema": options[0]})
+    return fields or None
 
 
 @router.post("/flows/{name}/diagram", response_class=Response)

@@ -180,10 +180,10 @@ async def speak_first(site: Here, id: Id, opening: Opening) -> Reply:
 
 
 @router.post(f"{ONE}/event")
-async def event(site: Here, id: Id, sent: Happening) -> Reply:
+async def event(site: Here, id: Id, by: By, sent: Happening) -> Reply:
     """Tell it of something that happened. An early event is kept, and a repeat acts once."""
     return await site.client.event(
-        id, sent.name, str(sent.key), sent.data, replace=sent.replace, message_id=sent.message_id
+        id, sent.name, str(sent.key), sent.data, replace=sent.replace, by=by, message_id=sent.message_id
     )
 
 

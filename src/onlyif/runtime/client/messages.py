@@ -103,6 +103,7 @@ class Messages(ABC):
         data: Any = None,
         *,
         replace: bool = False,
+        by: str | None = None,
         message_id: str | None = None,
     ) -> Reply:
         """Tell a conversation or job of something that happened. A repeat of a name and key acts once.
@@ -112,7 +113,7 @@ class Messages(ABC):
         name = limits.clean_id("The event's name", name)
         key = str(key).strip() and limits.clean_id("The event's key", str(key))
         return await self._send(
-            "event", id, name=name, key=key, data=data, replace=replace, message_id=message_id
+            "event", id, name=name, key=key, data=data, replace=replace, by=by, message_id=message_id
         )
 
     async def wake(self, id: str, timer: Timer | None = None) -> Reply:

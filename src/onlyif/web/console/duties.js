@@ -40,17 +40,40 @@ export function approvalOf(id, wait, act) {
   );
 }
 
-function eventOf(wait, act) {
-  const data = jsonInput();
-  const send = () => act("event", { name: wait.name, key: wait.key, data: parsed(data, "The data") });
+// What a back end would have sent. Text that is not a number is left for the server to refuse.
+function typed(text, { type }) {
+  if (type === "boolean") return text === "yes";
+  return type !== "string" && /^-?\d{1,15}(\.\d+)?$/.test(text) ? Number(text) : text;
+}
+
+// An input for each of the event's fields, or else one for JSON.
+function dataOf(specs) {
+  if (!specs) {
+    const input = jsonInput();
+    return { nodes: field("The event's data, if it has any", input), value: () => parsed(input, "The data") };
+  }
+  const inputs = inputsFor(specs);
+  const entry = ([name, text]) => [name, typed(text, specs.find((spec) => spec.name === name).schema)];
+  return { nodes: inputs.nodes, value: () => Object.fromEntries(Object.entries(inputs.values()).map(entry)) };
+}
+
+// `recorded` is one that came and did not end the wait. Another would be ignored, unless it replaces that.
+function eventOf(wait, specs, recorded, act) {
+  const data = dataOf(specs);
+  const send = () => act("event", { name: wait.name, key: wait.key, data: data.value(), replace: !!recorded });
   return h(
     "details",
+    { open: !!recorded },
     h("summary", waitsFor(wait)),
     form(
       "stack",
       send,
-      field("The event's data, if it has any", data),
-      h("div", h("button", "Send the event")),
+      recorded && [
+        h("small.notice.warn", `One was recorded on ${when(recorded.at)}, and the flow still waits.`),
+        facts(recorded.data?.constructor === Object ? recorded.data : { data: recorded.data }),
+      ],
+      data.nodes,
+      h("div", h("button", recorded ? "Replace the event" : "Send the event")),
     ),
   );
 }
@@ -89,7 +112,7 @@ export function duties(id, application, showing) {
     if (document.activeElement === document.body) node.previousSibling.focus();
   };
 
-  function show({ open, waits, unsettled, conversation }) {
+  function show({ flow: entry, open, waits, unsettled, conversation }) {
     const { request, desk } = conversation;
     const { undelivered, alert, reason } = desk;
     const [handed_over, limited] = [desk.served_by === "person", desk.served_by === "nobody"];
@@ -97,6 +120,15 @@ export function duties(id, application, showing) {
     const specs = flow?.fields.filter((spec) => !spec.attachment) ?? [];
     const isUnsettled = Object.keys(unsettled).length > 0;
     const notice = (text) => [text, () => h("small.notice.warn", plain(text))];
+    const waitOf = (wait) => {
+      if (isApproval(wait)) return [wait, () => approvalOf(id, wait, act)];
+      const [name, key] = [wait.name.trim().toLowerCase(), wait.key.trim()];
+      const isUnused = (event) => event.name === name && event.key === key && !Object.keys(event.used_by).length;
+      const recorded = conversation.events.find(isUnused);
+      const family = [entry, ...(application.flows.find((one) => one.name === entry)?.offers ?? [])];
+      const declaring = application.flows.find((one) => family.includes(one.name) && name in one.events);
+      return [[wait, recorded?.at, recorded?.data], () => eventOf(wait, declaring?.events[name], recorded, act)];
+    };
     const entries = [
       handed_over && reason && !isUnsettled && notice(`Handed over: ${reason}`),
       undelivered && [undelivered, () => h("small.notice.warn", badge("undelivered"), " ", plain(undelivered))],
@@ -104,7 +136,7 @@ export function duties(id, application, showing) {
       (undelivered || alert) &&
         !handed_over && ["dismiss", () => form("row", () => act("hand-back", {}), h("button", "Dismiss"))],
       ...Object.entries(unsettled).map(([key, name]) => [key, () => effectOf(key, name, act)]),
-      ...waits.map((wait) => [wait, () => (isApproval(wait) ? approvalOf(id, wait, act) : eventOf(wait, act))]),
+      ...waits.map(waitOf),
       limited && ["lift", () => liftOf(act)],
       handed_over &&
         !(isUnsettled && request.outcome) && [
