@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -102,6 +102,7 @@ def list_(
     until: Until = None,
     after: Annotated[str | None, typer.Option(help="Where the page before ended.")] = None,
     limit: Newest = 50,
+    count: Annotated[bool, typer.Option("--count", help="Print only how many there are in all.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """List conversations and jobs, the latest active first."""
@@ -111,17 +112,21 @@ def list_(
 
     filters = {"flow": flow, "status": status, "question": question, "id_start": id_start, "after": after}
     filters |= {"since": since, "until": until}
-    found = connected(lambda client: page(client, queue=queue, limit=limit, **filters))
+    options: dict[str, Any] = {"queue": queue, "limit": None if count else limit, "outcomes": not count}
+    found = connected(lambda client: page(client, **options, **filters))
+    if count:
+        return print(len(found.rows))
     if as_json:
         print_json([row.model_dump(mode="json") for row in found.rows])
     elif found.rows:
         print_table(
-            ["ID", "FLOW", "STATUS", "WAITS FOR", "SINCE (UTC)"],
+            ["ID", "FLOW", "STATUS", "OUTCOME", "WAITS FOR", "SINCE (UTC)"],
             (
                 [
                     row.id,
                     row.flow,
                     row.status,
+                    _outcomes(row),
                     _waits_for(row),
                     f"{(row.since or row.at).astimezone(UTC):%Y-%m-%d %H:%M}",
                 ]
@@ -133,6 +138,12 @@ def list_(
         note("No conversation or job matches." if filtered else "Nothing is recorded yet.")
     if found.next:
         note(f"There are more. For the next page, add {shlex.quote(f'--after={found.next}')}")
+
+
+def _outcomes(row: "Row") -> str:
+    """Those of its last three requests."""
+    named = [one.outcome if one.flow == row.flow else f"{one.flow}: {one.outcome}" for one in row.requests]
+    return ", ".join(["...", *named[-3:]] if len(named) > 3 else named)
 
 
 def _waits_for(row: "Row") -> str:

@@ -26,6 +26,7 @@ def report(
     since: Since = None,
     until: Until = None,
     flow: RequestsOf = None,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Read all of it from history again.")] = False,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
 ) -> None:
@@ -33,7 +34,9 @@ def report(
     from onlyif import ledger
 
     _check_one_format(as_json, as_csv)
-    found = connected(lambda client: ledger.report(client, since=since, until=until, flow=flow))
+    found = connected(
+        lambda client: ledger.report(client, since=since, until=until, flow=flow, rebuild=rebuild)
+    )
     _note_incomplete(found)
     _print_data(found, as_csv) if as_json or as_csv else _print_report(found)
 
@@ -54,6 +57,8 @@ def audit(
     found = connected(lambda client: ledger.audit(client, since=since, until=until, flow=flow, full=full))
     _note_incomplete(found)
     _print_data(found, as_csv) if as_json or as_csv else _print_audit(found, full)
+    if found.erased:
+        note(f"Erased conversations had {found.erased:,} more, of which only that count is left.")
     for effect in found.effects:
         if effect.evidence == "missing":
             note(f"{effect.name} in {effect.conversation}, turn {effect.turn}: {'; '.join(effect.gaps)}.")
@@ -96,6 +101,8 @@ def _print_report(found: "Report") -> None:
         f"{counted(found.turns, 'turn')} in {counted(found.conversations, 'conversation')} "
         f"({found.conversations_handed_over:,} handed over), cost {_cost(found)}."
     )
+    if found.conversations_erased:
+        print(f"That includes {counted(found.conversations_erased, 'erased conversation')}.")
     if found.unknown_turns:
         turns = counted(found.unknown_turns, "turn")
         print(f"For {turns} of an earlier format, it is unknown whether a question went unanswered.")
@@ -105,7 +112,7 @@ def _print_audit(found: "Audit", full: bool) -> None:
     from onlyif.ledger.auditing import signatures
     from onlyif.ledger.story import counted
 
-    head = ["AT (UTC)", "CONVERSATION", "FLOW", "EFFECT", "OUTCOME", "EVIDENCE", "GUARDS", "YESES"]
+    head = ["AT (UTC)", "CONVERSATION", "FLOW", "EFFECT", "OUTCOME", "EVIDENCE", "RULES", "GUARDS", "YESES"]
     rows = []
     for effect in found.effects:
         settled = effect.settled and f", settled as {'done' if effect.settled.done else 'not done'}"
@@ -116,6 +123,7 @@ def _print_audit(found: "Audit", full: bool) -> None:
             effect.name,
             effect.outcome + (settled or ""),
             effect.evidence,
+            effect.rules or "unknown",
             ", ".join(effect.guards) or "none",
             signatures(effect.yeses),
         ]

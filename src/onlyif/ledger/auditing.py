@@ -9,6 +9,7 @@ from pydantic import BaseModel, computed_field
 
 from onlyif.engine.records import Branch, Conversation, Request
 from onlyif.ledger.evidence import Questions, Yes, question_behind
+from onlyif.ledger.indexing import erased_records
 from onlyif.ledger.periods import When, period_of
 from onlyif.ledger.records import Entry, Ledger, Turn
 from onlyif.ledger.scanning import ledgers_in
@@ -42,6 +43,8 @@ class AuditedEffect(BaseModel):
     settled: Settlement | None = None
     guards: list[str]
     yeses: list[Yes] = []
+    # The version of the rules: a hash of the flow's source, and of the application's modules that it imports.
+    rules: str | None = None
     # The conditions that the turn evaluated, as the rules were written then.
     path: list[Branch]
     # "unknown" if something was never recorded. "missing" if a guard's yes should be there, and is not.
@@ -57,6 +60,8 @@ class Audit(BaseModel):
     effects: list[AuditedEffect] = []
     # The ids of conversations with turns that can no longer be read, and so may hide effects.
     incomplete: list[str] = []
+    # How many more effects were tried in conversations that have since been erased.
+    erased: int = 0
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -87,6 +92,12 @@ async def audit(
             for effect in effects_of(ledger)
             if effect.at in period and flow in ("", effect.flow)
         ]
+    start, end = period.timestamps()
+    for record in await erased_records(client):
+        requests = (one for one in record.summary.requests if flow in ("", one.flow))
+        found.erased += sum(
+            turn.effects for one in requests for turn in one.turns if start <= turn.began < end
+        )
     found.effects.sort(key=lambda effect: effect.at)
     return found
 
@@ -124,6 +135,7 @@ def _audited(
         key=call.record[1] if call.record else None,
         outcome=call.outcome,
         guards=call.guards,
+        rules=call.rules,
         path=turn.path,
         arguments=call.input,
     )
@@ -139,6 +151,8 @@ def _audited(
         else:
             effect.gaps.append(f"{name}: no yes was found")
             is_lacking = True
+    if call.rules is None:
+        effect.gaps.append("the version of the rules was not recorded")
     if effect.gaps:
         is_earlier_format = turn.before and turn.before.get("format", 1) < _RECORDS_QUESTIONS
         effect.evidence = "missing" if is_lacking and not is_earlier_format else "unknown"
@@ -174,7 +188,17 @@ def _without_words(effect: AuditedEffect) -> AuditedEffect:
 
 _COLUMNS = (
     *("at", "conversation", "turn", "request", "flow", "name", "key", "outcome", "settled", "guards"),
-    *("confirmations", "questions", "approvals", "evidence", "gaps", "arguments", "shown", "answers"),
+    *(
+        "confirmations",
+        "questions",
+        "approvals",
+        "rules",
+        "evidence",
+        "gaps",
+        "arguments",
+        "shown",
+        "answers",
+    ),
 )
 
 

@@ -30,7 +30,7 @@ class Run:
         self._converter = converter
         # None until the first event, and for a workflow that is not a flow's.
         self.number: int | None = None
-        self.flow = self.origin = self.previous = self.next = ""
+        self.flow = self.task_queue = self.origin = self.previous = self.next = ""
         self.conversation: Json = {}
         self.turns_before = 0
         self.status: Status | None = None
@@ -117,6 +117,7 @@ class Run:
             self._crossings = Crossings(carried.get("seen_before", {}))
             self.timer = Timer(seconds=0, **carried["timer"]) if carried.get("timer") else None
             self.flow, self.origin = start.workflow_type.name, start.first_execution_run_id
+            self.task_queue = start.task_queue.name
             self.previous, self.turns_before = (
                 start.continued_execution_run_id,
                 self.conversation.get("turns", 0),
@@ -201,6 +202,7 @@ def _entry(call: Json, turn: int, at: datetime) -> Entry:
         key=call["key"],
         input=args["input"],
         guards=call.get("guards", []),
+        rules=call.get("rules"),
         record=call.get("record"),
         repairs=args.get("repair", {}).get("number", 0),
         max_tokens=args.get("max_tokens"),

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 
@@ -22,6 +22,7 @@ from onlyif.runtime.client import Client
 
 DEADLINE = timedelta(seconds=20)
 POLL_SECONDS = 0.25
+READS_AT_ONCE = 16
 # How a workflow that did not end by itself is shown.
 _STOPPED: dict[int | None, str] = {
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED: "canceled",
@@ -74,6 +75,7 @@ async def read(client: Client, id: str, after: int = 0, *, as_stored: bool = Fal
         flow=run.flow,
         **dict(status),
         origin=run.origin,
+        task_queue=run.task_queue,
         open=run.closed_by is None,
         conversation=Conversation.model_validate(run.conversation),
         turns=[*ended, run.current] if run.current else ended,
@@ -84,6 +86,20 @@ async def read(client: Client, id: str, after: int = 0, *, as_stored: bool = Fal
     if not as_stored:
         hide_in_ledger(ledger)
     return ledger
+
+
+async def read_each(client: Client, ids: Sequence[str], must_exist: bool = False) -> AsyncIterator[Ledger]:
+    async def listed(id: str) -> Ledger | None:
+        try:
+            return await read(client, id)
+        except NotFound:  # It may have been erased since the listing.
+            if must_exist:
+                raise
+            return None
+
+    for start in range(0, len(ids), READS_AT_ONCE):
+        for ledger in filter(None, await asyncio.gather(*map(listed, ids[start : start + READS_AT_ONCE]))):
+            yield ledger
 
 
 async def follow(client: Client, id: str, after: int = 0) -> AsyncGenerator[Turn, None]:

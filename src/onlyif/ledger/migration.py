@@ -9,6 +9,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from onlyif.errors import NotFound, Unavailable
 from onlyif.flow.calls import dump
 from onlyif.ledger.history import DEADLINE, asking, read
+from onlyif.ledger.indexing import delete_index
 from onlyif.runtime import names, search
 from onlyif.runtime.archive import keep_run, kept_value
 from onlyif.runtime.client import Client
@@ -19,9 +20,10 @@ async def migrate(client: Client) -> tuple[int, int]:
     """Ask each open conversation that lacks today's search attributes to set them, which a worker then does,
     and copy each finished job to the content store. Gives how many of each. It is safe to repeat.
 
-    It also encrypts the content store again, under the newest key.
+    It also encrypts the content store again, under the newest key, and deletes the reports' index.
     """
     await client.store.encrypt_again()
+    await delete_index(client)
     temporal, cipher, asked, copied = client.temporal, Cipher(client.settings.encryption_keys), 0, 0
     if not await search.register(temporal):
         raise Unavailable(search.INSTRUCTION)

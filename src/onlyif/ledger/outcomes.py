@@ -19,12 +19,13 @@ class Served:
     number: int
     flow: str
     began: datetime
-    # A `finish`'s name, "handed_over", "withdrawn", "abandoned", "open" or "unknown".
+    # A `finish`'s name, "handed_over", "withdrawn", "open" or "unknown".
     outcome: str = "open"
     # When it got its outcome; or if it has none, when it was last served.
     ended: datetime | None = None
-    # The question at which it was abandoned.
-    left_at: str | None = None
+    # For an open one: when it will count as abandoned, and the question at which it stands.
+    abandoned_at: datetime | None = None
+    question: str | None = None
     turns: list[Turn] = field(default_factory=list)
     # False for one that only holds a place: nobody asked for it, or it repeated an open one.
     counts: bool = False
@@ -40,7 +41,7 @@ class HandOver:
     reason: str
 
 
-def outcomes_of(ledger: Ledger, now: datetime) -> tuple[list[Served], list[HandOver]]:
+def outcomes_of(ledger: Ledger) -> tuple[list[Served], list[HandOver]]:
     """Each turn belongs to exactly one of the requests, so their turns and costs add up."""
     found, hand_overs, owners = dict[int, Served](), list[HandOver](), list[int | None]()
     for before, turn, after in ledger.changes():
@@ -61,7 +62,7 @@ def outcomes_of(ledger: Ledger, now: datetime) -> tuple[list[Served], list[HandO
         requests.get(number or 0, stand_in).turns.append(turn)
     for one in requests.values():
         if one.outcome == "open":
-            _judge_silence(one, ledger, now)
+            _judge_silence(one, ledger)
     return list(requests.values()), hand_overs
 
 
@@ -159,12 +160,13 @@ def _customer_wrote(turn: Turn) -> bool:
     return any(message.kind == "say" for message in turn.messages)
 
 
-def _judge_silence(one: Served, ledger: Ledger, now: datetime) -> None:
+def _judge_silence(one: Served, ledger: Ledger) -> None:
     """One that is still open is abandoned if only its customer could move it on, and they have gone."""
     conversation = ledger.conversation
     request = next((request for request in conversation.requests if request.number == one.number), None)
     one.ended = max((_end_of(turn) for turn in one.turns if not _is_reminder(turn)), default=None)
-    active = max((turn.messages[-1].at for turn in ledger.turns if not _is_reminder(turn)), default=now)
+    times = (turn.messages[-1].at for turn in ledger.turns if not _is_reminder(turn))
+    active = max(times, default=one.began)
     is_job = any(message.kind == "start" for message in ledger.turns[0].messages)
     is_ours_to_move = request is not None and bool(
         (request.waiting and not request.question)
@@ -173,9 +175,11 @@ def _judge_silence(one: Served, ledger: Ledger, now: datetime) -> None:
         or (request.status == "queued" and request.schedule.due)
     )
     waits_for_customer = not (is_job or is_ours_to_move or conversation.limited or not ledger.turns[-1].reply)
-    if not ledger.open or (waits_for_customer and now - active >= ABANDONED_AFTER):
-        one.outcome = "abandoned"
-        one.left_at = request.question.name if request and request.question else None
+    if not ledger.open:
+        one.abandoned_at = active
+    elif waits_for_customer:
+        one.abandoned_at = active + ABANDONED_AFTER
+    one.question = request.question.name if request and request.question else None
 
 
 def _is_reminder(turn: Turn) -> bool:

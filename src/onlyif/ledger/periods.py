@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from math import inf
 
 from onlyif.errors import InputError
 
@@ -25,6 +26,9 @@ class Period:
 
     def __contains__(self, moment: datetime) -> bool:
         return (self.since is None or self.since <= moment) and (self.until is None or moment < self.until)
+
+    def timestamps(self) -> tuple[float, float]:
+        return self.since.timestamp() if self.since else -inf, self.until.timestamp() if self.until else inf
 
 
 def period_of(since: When, until: When, now: datetime) -> Period:

@@ -1,6 +1,6 @@
 """The ledger's records: a conversation, its turns, and their calls."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -9,6 +9,8 @@ from pydantic import BaseModel, Field, computed_field, field_serializer
 from onlyif.engine.forgetting import hidden
 from onlyif.engine.records import Branch, Conversation, Message, Notice, Reply, Status, Timer
 from onlyif.flow.calls import Attempt, CallKind, Result
+
+_SUMMED = "attempts input_tokens output_tokens cache_read_tokens cache_write_tokens unknown_usage".split()  # noqa: SIM905
 
 
 class Entry(BaseModel):
@@ -21,6 +23,8 @@ class Entry(BaseModel):
     input: dict[str, Any]
     # The guards that held on this input, for an effect.
     guards: list[str] = Field(default_factory=list)
+    # For an effect: the version of the rules that allowed it. None before format 3.
+    rules: str | None = None
     # For an effect: its request's number, and its key there. None in format 1.
     record: tuple[int, str] | None = Field(default=None, exclude=True, repr=False)
     # Which repair this call is; 0 for a first try. `max_tokens` is set when a cut-off reply raised it.
@@ -77,6 +81,51 @@ class Entry(BaseModel):
             self.cost_usd = None if self.unknown_usage and not cost else cost
 
 
+class Total(BaseModel):
+    # What these calls have in common, such as {"prompt": "extract"}.
+    group: dict[str, str | None] = {}
+    calls: int = 0
+    attempts: int = 0
+    repairs: int = 0
+    # How many calls ended in each way other than "ok".
+    failures: dict[str, int] = Field(default_factory=dict)
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    # None when no call's cost is known. The next two count what it leaves out: calls, and attempts.
+    cost_usd: float | None = None
+    unknown_cost: int = 0
+    unknown_usage: int = 0
+
+    def add(self, call: Entry) -> None:
+        self.calls += 1
+        self.repairs += bool(call.repairs)
+        for name in _SUMMED:
+            vars(self)[name] += getattr(call, name)
+        if call.ended and call.outcome != "ok":
+            self.failures[call.outcome] = self.failures.get(call.outcome, 0) + 1
+        if call.cost_usd is None:
+            self.unknown_cost += 1
+        else:
+            self.cost_usd = round((self.cost_usd or 0) + call.cost_usd, 10)
+
+    def include(self, other: "Total") -> None:
+        for name in ("calls", "repairs", "unknown_cost", *_SUMMED):
+            vars(self)[name] += getattr(other, name)
+        for outcome, count in other.failures.items():
+            self.failures[outcome] = self.failures.get(outcome, 0) + count
+        if other.cost_usd is not None:
+            self.cost_usd = round((self.cost_usd or 0) + other.cost_usd, 10)
+
+
+def total_of(calls: Iterable[Entry]) -> Total:
+    total = Total()
+    for call in calls:
+        total.add(call)
+    return total
+
+
 class Turn(BaseModel):
     """A turn that gave way to a waiting message is one with that message's turn, and takes its number."""
 
@@ -102,6 +151,16 @@ class Turn(BaseModel):
     # Where the conversation stood after it.
     status: Status | None = Field(default=None, exclude=True, repr=False)
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def is_retry(self) -> bool:
+        """A timer began it in order to try a failed run again, and not for a deadline of the flow's."""
+        requests = [self.before.get("request") or {}, *(self.before.get("others") or ())]
+        schedules = [request.get("schedule", {}) for request in requests]
+        retries = [one["due"] for one in schedules if one.get("failures") and one.get("due")]
+        is_timer = any(message.kind == "deadline" for message in self.messages)
+        return is_timer and any(datetime.fromisoformat(due) <= self.messages[-1].at for due in retries)
+
     @property
     def began(self) -> datetime:
         return self.messages[0].at
@@ -120,6 +179,7 @@ class Ledger(Status):
     origin: str
     # False once its workflow has ended, after which no message can change it.
     open: bool
+    task_queue: str = Field(default="", exclude=True, repr=False)
     conversation: Conversation
     turns: list[Turn]
     # Messages waiting for their turn.

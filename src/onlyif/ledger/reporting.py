@@ -1,18 +1,21 @@
 """A period's requests, counted by flow and by how they ended."""
 
+import asyncio
 from collections import Counter, defaultdict
-from datetime import datetime
+from collections.abc import Iterable
+from datetime import date, datetime, timedelta
 from statistics import median
+from typing import Any
 
 from pydantic import BaseModel
 
-from onlyif.ledger.outcomes import Served, outcomes_of
-from onlyif.ledger.periods import When, period_of
-from onlyif.ledger.records import Turn
-from onlyif.ledger.scanning import ledgers_in
+from onlyif.ledger.indexing import delete_index, index_of
+from onlyif.ledger.periods import Period, When, period_of
 from onlyif.ledger.spreadsheet import as_csv
-from onlyif.ledger.totals import Total
+from onlyif.ledger.summaries import RequestSummary, Summary, TurnSummary
 from onlyif.runtime.client import Client
+
+DAY_SECONDS = 86_400
 
 
 class Spending(BaseModel):
@@ -48,9 +51,15 @@ class HandedOver(BaseModel):
 
 class Unanswered(BaseModel):
     flow: str
-    # The customer's message.
     question: str
     count: int
+
+
+class Day(Spending):
+    """In UTC. By outcome: how many requests began on it. The rest is of the turns that did."""
+
+    day: date
+    outcomes: dict[str, int]
 
 
 class Report(Spending):
@@ -61,10 +70,14 @@ class Report(Spending):
     conversations: int
     # Those among them with a hand-over.
     conversations_handed_over: int
+    # Those among them that have been erased, and of which only the figures are left.
+    conversations_erased: int
     requests: list[Outcome]
     left_at: list[Left]
     hand_overs: list[HandedOver]
     unanswered: list[Unanswered]
+    # Only days on which something happened, oldest first.
+    days: list[Day]
     # Turns of an earlier format, which did not record whether a question went unanswered.
     unknown_turns: int
     # The ids of conversations with turns that can no longer be read, and are not counted.
@@ -82,8 +95,13 @@ class Report(Spending):
         rows += [["hand_overs", one.flow, one.reason, one.count] for one in self.hand_overs]
         rows += [["unanswered", one.flow, one.question, one.count] for one in self.unanswered]
         rows += [
+            ["days", None, str(one.day), sum(one.outcomes.values()), None, *_values(one, spending)]
+            for one in self.days
+        ]
+        rows += [
             ["total", None, "conversations", self.conversations, None, *_values(self, spending)],
             ["total", None, "conversations_handed_over", self.conversations_handed_over],
+            ["total", None, "conversations_erased", self.conversations_erased],
             ["total", None, "unknown_turns", self.unknown_turns],
             ["total", None, "incomplete", len(self.incomplete)],
         ]
@@ -94,97 +112,136 @@ def _values(model: BaseModel, names: list[str]) -> list[object]:
     return [getattr(model, name) for name in names]
 
 
-class _Tally:
-    """Sums, so that no ledger has to stay in memory."""
-
-    def __init__(self) -> None:
-        self.turns, self.calls, self.seconds = 0, Total(), list[float]()
-
-    def add(self, turns: list[Turn]) -> None:
-        self.turns += len(turns)
-        for call in (call for turn in turns for call in turn.calls if call.kind == "prompt"):
-            self.calls.add(call)
-
-    def spending(self) -> Spending:
-        calls = self.calls
-        return Spending(
-            turns=self.turns,
-            model_calls=calls.calls,
-            cost_usd=calls.cost_usd if calls.calls else 0,
-            unknown_cost=calls.unknown_cost,
-            unknown_usage=calls.unknown_usage,
-        )
-
-
 async def report(
-    client: Client, *, since: When = None, until: When = None, flow: str | None = None
+    client: Client, *, since: When = None, until: When = None, flow: str | None = None, rebuild: bool = False
 ) -> Report:
-    """`flow` is a request's own, whichever flow its conversation began in."""
+    """`flow` is a request's own, whichever flow its conversation began in.
+
+    With `rebuild`, the index is deleted first, so that every figure is read from history again.
+    """
     now = client.clock()
     period, flow = period_of(since, until, now), (flow or "").strip().lower()
-    total, outcomes = _Tally(), defaultdict[tuple[str, str], _Tally](_Tally)
-    left = Counter[tuple[str, str | None]]()
-    reasons, unanswered = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-    active, handed_over, incomplete, unknown_turns = set(), set(), [], 0
-
-    def count(request: Served) -> None:
-        tally = outcomes[request.flow, request.outcome]
-        tally.add(request.turns)
-        tally.seconds.append(request.seconds)
-        if request.outcome == "abandoned":
-            left[request.flow, request.left_at] += 1
-
-    async for ledger in ledgers_in(client, period):
-        if ledger.missing:
-            incomplete.append(ledger.id)
-        requests, hand_overs = outcomes_of(ledger, now)
-        reason_in = {hand_over.turn.number: hand_over.reason for hand_over in hand_overs}
-        for request in (one for one in requests if flow in ("", one.flow)):
-            turns = [turn for turn in request.turns if turn.began in period]
-            total.add(turns)
-            if request.began in period:
-                count(request)
-            if turns or request.began in period:
-                active.add(ledger.id)
-            for turn in turns:
-                if turn.number in reason_in:
-                    reasons[request.flow, reason_in[turn.number]] += 1
-                    handed_over.add(ledger.id)
-                if question := _unanswered_in(turn):
-                    unanswered[request.flow, question] += 1
-                unknown_turns += bool(turn.reply and turn.notices is None and not turn.reply.problem)
-
-    return Report(
-        since=period.since,
-        until=period.until,
-        conversations=len(active),
-        conversations_handed_over=len(handed_over),
-        requests=sorted(
-            (_outcome(*key, tally) for key, tally in outcomes.items()),
-            key=lambda one: (one.flow, -one.count, one.outcome),
-        ),
-        left_at=[Left(flow=name, question=at, count=n) for (name, at), n in left.most_common()],
-        hand_overs=[HandedOver(flow=name, reason=why, count=n) for (name, why), n in reasons.most_common()],
-        unanswered=[
-            Unanswered(flow=name, question=text, count=n) for (name, text), n in unanswered.most_common()
-        ],
-        unknown_turns=unknown_turns,
-        incomplete=incomplete,
-        **dict(total.spending()),
-    )
+    if rebuild:
+        await delete_index(client)
+    index = await index_of(client, period)
+    return await asyncio.to_thread(_Counter(period, flow, now).report_of, index.summaries(period))
 
 
-def _outcome(flow: str, outcome: str, tally: _Tally) -> Outcome:
-    count, seconds = len(tally.seconds), round(median(tally.seconds), 3)
-    return Outcome(flow=flow, outcome=outcome, count=count, median_seconds=seconds, **dict(tally.spending()))
+class _Sums:
+    def __init__(self) -> None:
+        self.turns = self.model_calls = self.unknown_cost = self.unknown_usage = 0
+        self.cost_usd = 0.0
+
+    def add(self, turn: TurnSummary) -> None:
+        self.turns += 1
+        self.model_calls += turn.model_calls
+        self.cost_usd += turn.cost_usd
+        self.unknown_cost += turn.unknown_cost
+        self.unknown_usage += turn.unknown_usage
+
+    def spending(self) -> dict[str, Any]:
+        is_unknown = 0 < self.model_calls == self.unknown_cost
+        return vars(self) | {"cost_usd": None if is_unknown else round(self.cost_usd, 10)}
 
 
-def _unanswered_in(turn: Turn) -> str | None:
-    """What the customer wrote, if the reply was that the bot does not know."""
-    steps = [notice.step for notice in turn.notices or () if notice.kind == "unanswered"]
-    if turn.notices is None and turn.reply:
-        steps = [turn.reply.step]
-    if not any(step and step.name == "dont_know" for step in steps):
-        return None
-    written = " ".join(message.text for message in turn.messages if message.kind == "say")
-    return " ".join(written.split()) or "unknown"
+class _Counter:
+    def __init__(self, period: Period, flow: str, now: datetime) -> None:
+        self.period, self.flow, self.now = period, flow, now.timestamp()
+        self.start, self.end = period.timestamps()
+        self.total = _Sums()
+        # By flow and outcome.
+        self.spent = defaultdict[tuple[str, str], _Sums](_Sums)
+        self.seconds = defaultdict[tuple[str, str], list[float]](list)
+        # By the number of the day since 1970.
+        self.spent_on = defaultdict[float, _Sums](_Sums)
+        self.began_on = defaultdict[float, Counter[str]](Counter)
+        # By flow, and by question or reason.
+        self.left = Counter[tuple[str, str | None]]()
+        self.reasons = Counter[tuple[str, str]]()
+        self.unanswered = Counter[tuple[str, str]]()
+        self.conversations = self.handed_over = self.erased = self.unknown_turns = 0
+        self.incomplete: list[str] = []
+
+    def report_of(self, summaries: Iterable[Summary]) -> Report:
+        for summary in summaries:
+            self._count_conversation(summary)
+        requests = [
+            Outcome(
+                flow=flow,
+                outcome=outcome,
+                count=len(seconds),
+                median_seconds=round(median(seconds), 3),
+                **self.spent[flow, outcome].spending(),
+            )
+            for (flow, outcome), seconds in self.seconds.items()
+        ]
+        days = [
+            Day(
+                day=date(1970, 1, 1) + timedelta(days=day),
+                outcomes=dict(sorted(self.began_on[day].items())),
+                **self.spent_on[day].spending(),
+            )
+            for day in sorted({*self.began_on, *self.spent_on})
+        ]
+        return Report(
+            since=self.period.since,
+            until=self.period.until,
+            conversations=self.conversations,
+            conversations_handed_over=self.handed_over,
+            conversations_erased=self.erased,
+            requests=sorted(requests, key=lambda one: (one.flow, -one.count, one.outcome)),
+            left_at=[Left(flow=flow, question=at, count=n) for (flow, at), n in _ranked(self.left)],
+            hand_overs=[
+                HandedOver(flow=flow, reason=why, count=n) for (flow, why), n in _ranked(self.reasons)
+            ],
+            unanswered=[
+                Unanswered(flow=flow, question=text, count=n) for (flow, text), n in _ranked(self.unanswered)
+            ],
+            days=days,
+            unknown_turns=self.unknown_turns,
+            incomplete=sorted(self.incomplete),
+            **self.total.spending(),
+        )
+
+    def _count_conversation(self, summary: Summary) -> None:
+        is_active = was_handed_over = False
+        for request in summary.requests:
+            if self.flow not in ("", request.flow):
+                continue
+            if self.start <= request.began < self.end:
+                self._count_request(request)
+                is_active = True
+            for turn in request.turns:
+                if self.start <= turn.began < self.end:
+                    self._count_turn(turn, request.flow)
+                    is_active = True
+                    was_handed_over |= turn.hand_over is not None
+        self.conversations += is_active
+        self.handed_over += was_handed_over
+        self.erased += is_active and summary.id is None
+        if summary.is_incomplete and summary.id:
+            self.incomplete.append(summary.id)
+
+    def _count_request(self, request: RequestSummary) -> None:
+        outcome = request.outcome_at(self.now)
+        self.seconds[request.flow, outcome].append(request.seconds)
+        self.began_on[request.began // DAY_SECONDS][outcome] += 1
+        spent = self.spent[request.flow, outcome]
+        for turn in request.turns:
+            spent.add(turn)
+        if outcome == "abandoned":
+            self.left[request.flow, request.question] += 1
+
+    def _count_turn(self, turn: TurnSummary, flow: str) -> None:
+        self.total.add(turn)
+        self.spent_on[turn.began // DAY_SECONDS].add(turn)
+        self.unknown_turns += turn.is_unknown
+        if turn.hand_over is not None:
+            self.reasons[flow, turn.hand_over] += 1
+        for question in turn.unanswered:
+            self.unanswered[flow, question] += 1
+
+
+def _ranked(counts: Counter[Any]) -> list[tuple[Any, int]]:
+    """Most first. Ties go by name, so that the order does not depend on when each was indexed."""
+    return sorted(counts.items(), key=lambda item: (-item[1], str(item[0])))

@@ -4,10 +4,10 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from temporalio.api.workflow.v1 import WorkflowExecutionInfo
 from temporalio.api.workflowservice.v1 import ListWorkflowExecutionsRequest
 from temporalio.client import WorkflowExecutionStatus
@@ -15,17 +15,19 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from onlyif import limits
 from onlyif.engine.records import Status
-from onlyif.errors import InputError, NotFound
-from onlyif.ledger.history import DEADLINE, asking, read
+from onlyif.errors import InputError
+from onlyif.ledger.history import DEADLINE, asking, read_each
+from onlyif.ledger.indexing import index_of, summaries_of
 from onlyif.ledger.periods import Period, When, period_of
 from onlyif.ledger.records import Ledger
+from onlyif.ledger.scanning import version_of
+from onlyif.ledger.summaries import Summary
 from onlyif.runtime import names, search
 from onlyif.runtime.client import Client
 from onlyif.runtime.client.progress import retry_scheduled
 from onlyif.runtime.search import folded, matching
 from onlyif.store.cipher import Cipher
 
-READS_AT_ONCE = 16
 # The most rows that Temporal gives for one request.
 REQUEST_ROWS = 1000
 # Statuses that Temporal keeps, for a workflow that did not end by itself.
@@ -36,12 +38,27 @@ _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=
 Place = tuple[int, str]
 
 
+class Ending(BaseModel):
+    """One request of a conversation, with its outcome as a report names it."""
+
+    flow: str
+    outcome: str
+
+
+def endings_of(summary: Summary, now: datetime) -> list[Ending]:
+    return [Ending(flow=one.flow, outcome=one.outcome_at(now.timestamp())) for one in summary.requests]
+
+
 class Row(Status):
     id: str
     flow: str
     open: bool
     # When its last turn ended. Without search attributes: when it ended, or else when its latest run began.
     at: datetime
+    # Only if `outcomes` were asked for: its requests, and the values that say whose it is.
+    requests: list[Ending] = []
+    customer: dict[str, str] = {}
+    version: str | None = Field(default=None, exclude=True, repr=False)
 
 
 class Page(BaseModel):
@@ -62,10 +79,13 @@ async def page(
     until: When = None,
     after: str | None = None,
     limit: int | None = 50,
+    outcomes: bool = False,
+    offered: bool = True,
 ) -> Page:
     """Latest activity first; or with `queue`, those that need an operator, longest wait first.
 
     Filters but `id_start` ignore case, and a `limit` of None gives all. The period is that of a row's `at`.
+    `flow` is the one that a conversation began in, or with `offered`, that of any of its requests.
     """
     if limit is not None and limit < 1:
         raise InputError(f"The limit {limit} would give no rows. Give a positive number.")
@@ -77,6 +97,8 @@ async def page(
     asked = _Search(
         client, flow.lower(), folded(status), folded(question), id_start, queue, period, _place(after)
     )
+    if flow and offered:
+        asked = replace(asked, offering=await _offering(client, asked.flow, period))
     with asking():
         try:
             found = await asked.first(limit and limit + 1)
@@ -85,7 +107,26 @@ async def page(
                 raise
             found = await replace(asked, indexed=False).first(limit and limit + 1)
     more = limit is not None and len(found) > limit
-    return Page(rows=[row for _, row in found[:limit]], next="{}:{}".format(*found[-2][0]) if more else None)
+    rows = [row for _, row in found[:limit]]
+    if outcomes:
+        summaries = await summaries_of(client, {row.id: row.version for row in rows})
+        by_id = {summary.id: summary for summary in summaries}
+        for row in rows:
+            if summary := by_id.get(row.id):
+                row.requests, row.customer = endings_of(summary, client.clock()), summary.customer
+    return Page(rows=rows, next="{}:{}".format(*found[-2][0]) if more else None)
+
+
+async def _offering(client: Client, flow: str, period: Period) -> dict[str, str]:
+    """By id: the flow that each conversation began in, if it began in another and has a request of this."""
+    index = await index_of(client, Period(period.since))
+    return await asyncio.to_thread(
+        lambda: {
+            summary.id: summary.flow
+            for summary in index.summaries(Period())
+            if summary.id and summary.flow != flow and any(one.flow == flow for one in summary.requests)
+        }
+    )
 
 
 async def listing(
@@ -109,23 +150,10 @@ async def ledgers(
     client: Client, ids: Sequence[str] = (), *, flow: str | None = None, limit: int | None = None
 ) -> AsyncIterator[Ledger]:
     """The ledgers of these ids, or else of a listing. Only a few are in memory at a time."""
-    chosen = list(dict.fromkeys(ids)) or [row.id for row in await listing(client, flow=flow, limit=limit)]
+    chosen = list(dict.fromkeys(ids))
+    chosen = chosen or [row.id for row in (await page(client, flow=flow, limit=limit, offered=False)).rows]
     async for ledger in read_each(client, chosen, must_exist=bool(ids)):
         yield ledger
-
-
-async def read_each(client: Client, ids: Sequence[str], must_exist: bool = False) -> AsyncIterator[Ledger]:
-    async def listed(id: str) -> Ledger | None:
-        try:
-            return await read(client, id)
-        except NotFound:  # It may have been erased since the listing.
-            if must_exist:
-                raise
-            return None
-
-    for start in range(0, len(ids), READS_AT_ONCE):
-        for ledger in filter(None, await asyncio.gather(*map(listed, ids[start : start + READS_AT_ONCE]))):
-            yield ledger
 
 
 def _place(cursor: str | None) -> Place | None:
@@ -150,6 +178,7 @@ class _Search:
     period: Period
     after: Place | None
     indexed: bool = True
+    offering: dict[str, str] = field(default_factory=dict)
 
     async def first(self, count: int | None) -> list[tuple[Place, Row]]:
         """Temporal cannot sort. So whenever `count` rows are in hand, ask only for what could beat them."""
@@ -190,10 +219,11 @@ class _Search:
         # A failed run is a first message that was refused.
         states = ["Running"] if self.queue else ["Running", "Completed", *_STOPPED.values()]
         states = [_STOPPED[self.status]] if self.status in _STOPPED else states
+        flows = " OR ".join(matching("WorkflowType", one) for one in {self.flow, *self.offering.values()})
         always = [
             matching("TaskQueue", self.client.settings.task_queue),
             f"ExecutionStatus IN ({', '.join(map(repr, states))})",
-            matching("WorkflowType", self.flow) if self.flow else f"WorkflowType != '{names.CLAIM}'",
+            f"({flows})" if self.flow else f"WorkflowType != '{names.CLAIM}'",
             *([matching("WorkflowId", self.id_start, start_only=True)] if self.id_start else []),
         ]
         cipher, time = Cipher(self.client.settings.encryption_keys), search.ACTIVE.name
@@ -242,10 +272,11 @@ class _Search:
                     memo = {"status": "retry_scheduled"}
         at = _time(run, search.ACTIVE.name)
         row = Row(id=id, flow=flow, open=state == WorkflowExecutionStatus.RUNNING, at=at, **memo)
+        row.version = version_of(run)
         if row.status in search.NEEDS_OPERATOR:
             row.since = row.since or _time(run, search.SINCE.name)
         wanted = (
-            self.flow in ("", flow)
+            (self.flow in ("", flow) or id in self.offering)
             and self.status in ("", folded(row.status))
             and self.question in ("", folded(row.question or ""))
             and (row.since or not self.queue)

@@ -1,35 +1,66 @@
-"""Every ledger that may have a turn in a period. Nothing here has a limit."""
+"""Finding every conversation and job that has been active since some time. Nothing here has a limit."""
 
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
 
-from onlyif.ledger.history import DEADLINE, asking
+from temporalio.api.workflow.v1 import WorkflowExecutionInfo
+from temporalio.client import WorkflowExecutionStatus
+
+from onlyif.ledger.history import DEADLINE, asking, read_each
 from onlyif.ledger.periods import Period
 from onlyif.ledger.records import Ledger
-from onlyif.ledger.rows import read_each
 from onlyif.runtime import names, search
 from onlyif.runtime.client import Client
 
-# A message has its sender's time, and the index has Temporal's.
+# A message has its sender's time, and Temporal's lists have Temporal's.
 CLOCK_SKEW = timedelta(hours=1)
+EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-async def ledgers_in(client: Client, period: Period) -> AsyncIterator[Ledger]:
-    queue, now = client.settings.task_queue, datetime.now(UTC)
-    # Only a test's clock can be ahead of Temporal's, and then the index says nothing of the period.
-    can_narrow = period.since and datetime.fromtimestamp(0, UTC) < period.since < now
-    since = period.since - CLOCK_SKEW if period.since and can_narrow else None
+def earliest_activity(period: Period) -> datetime:
+    """A conversation with a turn in the period has been active since then, by Temporal's clock."""
+    # Only a test's clock can be ahead of Temporal's, and then the lists say nothing of the period.
+    if period.since and EPOCH + CLOCK_SKEW < period.since < datetime.now(UTC):
+        return period.since - CLOCK_SKEW
+    return EPOCH
+
+
+def version_of(run: WorkflowExecutionInfo) -> str | None:
+    """It changes whenever a turn ends or the workflow does. None if the list cannot tell."""
+    active = run.search_attributes.indexed_fields.get(search.ACTIVE.name)
+    is_open = run.status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+    if is_open and active is None:
+        return None
+    return f"{run.execution.run_id} {run.status} {active.data.decode() if active else ''}"
+
+
+async def listed_since(client: Client, since: datetime) -> dict[str, str | None]:
+    """By id: the version of each one that Temporal lists as active since then."""
+    queue, active, moment = client.settings.task_queue, search.ACTIVE.name, f"'{since.isoformat()}'"
     # Earlier runs are listed too, since for a moment the next run is not. A failed run was refused.
     query = f"{search.matching('TaskQueue', queue)} AND ExecutionStatus != 'Failed'"
     with asking():
-        if since and await search.usable(client.temporal):
-            query += f" AND ({search.ACTIVE.name} >= '{since.isoformat()}' OR {search.ACTIVE.name} IS NULL)"
-        ids = {
-            run.id
+        if since > EPOCH:
+            running = "ExecutionStatus = 'Running'"
+            if await search.usable(client.temporal):
+                running += f" AND ({active} >= {moment} OR {active} IS NULL)"
+            query += f" AND (CloseTime >= {moment} OR ({running}))"
+        runs = [
+            (run.start_time, run.id, version_of(run.raw_info))
             async for run in client.temporal.list_workflows(query, rpc_timeout=DEADLINE)
             if run.task_queue == queue and names.MEMO in run.raw_info.memo.fields
-        }
-    # Temporal forgets a finished job after its retention.
-    ids |= await client.store.ended_before(queue, now + CLOCK_SKEW, since)
+        ]
+    return {id: version for _, id, version in sorted(runs, key=lambda run: run[0])}
+
+
+async def archived_since(client: Client, since: datetime) -> set[str]:
+    """The ids of finished jobs, which Temporal forgets after its retention."""
+    return await client.store.ended_before(client.settings.task_queue, datetime.now(UTC) + CLOCK_SKEW, since)
+
+
+async def ledgers_in(client: Client, period: Period) -> AsyncIterator[Ledger]:
+    """Every ledger that may have a turn in the period, read from history."""
+    since = earliest_activity(period)
+    ids = {*await listed_since(client, since), *await archived_since(client, since)}
     async for ledger in read_each(client, sorted(ids)):
         yield ledger

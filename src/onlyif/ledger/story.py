@@ -8,8 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from onlyif.engine.records import Message
-from onlyif.ledger.records import Entry, Turn
-from onlyif.ledger.totals import Total, total_of
+from onlyif.ledger.records import Entry, Total, Turn, total_of
 
 VALUE_CHARS = 400
 # Whoever is not named here is an operator.
@@ -66,7 +65,8 @@ def spending(total: Total) -> str:
 def told(turn: Turn) -> Iterator[tuple[str, str]]:
     """What came in, the calls, the conditions, and what went out. A line with no label continues the last."""
     for message in turn.messages:
-        yield sent(message)
+        is_retry = message.kind == "deadline" and turn.is_retry
+        yield ("timer", "a failed run is tried again") if is_retry else sent(message)
     # Wording comes after the step, and in the story too.
     later = [
         call for call in turn.calls if call.name in ("phrase", "check_phrase") or call.kind == "delivery"

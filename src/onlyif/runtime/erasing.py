@@ -33,6 +33,7 @@ SWEEP_SECONDS = 3600
 
 async def erase(temporal: Client, store: Store, settings: Settings, id: str) -> int | None:
     """Gives the number of runs that it deleted, or None if nothing of ours has this id."""
+    await _keep_counts(temporal, settings, id)
     await store.mark_erased(id)
     await _empty_inbox(store, id)
     try:
@@ -53,6 +54,13 @@ async def erase(temporal: Client, store: Store, settings: Settings, id: str) -> 
     if embedded and embedded.address == temporal.service_client.config.target_host:
         await asyncio.to_thread(_empty_log, settings.home / "temporal.db", [run_id for _, run_id in runs])
     return sum(workflow == id for workflow, _ in runs) if runs or had_content else None
+
+
+async def _keep_counts(temporal: Client, settings: Settings, id: str) -> None:
+    # The runtime's one use of the ledger, which stands above it: a worker's sweep must leave counts too.
+    from onlyif.ledger.indexing import keep_counts
+
+    await keep_counts(temporal, settings, id)
 
 
 async def _empty_inbox(store: Store, id: str) -> None:
@@ -100,7 +108,8 @@ async def sweep(temporal: Client, store: Store, settings: Settings, now: datetim
     jobs = await store.ended_before(settings.task_queue, before)
     for id in ids | jobs:
         if await _is_idle(temporal, id, before):
-            # First, since a sweep that is interrupted finds its way back only through Temporal's runs.
+            await _keep_counts(temporal, settings, id)
+            # Before the runs, since an interrupted sweep finds its way back only through them.
             await store.erase(id)
             await erase(temporal, store, settings, id)
 

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import re
 import time
+from collections.abc import Set
 from contextlib import suppress
 from datetime import datetime
 
@@ -16,7 +17,7 @@ from onlyif.store.places import Bucket, Folder
 
 # No segment starts with a dot, so no name leads out of its conversation.
 NAME = re.compile(r"[\w-][\w.-]{0,199}(/[\w-][\w.-]{0,199})*", re.ASCII)
-_TOP_FOLDERS = ("conversations", "ended", "erased", "templates", "rewordings")
+_TOP_FOLDERS = ("conversations", "ended", "erased", "counts", "templates", "rewordings")
 
 
 class Store:
@@ -72,6 +73,17 @@ class Store:
         with suppress(NotFound):
             return float(await self._get(_path("erased", _hashed(conversation_id)), "such mark"))
         return 0.0
+
+    async def keep_counts(self, task_queue: str, key: str, data: bytes) -> None:
+        """What is left of an erased conversation. The first stays, since a second erase finds less."""
+        path = _path(_counts(task_queue), key)
+        await asyncio.to_thread(lambda: self._place.put(path, self._cipher.seal(data, path), replace=False))
+
+    async def counts(self, task_queue: str, known: Set[str] = frozenset()) -> dict[str, bytes]:
+        """By key: all that `keep_counts` was given, except the `known`."""
+        folder = _counts(task_queue)
+        keys = await asyncio.to_thread(self._place.names, folder)
+        return {key: await self._get(f"{folder}/{key}", "such record") for key in keys if key not in known}
 
     async def attach(self, conversation_id: str, filename: str, data: bytes) -> Attachment:
         """Keeps a file if its bytes are an image, a PDF or text. The same bytes get the same ref."""
@@ -134,6 +146,10 @@ def _hashed(name: str) -> str:
 
 def _folder(conversation_id: str) -> str:
     return f"conversations/{_hashed(conversation_id)}"
+
+
+def _counts(task_queue: str) -> str:
+    return f"counts/{_hashed(task_queue)[:16]}"
 
 
 def _path(folder: str, name: str) -> str:

@@ -56,6 +56,11 @@ def _sync(folder: Path) -> None:
             os.close(descriptor)
 
 
+def _raise_unless_gone(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise error
+
+
 class Folder:
     def __init__(self, home: Path) -> None:
         self._root = home / "store"
@@ -73,7 +78,13 @@ class Folder:
     def names(self, folder: str) -> list[str]:
         top = self._root / folder
         with on_disk(self._item):
-            return [file.relative_to(top).as_posix() for file in top.rglob("[!.]*") if file.is_file()]
+            return [
+                f"{inner}/{name}".removeprefix("./")
+                for path, _, names in os.walk(top, onerror=_raise_unless_gone)
+                for inner in [Path(path).relative_to(top).as_posix()]
+                for name in names
+                if not name.startswith(".")
+            ]
 
     def erase(self, folder: str) -> None:
         with on_disk(self._item), suppress(FileNotFoundError):

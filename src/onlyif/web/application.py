@@ -1,21 +1,29 @@
 """What an operator can learn of the application: its flows, its prompts, and what they cost."""
 
+import asyncio
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter
 
 from onlyif import analysis, ledger
 from onlyif.engine.records import Branch
+from onlyif.errors import OnlyifError
 from onlyif.flow.flows import Flow
 from onlyif.flow.prompt import AnyPrompt
-from onlyif.studio.experiment import Experiment, experiment, prompt_named, recorded_calls
+from onlyif.flow.steps import StepKind
+from onlyif.studio.experiment import CALLS, Experiment, experiment, prompt_named, recorded_calls
 from onlyif.web.access import Guarded, Here
 from onlyif.web.chat import Body
 
 # How many of the latest conversations are searched for a prompt's failures.
 SEARCHED = 200
+_STEP_KINDS = {*get_args(StepKind), "instruct"}
 
 # The operators' router includes this one, under its own prefix and checks.
 router = APIRouter(route_class=Guarded)
@@ -89,9 +97,21 @@ def _fields_of(kind: Any) -> list[dict[str, Any]] | None:
 async def diagram(site: Here, name: str, drawing: Drawing | None = None) -> Response:
     """The flow as SVG. With a path, it is the flow that served that turn: this one, or one that it offers."""
     flow, drawing = site.app.flow(name), drawing or Drawing.model_validate({})
-    path = drawing.path
+    svg = analysis.svg(_served_by(flow, drawing.path), drawing.path, drawing.stopped_at)
+    return Response(svg, media_type="image/svg+xml")
+
+
+@router.post("/flows/{name}/reached")
+async def reached(site: Here, name: str, drawing: Drawing) -> list[str]:
+    """The names of the steps that a turn's path leads to. Any other step of that turn was the engine's."""
+    graph = analysis.graph_of(_served_by(site.app.flow(name), drawing.path))
+    edges = graph.picture(drawing.path, drawing.stopped_at).edges
+    return sorted({edge.end.name for edge, taken in edges.items() if taken and edge.end.kind in _STEP_KINDS})
+
+
+def _served_by(flow: Flow, path: list[Branch]) -> Flow:
     served = [flow.family[function.lower()] for function, _, _ in path if function.lower() in flow.family]
-    return Response(analysis.svg([flow, *served][-1], path, drawing.stopped_at), media_type="image/svg+xml")
+    return [flow, *served][-1]
 
 
 @router.get("/costs")
@@ -136,7 +156,40 @@ async def failures(site: Here, name: str) -> list[Failure]:
     return [Failure(id=id, call=call) for id, call in calls]
 
 
-@router.post("/prompts/{name}/experiment")
-async def run_experiment(site: Here, name: str, trying: Trying) -> Experiment:
+@router.post("/prompts/{name}/experiment", response_model=Experiment)
+async def run_experiment(
+    site: Here,
+    name: str,
+    trying: Trying,
+    progress: Annotated[bool, Query(description="Answer in lines of JSON, as the calls end.")] = False,
+) -> Experiment | Response:
     """Make recorded calls again under another template or model. It costs money, and changes nothing."""
-    return await experiment(site.client, prompt_named(site.app, name), **trying.model_dump())
+    run = partial(experiment, site.client, prompt_named(site.app, name), **trying.model_dump())
+    if not progress:
+        return await run()
+    return StreamingResponse(_with_progress(run), media_type="application/x-ndjson")
+
+
+async def _with_progress(run: Callable[..., Awaitable[Experiment]]) -> AsyncIterator[str]:
+    """Lines of `done` and `of`, then one of `result` or `detail`. The calls stop if the reader leaves."""
+    lines = asyncio.Queue[dict[str, Any] | None]()
+    task = asyncio.ensure_future(run(progress=lambda done, of: lines.put_nowait({"done": done, "of": of})))
+    task.add_done_callback(lambda _: lines.put_nowait(None))
+    try:
+        while line := await lines.get():
+            yield json.dumps(line) + "\n"
+        yield json.dumps({"result": task.result().model_dump(mode="json")}) + "\n"
+    except OnlyifError as error:
+        yield json.dumps({"detail": str(error)}) + "\n"
+    finally:
+        task.cancel()
+
+
+class Ids(Body):
+    ids: list[str] = Field(max_length=CALLS)
+
+
+@router.post("/erased")
+async def erased(site: Here, asked: Ids) -> dict[str, float]:
+    """When each of these ids was last erased, in seconds since 1970. One that never was is left out."""
+    return {id: at for id in set(asked.ids) if (at := await site.client.store.erased_at(id))}

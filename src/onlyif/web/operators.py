@@ -80,7 +80,7 @@ class Lifting(Body):
     limit: float | None = Field(None, description="Dollars in all. By default, the usual limit again.")
 
 
-class Search(BaseModel):
+class Filters(BaseModel):
     flow: str | None = None
     status: str | None = None
     question: str | None = None
@@ -88,6 +88,10 @@ class Search(BaseModel):
     queue: bool = Field(False, description="Only those that need an operator, longest wait first.")
     since: str | None = Field(None, description="Last active from this day or time in UTC, or `7d` ago.")
     until: str | None = Field(None, description="The same. A day counts to its end.")
+
+
+class Search(Filters):
+    outcomes: bool = Field(False, description="With each row's requests, their outcomes, and its customer.")
     after: str | None = Field(None, description="From the `Link` header of the page before.")
     limit: int = Field(50, ge=1, le=LISTED)
 
@@ -102,6 +106,12 @@ async def conversations(
         query = urlencode(search.model_dump(exclude_defaults=True) | {"after": page.next})
         response.headers["Link"] = f'<?{query}>; rel="next"'
     return page.rows
+
+
+@router.get("/count")
+async def count(site: Here, filters: Annotated[Filters, Query()]) -> dict[str, int]:
+    """How many rows `/conversations` has with these filters, over all its pages."""
+    return {"count": len(await ledger.listing(site.client, limit=None, **dict(filters)))}
 
 
 @router.get("/inboxes")

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from onlyif import ledger
+from onlyif.ledger import figures
 from onlyif.web.access import Guarded, Here
 
 # The operators' router includes this one, under its own prefix and checks.
@@ -28,6 +29,26 @@ async def report(site: Here, wanted: Annotated[Wanted, Query()]) -> ledger.Repor
     """How requests ended, where customers left, hand-overs, unanswered questions, turns and cost."""
     found = await ledger.report(site.client, **wanted.model_dump(exclude={"format"}))
     return _download("report.csv", found.csv()) if wanted.format == "csv" else found
+
+
+class Paging(figures.Figure):
+    skip: int = Field(0, ge=0)
+    limit: int = Field(50, ge=1, le=1000)
+
+
+@router.get("/report/conversations")
+async def conversations_behind(site: Here, wanted: Annotated[Paging, Query()]) -> figures.Conversations:
+    """The conversations behind one figure of the report, latest first, and how many there are."""
+    flow = site.app.flow(wanted.flow) if wanted.flow and wanted.edge is not None else None
+    return await figures.conversations_behind(site.client, wanted, flow, skip=wanted.skip, limit=wanted.limit)
+
+
+@router.get("/flows/{name}/traffic")
+async def traffic(
+    site: Here, name: str, since: str | None = None, until: str | None = None
+) -> figures.Traffic:
+    """The flow's diagram, with the number of requests that took each edge."""
+    return await figures.traffic(site.client, site.app.flow(name), since=since, until=until)
 
 
 @router.get("/audit", response_model=ledger.Audit)
