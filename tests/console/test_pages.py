@@ -14,7 +14,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="session")
 async def test_every_tab_is_signed_in_until_one_signs_out(site, console):
     first = await console(signed_in=False)
     await first.goto(f"{site.url}/#token={site.token}")
-    await expect(first.get_by_role("heading", name="Flows")).to_be_visible()
+    await expect(first.get_by_role("heading", name="Overview")).to_be_visible()
     assert site.token not in first.url
     second = await first.context.new_page()
     await second.goto(site.address("queue"))
@@ -32,7 +32,7 @@ async def test_every_tab_is_signed_in_until_one_signs_out(site, console):
     await expect(first.get_by_text("That is not an operator's token.")).to_be_visible()
     await first.get_by_label("token").fill(f" {site.token} ")
     await first.keyboard.press("Enter")
-    await expect(second.get_by_role("heading", name="Flows")).to_be_visible()
+    await expect(second.get_by_role("heading", name="Overview")).to_be_visible()
 
 
 async def test_a_search_matches_an_ids_start_within_its_filters_and_is_paged_and_fresh(site, console):

@@ -23,7 +23,7 @@ def model():
 async def test_a_return_with_a_photo_and_scripts_everywhere(model, site, console):
     model.script("extract", extracted(kind="question", order_id="4522", symptom=SCRIPT), extracted())
     model.script("answer", {"known": True, "text": MODELS_MARKUP})
-    page = await console()
+    page = await console("flows")
     await press(page.get_by_role("region", name="returns"), "link", "Chat")
     log = page.get_by_role("log")
 

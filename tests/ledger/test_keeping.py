@@ -100,6 +100,8 @@ async def test_what_has_been_idle_for_the_set_days_is_erased_and_the_rest_is_kep
     await erasing.sweep(client.temporal, client.store, client.settings, thirty_days_on)
 
     assert len((await ledger.read(client, "came back")).turns) == 2
+    report = await ledger.report(client)
+    assert (report.conversations, report.conversations_erased, report.turns) == (4, 3, 5)
     for id in ("silent", "job", "forgotten job"):
         assert await client.store.names(id) == []
         with pytest.raises(NotFound):
@@ -118,6 +120,7 @@ async def test_erased_words_are_in_no_file_of_the_embedded_server_or_the_store(o
                 await client.say("returns", "c", f"{text}. {WORDS}", attach=[("a.txt", WORDS.encode())])
             await client.say("returns", "neighbour", "order 4522")
             assert any(name.startswith("temporal.db") for name in holders())
+            await eventually(lambda: ledger.report(client), lambda report: report.hand_overs)
             await ledger.erase(client, "c")
             assert holders() == []
             assert (await client.say("returns", "neighbour", "hm")).step.name == "defect_photo"

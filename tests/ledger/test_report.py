@@ -15,8 +15,9 @@ from onlyif import InputError, ledger
 from onlyif.ledger.periods import Period, period_of
 from onlyif.ledger.spreadsheet import as_csv
 from onlyif.runtime import server
+from onlyif.runtime.rules import version_of
 from onlyif.testing import extracted
-from tests.ledger.shop import FLOWS, LARGE, LOST, SUSPECT, TOO_LARGE
+from tests.ledger.shop import FLOWS, LARGE, LOST, SUSPECT, TOO_LARGE, refund
 
 
 def outcomes(report):
@@ -86,10 +87,7 @@ async def test_each_ending_is_counted_once_across_runs(run_app, clock, eventuall
     assert (await ledger.report(client, until="2026-03-01")).turns == 24
 
     def is_settled(rows):
-        return {row.id for row in rows[:2]} == {"recent", "resumed"} and {row.status for row in rows[:2]} == {
-            "waiting",
-            "finished",
-        }
+        return {row.id: row.status for row in rows[:2]} == {"recent": "waiting", "resumed": "finished"}
 
     rows = await eventually(lambda: ledger.listing(client), is_settled)
     assert await ledger.listing(client, since=rows[1].at) == rows[:2]
@@ -115,7 +113,7 @@ async def test_offered_flows_have_their_own_outcomes_costs_and_effects(run_app, 
     )
     for _ in range(3):
         await client.say("shop", "both", "yes")
-    await say("curious", "=HYPERLINK(1) do you sell hats?", asks="Do you sell hats?")
+    await say("curious", "=HYPERLINK(1) do you sell hats?", asks=["=HYPERLINK(1) do you sell hats?"])
     await listed(client, eventually, 2)
 
     report = await ledger.report(client, since="1h")
@@ -133,6 +131,11 @@ async def test_offered_flows_have_their_own_outcomes_costs_and_effects(run_app, 
     assert (recent.conversations, recent.total.cost_usd) == (2, report.cost_usd)
     assert (old.conversations, old.total.calls) == (0, 0)
     assert "0 model calls" in (await command("costs", "--since", "1h", "--flow", "payout")).stdout
+    assert [row.id for row in await ledger.listing(client, flow="cancel")] == ["both"]
+    assert "refund: refunded, cancel: cancelled" in (await command("list", "--flow", "refund")).stdout
+    assert (await command("list", "--count")).stdout == "2\n"
+    of_refunds = await ledger.costs(client, flow="refund")
+    assert of_refunds.total.cost_usd == (await ledger.report(client, flow="refund")).cost_usd
     drops = (await ledger.audit(client, flow="cancel", full=True)).effects
     assert [(one.arguments, one.yeses[0].values, one.evidence) for one in drops] == [
         ({"order": "W1"}, {"order": "W1"}, "complete"),
@@ -159,6 +162,7 @@ async def test_an_audit_says_who_agreed_and_fails_without_evidence(
 
     large, lost = audit.effects
     assert (large.name, large.outcome, large.evidence) == ("pay_large", "ok", "complete")
+    assert large.rules == lost.rules == version_of(refund)
     assert large.guards == ["confirmed(sure)", "approved(manager)"]
     assert [(yes.question, yes.asked_at, yes.answered_by, yes.answered_at) for yes in large.yeses] == [
         ("Refund {amount}?", times[0], "customer", times[1]),
@@ -237,6 +241,7 @@ async def test_earlier_formats_are_counted_and_pass_an_audit(format, onlyif_home
     assert report.unknown_turns == report.turns
     assert report.hand_overs[0].reason == ("unknown" if format == 1 else "the customer asked for a person")
     assert audit.passed
+    assert {(one.rules, one.evidence) for one in audit.effects} == {(None, "unknown")}
     assert [(one.flow, one.name, [yes.answered_by for yes in one.yeses]) for one in audit.effects] == [
         ("returns", "create_label", []),
         ("appointments", "book", ["customer"]),

@@ -1,6 +1,6 @@
 // The HTTP API, the session that calls it, and keeping a page up to date.
 
-import { complain, withdraw } from "./dom.js";
+import { complain, withdraw, words } from "./dom.js";
 
 const RETRY_SECONDS = 3;
 const MOUNT = new URL(".", location).pathname;
@@ -52,12 +52,20 @@ function unreachable() {
   return Object.assign(new Error("The server cannot be reached. Check your connection."), { mended: outage });
 }
 
-async function call(path, options) {
+// The API words these for whoever wrote the request.
+const inPlainWords = (detail) =>
+  detail
+    .replace("The request is not valid: ", "That cannot be used. ")
+    .replace(/ A body is JSON.*/, "")
+    .replace(/\b(?:body|query|path)\.([\w.]+): Input should/g, (_, name) => `The ${words(name)} should`)
+    .replace(/\b(?:body|query|path)\./g, "");
+
+async function call(path, { read = (response) => response.text(), ...options }) {
   const headers = { Authorization: `Bearer ${session.get()}`, ...options.headers };
   let response, text;
   try {
     response = await fetch(`api/${path}`, { ...options, headers });
-    text = await response.text();
+    text = await (response.ok ? read(response) : response.text());
   } catch (error) {
     throw error.name === "AbortError" ? error : unreachable();
   }
@@ -67,9 +75,8 @@ async function call(path, options) {
   if (next) body.after = new URLSearchParams(next).get("after");
   if (response.ok) return body;
   if (response.status === 401 && headers.Authorization === `Bearer ${session.get()}`) endSession();
-  throw Object.assign(new Error(body.detail ?? `The server answered ${response.status}.`), {
-    status: response.status,
-  });
+  const detail = body.detail ?? `The server could not answer (${response.status}). Try again.`;
+  throw Object.assign(new Error(inPlainWords(detail)), { status: response.status });
 }
 
 function endSession() {
@@ -90,8 +97,29 @@ export const signOut = () => remove("session").finally(endSession);
 export const get = (path, values = {}) =>
   call(`${path}?${new URLSearchParams(values)}`, { signal: page.signal });
 export const remove = (path) => call(path, { method: "DELETE" });
-export const post = (path, body = {}) =>
-  call(path, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+export const post = (path, body = {}, more = {}) =>
+  call(path, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+    ...more,
+  });
+
+// For an answer in lines of JSON. `onLine` gets each as it comes, and the last is the result.
+export function postForLines(path, body, onLine, signal) {
+  async function read(response) {
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    let [rest, last] = ["", "{}"];
+    for (let chunk; !(chunk = await reader.read()).done; ) {
+      const lines = (rest + chunk.value).split("\n");
+      rest = lines.pop();
+      for (last of lines) onLine(JSON.parse(last));
+    }
+    return last;
+  }
+  return post(path, body, { read, signal });
+}
+
 export const one = (id) => `conversations/${encodeURIComponent(id)}`;
 export const newId = (name) =>
   `${name}-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(36).slice(-8)}`;

@@ -1,17 +1,20 @@
 // Recorded calls beside the same calls under another template.
 
-import { erasures } from "./api.js";
+import { erasures, post, session } from "./api.js";
 import { badge, block, count, dollars, h, json, plain, route, table, words } from "./dom.js";
 
 // Each verdict's tone, in the order in which trials are shown.
 const VERDICTS = { failed: "bad", changed: "warn", same: "good" };
 
-// By prompt: its last comparison, as `running` (a promise) and then `done` or `error`. They hold customers'
-// words, so they are kept only in memory. They were paid for, so the browser asks before it drops them.
+// How often it asks whether a compared conversation was erased from elsewhere.
+const CHECK_MS = 10_000;
+
+// By prompt: `running` while a comparison is, the `error` of the last, and the last that was `done`. They hold
+// customers' words, so they are kept only in memory. They were paid for, so the browser asks before it drops them.
 export const comparisons = new Map();
 
 addEventListener("beforeunload", (event) => {
-  if ([...comparisons.values()].some(({ done, error }) => done || !error)) event.preventDefault();
+  if ([...comparisons.values()].some(({ done, running }) => done || running)) event.preventDefault();
 });
 
 erasures.addEventListener("message", ({ data }) => forget(data));
@@ -20,6 +23,20 @@ export function forget(id) {
   for (const { done } of comparisons.values())
     if (done) done.trials = done.trials.filter((trial) => trial.id !== id);
 }
+
+async function dropErased() {
+  for (const { done } of comparisons.values()) {
+    if (!done?.trials.length || !session.get()) continue;
+    // If the server cannot be reached, the next check will do.
+    const erasedAt = await post("erased", { ids: done.trials.map(({ id }) => id) }).catch(() => ({}));
+    for (const { id, recorded } of done.trials)
+      if (erasedAt[id] * 1000 > Date.parse(recorded.started))
+        erasures.dispatchEvent(new MessageEvent("message", { data: id }));
+  }
+}
+
+setInterval(dropErased, CHECK_MS);
+addEventListener("visibilitychange", dropErased);
 
 const failures = (total) => Object.values(total.failures).reduce((sum, number) => sum + number, 0);
 export const HEADS = ["Cost", "Calls", "Not ok", "Tokens in", "Tokens out"];

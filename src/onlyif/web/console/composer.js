@@ -9,10 +9,18 @@ export const trialOf = (id) => stored(`trial ${id}`);
 // By a conversation's origin: what was typed and not sent. It lasts until the tab is closed or reloaded.
 const drafts = new Map();
 
-// `showing(sending, text, id)` shows a message as on its way while it runs `sending`.
+function trustedIn({ set = "{}" }) {
+  try {
+    return JSON.parse(set);
+  } catch {
+    throw new Error("This address is damaged. Start the chat again from its flow.");
+  }
+}
+
+// `showing(sending, text, id, sender)` shows a message as on its way while it runs `sending`.
 export function composer(id, values, showing, signal) {
   let flow = values.flow;
-  let set = JSON.parse(values.set ?? "{}");
+  let set = trustedIn(values);
   // The id of the question on the page. A message names it, so that it cannot answer a later one.
   let answers = null;
   let known = false;
@@ -71,7 +79,7 @@ export function composer(id, values, showing, signal) {
       const more = verb === "say" && { flow, set, answers: question, files: await upload(id, attached) };
       await post(`${one(id)}/${verb}`, { ...message, ...more });
     };
-    await showing(sending, shown, messageId).catch((error) => {
+    await showing(sending, shown, messageId, verb === "say" ? "customer" : "operator").catch((error) => {
       failed = { key, messageId };
       throw error;
     });

@@ -6,10 +6,11 @@ import { composer, trialOf } from "./composer.js";
 import { badge, button, complain, empty, fill, h, json, outside, save } from "./dom.js";
 import { duties } from "./duties.js";
 import { inspector } from "./inspector.js";
-import { byOperator, turnOf } from "./transcript.js";
+import { byOperator, onItsWay, turnOf } from "./transcript.js";
 
 const FIRST_TURNS = 50;
 const WAIT_SECONDS = 25;
+const LOOK_MS = 2000;
 // One that has ended can still be erased.
 const ENDED_SECONDS = 10;
 
@@ -47,11 +48,14 @@ function logOf(children, mustShow) {
 
 export async function conversation({ values, application, signal, again }) {
   const { id } = values;
+  if (!id?.trim()) return empty("This address names no conversation.");
   // By number. A turn in progress has no reply yet.
   const turns = new Map();
   const files = new Map();
   // By message id: what this page has sent, until the ledger shows it.
   const unanswered = new Map();
+  // The ids of the messages that the ledger has shown.
+  const accepted = new Set();
   let ledger, selected;
   let chosen = Number(values.turn) || null;
   let after = chosen ? 0 : -FIRST_TURNS;
@@ -121,26 +125,37 @@ export async function conversation({ values, application, signal, again }) {
       turns.set(turn.number, turn);
       if (turn.reply) ended.append(h("div.turn", nodesOf(turn)));
       else current = turn;
-      for (const message of turn.messages) unanswered.get(message.id)?.remove();
     }
-    fill(running, current && nodesOf(current));
+    const queued = found.inbox.filter(({ kind }) => kind === "operator");
+    for (const message of [...found.turns.flatMap((turn) => turn.messages), ...queued]) {
+      unanswered.get(message.id)?.remove();
+      accepted.add(message.id);
+    }
+    fill(running, current && nodesOf(current), queued.map((message) => onItsWay(message)));
     draw();
   }
 
   // Shows a message as on its way while `sending` runs.
-  async function showing(sending, text, messageId) {
+  async function showing(sending, text, messageId, sender = "customer") {
     const node = h(
       "div.turn",
-      text && h("div.bubble.customer.sending", text),
+      text && h(`div.bubble.${sender}.sending`, text),
       h("small.happening", "Sending…"),
     );
     unanswered.set(messageId, pending.appendChild(node));
     chosen = null;
     log.toEnd();
+    // The long poll hears only of a turn that has ended, and this one may take long.
+    const looking = setInterval(() => load().catch(() => {}), LOOK_MS);
     try {
-      await sending();
+      await sending().catch(async (error) => {
+        await load().catch(() => {});
+        // The wait for its delivery ended, but it is still being tried, and the page shows that.
+        if (!(sender === "operator" && accepted.has(messageId))) throw error;
+      });
       await load().catch(complain);
     } finally {
+      clearInterval(looking);
       unanswered.delete(messageId);
       node.remove();
     }
@@ -175,7 +190,7 @@ export async function conversation({ values, application, signal, again }) {
       );
     const replies = [...turns.values()].map((turn) => turn.reply).filter(Boolean);
     writing.show(ledger, replies, kind() === "job");
-    duty.show(ledger);
+    duty.show(ledger, replies);
   }
 
   await load();

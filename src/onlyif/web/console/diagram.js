@@ -1,8 +1,9 @@
 // A flow's diagram, and why a turn went the way it did.
 
 import { post } from "./api.js";
-import { fill, h, plain, trouble, words } from "./dom.js";
+import { facts, fill, h, plain, trouble, words } from "./dom.js";
 
+const DATA_CHARS = 240;
 const OPERATORS = {
   "is not None": "is known",
   "is None": "is missing",
@@ -46,6 +47,29 @@ export function why({ path, reply: { step, problem } }) {
   );
 }
 
+// What that condition was judged on: the fields that it names; and if it names more, what was looked up.
+function dataOf({ path, calls, reply: { state } }) {
+  const source = path.at(-1)[1].replace(/'[^']*'|"[^"]*"/g, "");
+  const named = [...source.matchAll(/\bstate\.(\w+)/g)].map(([, name]) => [name, state[name]]);
+  const others = source.replace(/\bstate\.[\w.]+|\b(?:is|not|in|and|or|await|None|True|False)\b/g, "");
+  const read = /[a-z_]/i.test(others) ? calls.filter(({ kind, outcome }) => kind === "lookup" && outcome === "ok") : [];
+  const found = read.map(({ name, output }) => [name, JSON.stringify(output, null, " ").replace(/\n */g, " ")]);
+  const short = ([name, text]) => [name, text.length > DATA_CHARS ? `${text.slice(0, DATA_CHARS)}…` : text];
+  return facts(Object.fromEntries([...named.filter(([, value]) => value != null), ...found.slice(-2).map(short)]));
+}
+
+// Empty if the step was the engine's own, such as a goodbye: then none of the flow's conditions led to it.
+export function reasonFor(name, turn) {
+  const holder = h("div.reason");
+  if (turn.reply.problem) return fill(holder, why(turn));
+  post(`flows/${encodeURIComponent(name)}/reached`, { path: turn.path }).then(
+    (steps) => steps.includes(turn.reply.step.name) && fill(holder, why(turn), dataOf(turn)),
+    // The diagram below says what went wrong.
+    () => {},
+  );
+  return holder;
+}
+
 // Where the marked path ends, or else where the flow starts, as fractions of the drawing's width and height.
 function focusOf(svg) {
   const numbers = (text, pattern) => text.match(pattern).slice(1).map(Number);
@@ -65,26 +89,25 @@ function focusOf(svg) {
 const stopOf = ({ reply, calls }) =>
   reply?.problem && calls.findLast(({ kind, outcome }) => kind !== "delivery" && outcome !== "ok")?.name;
 
+export function zoomable(holder, svg, alt) {
+  const image = h("img.diagram", { alt, src: `data:image/svg+xml,${encodeURIComponent(svg)}` });
+  const zoom = h("button.zoom", { title: "Full size", ariaPressed: "false" }, image);
+  zoom.onclick = () => {
+    zoom.ariaPressed = String(zoom.ariaPressed === "false");
+    const [x, y] = focusOf(svg);
+    // A step's text starts at its left edge, and what led to it is above.
+    holder.scrollTo(x * image.width - holder.clientWidth * 0.1, y * image.height - holder.clientHeight * 0.7);
+    (holder.parentNode.querySelector(".why") ?? holder).scrollIntoView({ block: "nearest" });
+    holder.scrollIntoView({ block: "nearest" });
+  };
+  return fill(holder, zoom);
+}
+
 export function diagram(name, turn) {
   const [path, stopped_at] = turn ? [turn.path, stopOf(turn)] : [[]];
   const holder = h("div.drawing");
-  const draw = (svg) => {
-    const alt = `Diagram of ${name}${path.length ? ", with the path that this turn took" : ""}`;
-    const image = h("img.diagram", { alt, src: `data:image/svg+xml,${encodeURIComponent(svg)}` });
-    const zoom = h("button.zoom", { title: "Full size", ariaPressed: "false" }, image);
-    zoom.onclick = () => {
-      zoom.ariaPressed = String(zoom.ariaPressed === "false");
-      const [x, y] = focusOf(svg);
-      // A step's text starts at its left edge, and what led to it is above.
-      holder.scrollTo(
-        x * image.width - holder.clientWidth * 0.1,
-        y * image.height - holder.clientHeight * 0.7,
-      );
-      (holder.parentNode.querySelector(".why") ?? holder).scrollIntoView({ block: "nearest" });
-      holder.scrollIntoView({ block: "nearest" });
-    };
-    fill(holder, zoom);
-  };
+  const draw = (svg) =>
+    zoomable(holder, svg, `Diagram of ${name}${path.length ? ", with the path that this turn took" : ""}`);
   const load = () =>
     post(`flows/${encodeURIComponent(name)}/diagram`, { path, stopped_at }).then(draw, (error) => {
       fill(holder, trouble(error));

@@ -90,6 +90,7 @@ export const json = (value) => (typeof value === "string" ? value : JSON.stringi
 export const block = (title, value) => [h("h3", title), h("pre", { tabIndex: 0 }, json(value))];
 export const words = (name) => name.replaceAll("_", " ");
 export const count = (number) => number.toLocaleString();
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const when = (at) => new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const dollars = (amount) =>
   amount == null ? "unknown cost" : `$${amount.toLocaleString("en", { maximumSignificantDigits: 3 })}`;
@@ -115,7 +116,7 @@ export const facts = (values) =>
   );
 
 const TONES = {
-  good: ["ok", "finished"],
+  good: ["ok"],
   warn: ["handed_over", "spending_limit", "approval", "attention", "retry_scheduled", "invalid", "truncated", "refused"],
   bad: ["failed", "undelivered", "abandoned", "terminated", "timed_out"],
 };

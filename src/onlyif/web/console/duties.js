@@ -96,7 +96,8 @@ function handBackOf(specs, offers, act) {
   const inputs = inputsFor(specs, offers);
   const more = h("details.grow", h("summary", "Set fields first"), h("div.thirds", inputs.nodes));
   const handBack = () => act("hand-back", { set: inputs.values() });
-  return Object.assign(form("row", handBack, specs.length > 0 && more, h("button", "Hand back")), { inputs });
+  more.ontoggle = () => more.open && more.querySelector("label").scrollIntoView({ block: "center" });
+  return Object.assign(form("row.hand-back", handBack, specs.length > 0 && more, h("button", "Hand back")), { inputs });
 }
 
 function liftOf(act) {
@@ -112,12 +113,15 @@ export function duties(id, application, showing) {
     if (document.activeElement === document.body) node.previousSibling.focus();
   };
 
-  function show({ flow: entry, open, waits, unsettled, conversation }) {
+  function show({ flow: entry, open, question, waits, unsettled, conversation }, replies) {
     const { request, desk } = conversation;
     const { undelivered, alert, reason } = desk;
     const [handed_over, limited] = [desk.served_by === "person", desk.served_by === "nobody"];
     const flow = application.flows.find(({ name }) => name === request?.flow);
-    const specs = flow?.fields.filter((spec) => !spec.attachment) ?? [];
+    const asked = question ?? replies.findLast(({ step }) => step.kind === "ask")?.step.name;
+    const specs = (flow?.fields ?? [])
+      .filter((spec) => !spec.attachment)
+      .sort((a, b) => (b.name === asked) - (a.name === asked));
     const isUnsettled = Object.keys(unsettled).length > 0;
     const notice = (text) => [text, () => h("small.notice.warn", plain(text))];
     const waitOf = (wait) => {

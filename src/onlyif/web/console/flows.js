@@ -70,16 +70,19 @@ export function flow({ values: { name }, application }) {
   async function start({ submitter }) {
     const [id, set] = [idInput.value.trim(), { ...inputs.values(), ...trusted.values() }];
     fill(notice);
+    const isUsed = Boolean(await ledgerOf(id, { after: -1 }));
     if (submitter?.value === "open") {
+      const warning = `${id} already exists, and its customer will get this message. Open ${name} in it?`;
+      if (isUsed && !confirm(warning)) return;
       await post(`${one(id)}/open`, { flow: name, set });
-    } else if (await ledgerOf(id, { after: -1 })) {
+    } else if (isUsed) {
       return taken(id);
     } else if (isJob) {
       await post(`${one(id)}/start`, { flow: name, set, files: await upload(id, inputs.files()) });
-    } else {
-      return (location.hash = route("conversation", { id, flow: name, set: JSON.stringify(set) }));
     }
-    location.hash = route("conversation", { id });
+    // A chat that begins here is a trial, in which the operator writes as the customer.
+    const trial = !isJob && !isUsed && { flow: name, set: JSON.stringify(set) };
+    location.hash = route("conversation", { id, ...trial });
   }
 
   return [

@@ -1,6 +1,6 @@
 // What one turn did: its path through the flow, its calls, the state that it left, and the files it made.
 
-import { diagram, why } from "./diagram.js";
+import { diagram, reasonFor } from "./diagram.js";
 import { badge, block, count, dollars, empty, fill, h, json, outside, route } from "./dom.js";
 
 function callOf(call) {
@@ -56,7 +56,7 @@ export function inspector(files, tab = "Path") {
       .sort((a, b) => b.media_type.includes("html") - a.media_type.includes("html"));
   const views = {
     Path: () => [
-      turn?.reply && turn.path.length > 0 && why(turn),
+      turn?.reply && turn.path.length > 0 && reasonFor(flow, turn),
       diagram(flow, turn),
       turn?.path.length > 0 &&
         h(

@@ -4,6 +4,7 @@ import { erasures, get, keepUp, ledgerOf, one, post } from "./api.js";
 import {
   badge,
   complain,
+  count,
   empty,
   fill,
   form,
@@ -24,7 +25,34 @@ const QUEUE_SECONDS = 5;
 const CLOSING_UP_MS = 10_000;
 const STATUSES = `waiting finished handed_over spending_limit undelivered approval attention wait running retry_scheduled`;
 
-const linkTo = ({ id }) => h("a", { href: route("conversation", { id }) }, id);
+export const linkTo = ({ id }) => h("a", { href: route("conversation", { id }) }, id);
+
+const UNFINISHED = ["handed_over", "abandoned", "withdrawn", "open", "unknown"];
+const LAST_REQUESTS = 3;
+
+// A `finish` may be a refusal, so its badge does not look like a success.
+export const outcomeBadge = (outcome) =>
+  h(`span.badge.${UNFINISHED.includes(outcome) ? outcome : "finished"}`, words(outcome));
+
+export const outcomesOf = ({ flow, requests }) => [
+  requests.length > LAST_REQUESTS && h("small", `${requests.length - LAST_REQUESTS} earlier, then`),
+  requests
+    .slice(-LAST_REQUESTS)
+    .map((one) => h("p", outcomeBadge(one.outcome), one.flow !== flow && h("small", ` ${one.flow}`))),
+];
+
+const customerOf = ({ customer }) =>
+  Object.entries(customer)
+    .map(([name, value]) => `${words(name)} ${value}`)
+    .join(" · ");
+
+// How many rows all the pages have. With more than one page that takes a scan, so it may come later.
+function totalOf({ after, limit, ...filters }, rows, node) {
+  const show = (number) => fill(node, count(number));
+  if (!after && !rows.after) return show(rows.length);
+  get("count", filters).then((found) => show(found.count), complain);
+  return node;
+}
 
 function pager(page, { after, ...filters }, rows) {
   return [
@@ -53,7 +81,8 @@ export async function conversations({ values, application: { flows }, signal, ag
     return address === location.hash ? again() : (location.hash = address);
   };
   const cells = (row) => [
-    [linkTo(row), h("br"), h("small", row.flow)],
+    [linkTo(row), h("br"), h("small", [row.flow, customerOf(row)].filter(Boolean).join(" · "))],
+    outcomesOf(row),
     [
       badge(row.status),
       row.question && h("small", ` asks for ${words(row.question)}`),
@@ -61,10 +90,10 @@ export async function conversations({ values, application: { flows }, signal, ag
     ],
     h("small", when(row.at)),
   ];
-  const rows = await get("conversations", values);
+  const rows = await get("conversations", { ...values, outcomes: true });
   erasures.addEventListener("message", again, { signal });
   return [
-    h("h1", "Conversations"),
+    h("div.row", h("h1", "Conversations"), totalOf(values, rows, h("span.badge.total"))),
     form(
       "row",
       search,
@@ -78,18 +107,19 @@ export async function conversations({ values, application: { flows }, signal, ag
       h("button", "Find"),
     ),
     rows.length
-      ? table(["Conversation", "Status", "Last activity"], rows.map(cells))
+      ? table(["Conversation", "Outcome", "Status", "Last activity"], rows.map(cells))
       : h("div.card", empty("No conversation or job matches.")),
     h("div.row", pager("conversations", values, rows)),
   ];
 }
 
 // Its approvals are made once, so that they keep their focus and text. What can change comes below them.
-function waitingOf({ id, flow, waits }, act) {
+function waitingOf({ id, flow, waits, customer }, act) {
   const approvals = waits.filter(isApproval).map((wait) => approvalOf(id, wait, act));
   const [standing, time, news] = [h("span.grow"), h("small"), h("div.stack.news")];
   const heading = h("div.row", h("h2", linkTo({ id })), h("small", flow), standing, time);
-  const card = h("article.waiting.card.stack", { ariaLabel: id }, heading, approvals, news);
+  const whose = customerOf({ customer }) && h("p.whose", { dir: "auto" }, customerOf({ customer }));
+  const card = h("article.waiting.card.stack", { ariaLabel: id }, heading, whose, approvals, news);
   let shown;
 
   function show(row, keepsSize) {
@@ -142,6 +172,8 @@ const stuckOf = ({ since, cause, temporal_ui }) =>
 
 export async function queue({ values, signal }) {
   const [holder, pages, inboxes] = [h("div.stack"), h("div.row"), h("div.stack")];
+  const total = h("span.badge.total");
+  const nobody = values.after ? "This page is now empty. Others may wait on the first." : "Nobody is waiting.";
   // The list can lag a moment behind what was decided here.
   const decided = new Set();
   // No card may slide under a click that was meant for another. So one that is dealt with leaves a gap of
@@ -175,7 +207,7 @@ export async function queue({ values, signal }) {
       return [[place, stillWaits], () => goneOf(JSON.parse(place), stillWaits, height)];
     };
     places = [...new Set([...(isHeld ? places : []), ...waiting.keys()])];
-    const none = waiting.size ? [] : [["none", () => h("div.card", empty("Nobody is waiting."))]];
+    const none = waiting.size ? [] : [["none", () => h("div.card", empty(nobody))]];
     reconcile(holder, [...places.map(entryOf), ...none]);
     for (const [n, place] of places.entries()) holder.children[n].show?.(waiting.get(place).row, isHeld);
     for (const time of holder.querySelectorAll("time")) fill(time, fromNow(time.dateTime));
@@ -187,7 +219,9 @@ export async function queue({ values, signal }) {
   }
 
   async function load() {
-    const [rows, stuck] = await Promise.all([get("conversations", { ...values, queue: true }), get("inboxes")]);
+    const filters = { ...values, queue: true };
+    const [rows, stuck] = await Promise.all([get("conversations", { ...filters, outcomes: true }), get("inboxes")]);
+    totalOf(filters, rows, total);
     draw(rows);
     reconcile(
       inboxes,
@@ -199,7 +233,7 @@ export async function queue({ values, signal }) {
   keepUp(signal, load, () => QUEUE_SECONDS);
   return h(
     "div.stack.narrow.queue",
-    h("h1", "Queue"),
+    h("div.row", h("h1", "Queue"), total),
     h("p.dim", "Hand-overs, approvals, spending limits and failed deliveries. Longest wait first."),
     holder,
     pages,

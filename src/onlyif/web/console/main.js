@@ -5,15 +5,18 @@ import { conversation } from "./conversation.js";
 import { button, complain, empty, field, fill, form, h, outside, trouble } from "./dom.js";
 import { flow, flows } from "./flows.js";
 import { conversations, queue } from "./lists.js";
+import { figure, overview } from "./overview.js";
 import { arrive, leave } from "./place.js";
 import { prompt, prompts } from "./prompts.js";
 
 const PAGES = new Map(
-  Object.entries({ "": flows, flow, conversations, conversation, queue, prompts, prompt, temporal }),
+  Object.entries({ "": overview, figure, flows, flow, conversations, conversation, queue, prompts, prompt, temporal }),
 );
-const SECTIONS = { flow: "", conversation: "conversations", prompt: "prompts" };
+const SECTIONS = { figure: "", flow: "flows", conversation: "conversations", prompt: "prompts" };
 const main = document.querySelector("main");
 const nav = document.querySelector("nav");
+// The operator whose name this tab last showed.
+let acting;
 
 function askForToken(problem) {
   const input = h("input", { type: "password", required: true, autocomplete: "current-password" });
@@ -23,7 +26,7 @@ function askForToken(problem) {
     main,
     form(
       "card.stack.narrow",
-      () => enter(input.value),
+      () => ((acting = null), enter(input.value)),
       h("h1", "Sign in"),
       problem && trouble(problem),
       field("Operator's token", input, "Paste yours, or ask whoever runs this server for one."),
@@ -76,7 +79,8 @@ async function show() {
   if (address.startsWith("#token=") || address === "#/sign-out") {
     history.replaceState(null, "", "#/");
     if (address === "#/sign-out") return signOut().catch(() => {});
-    return enter(decodeURIComponent(address.slice("#token=".length)));
+    acting = null;
+    return enter(new URLSearchParams(address.slice(1).replaceAll("+", "%2B")).get("token"));
   }
   if (!session.get()) return askForToken();
   const [, name = "", query] = address.match(/^#\/([^?]*)\??(.*)/) ?? [];
@@ -84,6 +88,9 @@ async function show() {
   try {
     const [application, operator] = await Promise.all([get("application"), get("session")]);
     fill(nav.lastElementChild, "Sign out", h("small", ` ${operator.name}`));
+    if (acting && acting !== operator.name)
+      complain(new Error(`Another tab signed in as ${operator.name}. This one now acts as them, not as ${acting}.`));
+    acting = operator.name;
     const values = Object.fromEntries(new URLSearchParams(query));
     content =
       (await PAGES.get(name)?.({ values, application, signal, again: show })) ??

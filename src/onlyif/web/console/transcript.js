@@ -8,7 +8,7 @@ const HAPPENINGS = {
   open: ({ flow }) => `Opened ${flow}`,
   event: ({ name, key }) => `Event: ${words(name)} ${key}`,
   remind: () => "Reminder",
-  deadline: () => "Deadline",
+  deadline: (_, { is_retry }) => (is_retry ? "Tried again" : "Deadline"),
   undelivered: () => "Not delivered",
   take_over: () => "Taken over",
   hand_back: () => "Handed back",
@@ -26,16 +26,24 @@ function attachmentOf({ ref, name, media_type }, files) {
   return h("a", { href, target: "_blank" }, shown && h("img", { src: href, alt: "" }), name);
 }
 
-function messageOf(message, before, files) {
+// An operator's message that has no reply yet. Once it has, that reply is its text.
+export function onItsWay({ by, text }, calls = []) {
+  const isRetried = ({ kind, outcome, attempts }) =>
+    kind === "delivery" && (outcome === "retry_scheduled" || attempts > 1);
+  const state = calls.some(isRetried) ? "Not delivered yet, and being retried. Do not send it again." : "Sending…";
+  return h("div.bubble.operator.sending", h("small", by ?? "Operator"), h("span", { dir: "auto" }, text), h("small", state));
+}
+
+function messageOf(message, turn, before, files) {
   const { kind, by, at, text, fields, picks, data } = message;
   const attached = message.attachments.map((file) => attachmentOf(file, files));
-  if (kind === "operator") return null;
+  if (kind === "operator") return !turn.reply && onItsWay(message, turn.calls);
   if (kind !== "say")
     return h(
       "div.happening",
       h(
         "small",
-        h("strong", HAPPENINGS[kind]?.(message) ?? words(kind)),
+        h("strong", HAPPENINGS[kind]?.(message, turn) ?? words(kind)),
         by && ` by ${by}`,
         ` · ${when(at)}`,
       ),
@@ -79,9 +87,13 @@ function summaryOf({ number, reply, calls }) {
   const cost = paid.some((call) => call.cost_usd == null)
     ? null
     : paid.reduce((sum, call) => sum + call.cost_usd, 0);
+  const partsDone = (name) => {
+    const parts = calls.filter((call) => call.name === name && !call.repairs);
+    return parts.length > 1 ? ` (${parts.filter((call) => call.seconds != null).length} of ${parts.length} done)` : "";
+  };
   const doing = calls
     .filter((call) => call.seconds == null)
-    .map((call) => `${call.name} ${words(call.outcome)}`);
+    .map((call) => `${call.name} ${words(call.outcome)}${partsDone(call.name)}`);
   const parts = reply
     ? [
         [...new Set([reply.step.kind, reply.step.name])].join(" "),
@@ -94,7 +106,7 @@ function summaryOf({ number, reply, calls }) {
 
 // `before` is the reply to the turn before, whose choices this turn's picks name.
 export const turnOf = (turn, { before, files, isJob, inspect }) => [
-  turn.messages.map((message) => messageOf(message, before, files)),
+  turn.messages.map((message) => messageOf(message, turn, before, files)),
   turn.reply && replyOf(turn, isJob),
   !byOperator(turn) && h("button.step", { value: turn.number, onclick: inspect }, summaryOf(turn)),
 ];
