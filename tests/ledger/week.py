@@ -20,6 +20,8 @@ READINGS = {
     "cancel W1": {"requests": {"cancel": {"orders": ["W1"]}}},
     "hats?": {"kind": "question", "asks": ["Do you sell hats?"]},
     "gift cards?": {"kind": "question", "asks": ["Can I pay by gift card?"]},
+    "never mind": {"kind": "cancel"},
+    "get me a person": {"kind": "person"},
     "yes": {"confirm": "yes"},
 }
 
@@ -85,6 +87,7 @@ async def play(client, model, size, days=range(2, 7)):
     more = random.choices(STORIES, [story.weight for story in STORIES], k=max(size - len(STORIES), 0))
     today = datetime.combine(datetime.now(UTC), time(9), UTC)
     model.script("extract", _read)
+    model.script("answer", {"known": False, "text": ""})
 
     async def talk(id, story, at):
         async with slots:

@@ -110,10 +110,16 @@ def list_(
 
     from onlyif.ledger import page
 
-    filters = {"flow": flow, "status": status, "question": question, "id_start": id_start, "after": after}
+    filters: dict[str, Any] = {
+        "flow": flow,
+        "status": status,
+        "question": question,
+        "id_start": id_start,
+        "after": after,
+    }
     filters |= {"since": since, "until": until}
-    options: dict[str, Any] = {"queue": queue, "limit": None if count else limit, "outcomes": not count}
-    found = connected(lambda client: page(client, **options, **filters))
+    most = None if count else limit
+    found = connected(lambda client: page(client, queue=queue, limit=most, outcomes=not count, **filters))
     if count:
         return print(len(found.rows))
     if as_json:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from pydantic import BaseModel, Field
 from temporalio.api.workflow.v1 import WorkflowExecutionInfo
@@ -142,7 +143,7 @@ async def listing(
     limit: int | None = 50,
 ) -> list[Row]:
     """The rows of the first page."""
-    filters = {"flow": flow, "status": status, "question": question, "id_start": id_start}
+    filters: dict[str, Any] = {"flow": flow, "status": status, "question": question, "id_start": id_start}
     return (await page(client, queue=queue, since=since, until=until, limit=limit, **filters)).rows
 
 

@@ -28,7 +28,8 @@ def earliest_activity(period: Period) -> datetime:
 def version_of(run: WorkflowExecutionInfo) -> str | None:
     """It changes whenever a turn ends or the workflow does. None if the list cannot tell."""
     active = run.search_attributes.indexed_fields.get(search.ACTIVE.name)
-    is_open = run.status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+    state = WorkflowExecutionStatus(run.status)
+    is_open = state in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
     if is_open and active is None:
         return None
     return f"{run.execution.run_id} {run.status} {active.data.decode() if active else ''}"
