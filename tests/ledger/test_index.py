@@ -51,7 +51,8 @@ async def test_every_figure_of_known_endings_is_exact(run_app, model, command, s
     assert {one.conversation for one in audit.effects if one.name == "pay"} == paid
     assert {one.evidence for one in audit.effects} == {"complete"}
     edges = (await figures.traffic(client, refund)).edges
-    assert edges[0].count == len(known.ids(lambda story, _: story.flow == "refund"))
+    [asking] = [edge for edge in edges if edge.end == "Ask: amount"]
+    assert asking.count == len(known.ids(lambda story, _: story.left_at == "amount"))
     [paying] = [number for number, edge in enumerate(edges) if edge.end == "Effect: pay"]
     behind = await figures.conversations_behind(
         client, figures.Figure(flow="refund", edge=paying), refund, limit=size

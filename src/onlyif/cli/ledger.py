@@ -126,15 +126,15 @@ def list_(
         print_json([row.model_dump(mode="json") for row in found.rows])
     elif found.rows:
         print_table(
-            ["ID", "FLOW", "STATUS", "OUTCOME", "WAITS FOR", "SINCE (UTC)"],
+            ["ID", "FLOW", "STATUS", "WAITS FOR", "SINCE (UTC)", "OUTCOME"],
             (
                 [
                     row.id,
                     row.flow,
                     row.status,
-                    _outcomes(row),
                     _waits_for(row),
                     f"{(row.since or row.at).astimezone(UTC):%Y-%m-%d %H:%M}",
+                    _outcomes(row),
                 ]
                 for row in found.rows
             ),
