@@ -1,7 +1,7 @@
 """Recorded calls of one prompt, made again under another template or model. No flow and no effect runs."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -104,10 +104,12 @@ async def experiment(
     failed: bool = False,
     limit: int = 20,
     at_once: int = 5,
+    progress: Callable[[int, int], object] = lambda done, of: None,
 ) -> Experiment:
     """`template` is a template's text. It and `model` default to those that the prompt has now.
 
     `ids`, `turn`, `flow`, `version` and `failed` choose among the `recorded_calls`.
+    `progress` is told how many calls have ended, and of how many.
     """
     for name, number, most in (("calls", limit, CALLS), ("calls at once", at_once, AT_ONCE)):
         if not 1 <= number <= most:
@@ -134,9 +136,11 @@ async def experiment(
 
     provider, slots, spent = Model(client.settings), asyncio.Semaphore(at_once), 0.0
     model = (model or "").strip() or prompt.model_under(client.settings)
+    done = 0
+    progress(done, len(recorded))
 
     async def trial(id: str, call: Entry) -> Trial | None:
-        nonlocal spent
+        nonlocal spent, done
         async with slots:
             if spent >= client.settings.spending_limit:
                 return None
@@ -151,6 +155,8 @@ async def experiment(
                 read=partial(client.store.read, id),
             )
             spent += result.charge
+        done += 1
+        progress(done, len(recorded))
         new.note(result)
         new.seconds = round((datetime.now(UTC) - new.started).total_seconds(), 3)
         valid = call.outcome == new.outcome == "ok"

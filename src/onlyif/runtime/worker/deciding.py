@@ -13,7 +13,7 @@ from onlyif.engine.replay.decide import decide, failed
 from onlyif.engine.replay.loop import Json, TurnInput
 from onlyif.engine.searching import SEARCH
 from onlyif.flow.calls import dump
-from onlyif.runtime import names, search
+from onlyif.runtime import names, rules, search
 from onlyif.runtime.worker.setup import WorkerSetup, worker_setup
 from onlyif.runtime.worker.stalls import Stalled, Watched
 
@@ -124,6 +124,9 @@ class Decider:
         for call in decision.calls:
             call.queue = setup.queues.get(call.name)
         made = dump(decision)
+        for recorded_call in made.get("calls", ()):
+            if flow and recorded_call["kind"] == "effect":
+                recorded_call["rules"] = rules.version_of(flow)
         # Nobody waits on a job's every step, and its progress is read from its activities.
         if decision.calls and not is_job and self._may_be_local(setup, decision):
             made["calls"] = [call | {"local": True} for call in made["calls"]]

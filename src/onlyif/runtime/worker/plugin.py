@@ -24,7 +24,7 @@ from onlyif.flow.calls import CallFailed
 from onlyif.flow.dependencies import Opened, opened
 from onlyif.flow.extension import worker_parts
 from onlyif.model.check import check_prompt
-from onlyif.runtime import codec, erasing, observe, search
+from onlyif.runtime import codec, erasing, observe, rules, search
 from onlyif.runtime.keys import KeyGuard
 from onlyif.runtime.worker.activities import HEARTBEAT_SECONDS, Activities
 from onlyif.runtime.worker.calls import perform_outside
@@ -88,6 +88,9 @@ class OnlyifPlugin(SimplePlugin):
         )
         limited = {name: queue for name, queue in queues.items() if queue in self._rates}
         self._setup = WorkerSetup(deployment, settings, Cipher(settings.encryption_keys), limited)
+        for flow in app.flows.values():
+            # Now, while the files are still those that were loaded.
+            rules.version_of(flow)
         self._activities = Activities(self._setup)
         self._activities.dependencies = provide or {}
         self._openers = [opener for action in app.actions.values() for opener in action.dependencies.values()]
