@@ -8,7 +8,7 @@ x-application: &application
   restart: unless-stopped
   # Longer than ONLYIF_SHUTDOWN_GRACE, so that a stopping worker's calls finish.
   stop_grace_period: 100s
-  # The secrets, and any ONLYIF_*, ANTHROPIC_* or OTEL_* settings of your own.
+  # The secrets, and any ONLYIF_*, ANTHROPIC_*, OTEL_* or channel's settings of your own.
   env_file:
     - { path: .env, required: false }
   environment:

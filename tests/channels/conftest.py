@@ -24,10 +24,17 @@ from onlyif import (
     lookup,
     save,
 )
-from onlyif.channels import Slack, Twilio
+from onlyif.channels import Chatwoot, Slack, Twilio
 from onlyif.channels.senders import Sender
 from onlyif.web.app import create_app
-from tests.channels.services import Host, SlackService, TelegramService, TwilioService, WhatsAppService
+from tests.channels.services import (
+    ChatwootService,
+    Host,
+    SlackService,
+    TelegramService,
+    TwilioService,
+    WhatsAppService,
+)
 from workflows.channels import customer_of
 from workflows.returns import returns
 
@@ -37,6 +44,7 @@ SERVICES = {
     "sms": TwilioService,
     "whatsapp": WhatsAppService,
     "slack": SlackService,
+    "chatwoot": ChatwootService,
     "telegram": TelegramService,
 }
 TERMS = " ".join(f"Clause {number} binds you." for number in range(450))
@@ -87,7 +95,9 @@ async def copy(state: State) -> Step:
 def stand_in(onlyif_home, monkeypatch):
     """Starts a stand-in, and points its SDK at it. With no name, it is a host that belongs to no service."""
     for name in list(os.environ):
-        if name.startswith(("TWILIO_", "SLACK_", "TELEGRAM_")) or name.upper().endswith("_PROXY"):
+        if name.startswith(("TWILIO_", "SLACK_", "CHATWOOT_", "TELEGRAM_")) or name.upper().endswith(
+            "_PROXY"
+        ):
             monkeypatch.delenv(name)
     started = []
 
@@ -153,7 +163,7 @@ async def line(run_app, stand_in, until):
 
     async def join(name, flow=returns, *, channel=None, trusted=customer_of, **settings):
         service = stand_in(name)
-        channel = channel or (Slack if name == "slack" else Twilio)(
+        channel = channel or {"slack": Slack, "chatwoot": Chatwoot}.get(name, Twilio)(
             flow, trusted=None if flow.anonymous else trusted
         )
         client = await run_app(channel, **settings)

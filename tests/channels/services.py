@@ -12,6 +12,8 @@ import threading
 import time
 from collections import deque
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode
 
@@ -142,6 +144,8 @@ class TwilioService(Host):
         form = dict(parse_qsl(body.decode())) | {"sid": f"SM{next(self.numbers):032x}"}
         if len(form.get("Body", "").encode("utf-16-le")) > 2 * 1600:
             return self._error(400, 21617)
+        if not (form.get("Body") or form.get("ContentSid")):
+            return self._error(400, 21602)
         if form["To"].startswith("whatsapp:") != form["From"].startswith("whatsapp:"):
             return self._error(400, 21910)
         text = Text(form["To"], form.get("Body") or json.loads(form["ContentVariables"])["1"], form)
@@ -219,6 +223,103 @@ class SlackService(Host):
         if status == 429:
             return 429, {"Retry-After": 1}, {"ok": False, "error": "ratelimited"}
         return (200, {}, {"ok": False, "error": "channel_not_found"}) if status == 400 else (status, {}, b"")
+
+
+class ChatwootService(Host):
+    """One conversation in a website's inbox, whose visitor has signed in as c1."""
+
+    name, customer, stranger = "chatwoot", "42/c1", "43/"
+    secret, token, inbox, source_id = "the-webhook-secret", "the-bots-token", "Channel::WebWidget", "3f2a"
+
+    def __init__(self):
+        super().__init__()
+        self.status, self.notes, self.shared = "pending", [], []
+
+    @property
+    def variables(self):
+        names = ["URL", "ACCOUNT_ID", "BOT_TOKEN", "WEBHOOK_SECRET"]
+        values = [f"{self.url}/", "7", self.token, self.secret]
+        return {f"CHATWOOT_{name}": value for name, value in zip(names, values, strict=True)}
+
+    def hook(self, payload, secret=None, age=0):
+        body, now = json.dumps({"account": {"id": 7}} | payload).encode(), str(int(time.time() - age))
+        signature = hmac.digest((secret or self.secret).encode(), f"{now}.".encode() + body, "sha256")
+        headers = {"X-Chatwoot-Timestamp": now, "X-Chatwoot-Signature": f"sha256={signature.hex()}"}
+        return Hook(self.name, body, headers | {"X-Chatwoot-Delivery": str(next(self.numbers))})
+
+    def conversation(self, sender=None):
+        """A visitor who has not signed in claims to be c1 all the same."""
+        number, _, known_as = (sender or self.customer).partition("/")
+        contact = {"identifier": known_as or "c1", "phone_number": "+15555550101", "type": "contact"}
+        return {
+            "id": int(number),
+            "status": self.status,
+            "channel": self.inbox,
+            "updated_at": time.time(),
+            "contact_inbox": {"source_id": self.source_id},
+            "meta": {"sender": contact, "hmac_verified": bool(known_as)},
+        }
+
+    def _new_message(self):
+        return {"id": next(self.numbers), "created_at": datetime.now(UTC).isoformat(), "private": False}
+
+    def message(self, text="", *, sender=None, files=(), secret=None, age=0, **more):
+        message = self._new_message() | {"event": "message_created", "message_type": "incoming"}
+        message |= {
+            "content": text or None,
+            "content_attributes": {},
+            "conversation": self.conversation(sender),
+        }
+        attached = (
+            {"attachments": [{"file_type": "image", "data_url": url} for url in files]} if files else {}
+        )
+        return self.hook(message | attached | more, secret, age)
+
+    def update(self, text, **attributes):
+        """Of one of the bot's own messages."""
+        attributes |= text.fields.get("content_attributes", {})
+        message = text.fields | {"content_attributes": attributes, "sender": {"type": "agent_bot"}}
+        return self.hook(message | {"event": "message_updated", "conversation": self.conversation()})
+
+    def press(self, text, title):
+        items = text.fields["content_attributes"]["items"]
+        return self.update(text, submitted_values=[item for item in items if item["title"] == title])
+
+    def move(self, status):
+        self.status = status
+        return self.hook(self.conversation() | {"event": "conversation_status_changed"})
+
+    def keep(self, data=None, *, at=None):
+        number = next(self.numbers)
+        path = f"/rails/active_storage/blobs/redirect/{number}/photo.png"
+        self.files[path] = 302, {"Location": at or f"{self.url}/rails/active_storage/disk/{number}"}, b""
+        self.files[f"/rails/active_storage/disk/{number}"] = 200, {"Content-Type": "image/png"}, data
+        return self.url + path
+
+    def answer(self, path, headers, body):
+        if not path.startswith("/api/v1/accounts/7/conversations/"):
+            return super().answer(path, headers, body)
+        if headers.get("api_access_token") != self.token:
+            return 401, {}, {"error": "Invalid Access Token"}
+        number, action = path.split("/")[-2:]
+        if headers["Content-Type"].startswith("multipart/"):
+            form = message_from_bytes(f"Content-Type: {headers['Content-Type']}\r\n\r\n".encode() + body)
+            for part in form.get_payload():
+                if part.get_param("name", header="Content-Disposition") == "attachments[]":
+                    self.shared.append((part.get_filename(), part.get_payload(decode=True)))
+            return 200, {}, {}
+        fields = json.loads(body)
+        if action == "toggle_status":
+            self.status = fields["status"]
+        elif not fields["content"]:
+            return 422, {}, {"error": "The message is empty"}
+        elif fields.get("private"):
+            self.notes.append(fields["content"])
+        else:
+            to = next(one for one in (self.customer, self.stranger) if one.startswith(f"{number}/"))
+            text = Text(to, fields["content"], self._new_message() | fields)
+            return self.take(text, (200, {}, {}), lambda status: (status, {"Retry-After": 1}, {}))
+        return 200, {}, {}
 
 
 class TelegramService(Host):

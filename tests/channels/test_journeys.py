@@ -14,6 +14,7 @@ from tests.channels.conftest import PAID, PHOTO, ROOT, TERMS, bill, copy, terms
 from tests.channels.services import HANG_UP
 
 each_sdk = pytest.mark.parametrize("name", ["sms", "slack"])
+each_service = pytest.mark.parametrize("name", ["sms", "slack", "chatwoot"])
 LABEL = r"label for order 4522 .*RL-[0-9A-F]{8}"
 
 
@@ -28,7 +29,7 @@ async def returns_headphones(chat):
     assert await chat.client.store.read(found.id, photo) == PHOTO
 
 
-@pytest.mark.parametrize("name", ["sms", "whatsapp", "slack"])
+@pytest.mark.parametrize("name", ["sms", "whatsapp", "slack", "chatwoot"])
 async def test_a_return_with_a_photo_goes_from_first_message_to_label(line, name):
     await returns_headphones(await line(name))
 
@@ -83,7 +84,7 @@ async def test_three_messages_that_share_a_reply_get_it_once(line):
     assert "RL-" in label
 
 
-@each_sdk
+@each_service
 async def test_a_bad_signature_does_nothing_and_a_repeat_nothing_more(line, name):
     chat = await line(name, bill)
     forged, altered, unsigned = (
@@ -101,7 +102,7 @@ async def test_a_bad_signature_does_nothing_and_a_repeat_nothing_more(line, name
     assert (await chat.said(), len(chat.service.sent)) == (["hello"], 1)
 
 
-@each_sdk
+@each_service
 async def test_after_a_429_a_long_text_goes_on_from_the_part_that_was_refused(line, name):
     chat = await line(name, terms)
     chat.service.script += [None, 429]
@@ -215,7 +216,7 @@ async def test_twilios_later_report_of_a_failure_reaches_operators_and_voids_the
     await chat.channel.open(chat.client, chat.service.customer, set={"amount": 40})
     await chat.say("yes")
     question = chat.service.sent[-1]
-    assert question.fields["StatusCallback"] == chat.service.webhook_url
+    assert question.fields["StatusCallback"] == f"{chat.service.webhook_url}#rc=3&rp=all"
     await chat.tell(chat.service.status(question, "sent"))
     assert (await chat.status())["status"] == "waiting"
     assert await chat.tell(chat.service.status(question, "undelivered", "30003")) == []
@@ -328,3 +329,19 @@ async def test_slacks_handshake_is_answered_and_what_cannot_be_served_is_refused
     assert (await chat.http.post("/channels/pigeon")).status_code == 404
     monkeypatch.delenv("SLACK_SIGNING_SECRET")
     assert (await chat.post(handshake)).status_code == 503 and "SLACK_SIGNING_SECRET" in caplog.text
+
+
+@pytest.mark.slow
+def test_serve_and_doctor_name_the_variable_that_a_channel_lacks(onlyif_env, shop, stand_in, monkeypatch):
+    service = stand_in("slack")
+    monkeypatch.delenv("SLACK_SIGNING_SECRET")
+    fault = "slack cannot work. Set SLACK_SIGNING_SECRET."
+    assert fault in " ".join(shop.run("doctor").stdout.split())
+
+    server = shop.spawn("starter.py", "serve", "--port", "0")
+    assert fault in next(text for text in server.stdout if text.startswith("Channel: slack"))
+    url = next(found[1] for text in server.stdout if (found := re.match(r"API: (.*)/openapi", text)))
+    hook = service.message("hello")
+    assert httpx2.post(f"{url}/channels/slack", content=hook.body, timeout=60).status_code == 503
+    server.terminate()
+    assert "is not set up. Set SLACK_SIGNING_SECRET" in "".join(filter(None, server.communicate()))

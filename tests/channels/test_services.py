@@ -1,6 +1,7 @@
 """Each service's own rules, which need no Temporal."""
 
 import hashlib
+import json
 import time
 
 import pytest
@@ -14,11 +15,13 @@ from onlyif.channels.senders import Sender
 from onlyif.channels.sending import send_reply, split
 from onlyif.engine.records import Outgoing
 from onlyif.store import Store
-from tests.channels.conftest import PHOTO
-from workflows.channels import slack, twilio
+from tests.channels.conftest import PHOTO, ROOT
+from workflows.channels import chatwoot, slack, twilio
 from workflows.returns import returns
 
-each_sdk = pytest.mark.parametrize(("name", "channel"), [("sms", twilio), ("slack", slack)])
+each_sdk = pytest.mark.parametrize(
+    ("name", "channel"), [("sms", twilio), ("slack", slack), ("chatwoot", chatwoot)]
+)
 
 
 def webhook(hook):
@@ -77,6 +80,56 @@ def test_twilios_signature_covers_any_text_and_may_use_a_shared_key(stand_in, mo
     assert not twilio.verify(webhook(hook))
     hook.headers["X-Twilio-Webhooks-Signature-Settings"] = "key=webhooks_sharedkey_1,algorithm=HMAC_SHA256"
     assert twilio.verify(webhook(hook))
+
+
+@pytest.mark.parametrize("query", ["", "shop=1"])
+def test_the_fragment_that_makes_twilio_retry_is_not_part_of_what_it_signs(stand_in, monkeypatch, query):
+    service = stand_in("sms")
+    service.webhook_url += f"?{query}" if query else ""
+    monkeypatch.setenv("TWILIO_WEBHOOK_URL", f"{service.webhook_url}#rc=3&rp=all")
+    hook = service.message("hello")
+    assert twilio.verify(Webhook(hook.body, Headers(hook.headers), query))
+    assert twilio.readiness()[1].endswith(f"{service.webhook_url}#rc=3&rp=all")
+
+
+def test_a_whatsapp_id_keeps_its_case():
+    assert twilio.clean(" WhatsApp:us.1349Ab ") == "whatsapp:US.1349Ab"
+    assert twilio.clean("whatsapp:US.ENT.1181") == "whatsapp:US.ENT.1181"
+
+
+async def test_a_file_on_enterprise_grid_is_fetched_from_the_second_host_with_the_token(
+    stand_in, monkeypatch
+):
+    origin, service = stand_in("slack"), stand_in("slack")
+    monkeypatch.setenv("SLACK_FILES_URL", f"{service.url}, {origin.url}")
+    assert await slack.download(File(name="photo.png", url=service.keep(at=origin.keep(PHOTO)))) == PHOTO
+    for variable in ("SLACK_FILES_URL", "SLACK_API_URL"):
+        monkeypatch.delenv(variable)
+    assert list(slack.media_sources()) == ["https://files.slack.com", "https://files-origin.slack.com"]
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("stop", "message"),
+        ("Please unsubscribe me", "message"),
+        ("revoke", "message"),
+        ("unsubscribe me from these messages", "stop"),
+        ("stop all messages", "stop"),
+    ],
+)
+def test_in_a_chat_only_words_about_messages_opt_out(stand_in, text, kind):
+    assert [told.kind for told in slack.read(webhook(stand_in("slack").message(text)))] == [kind]
+
+
+def test_a_channel_says_which_variable_or_extra_it_lacks(stand_in, monkeypatch):
+    assert slack.readiness() == ("off", "slack is off. Set SLACK_SIGNING_SECRET, SLACK_BOT_TOKEN.")
+    stand_in("slack")
+    assert slack.readiness() == ("ready", "slack is at /channels/slack.")
+    monkeypatch.delenv("SLACK_BOT_TOKEN")
+    monkeypatch.setattr(slack, "sdk", ("a_module_that_is_not_installed", "slack"))
+    advice = "Set SLACK_BOT_TOKEN. Run `pip install 'onlyif[slack]'`."
+    assert slack.readiness() == ("broken", f"slack cannot work. {advice}")
 
 
 async def test_whatsapps_day_runs_from_the_customers_last_message(stand_in):
@@ -199,3 +252,12 @@ def test_a_channel_that_cannot_work_is_refused_when_declared():
         Twilio(returns)
     with pytest.raises(InputError, match="country's code"):
         twilio.clean("555 0101")
+
+
+def test_the_sample_template_has_its_variable_inside_and_room_for_a_whole_part(monkeypatch):
+    body = json.loads((ROOT / "deploy/whatsapp-template.json").read_text())["types"]["twilio/text"]["body"]
+    before, after = body.split("{{1}}")
+    monkeypatch.setenv("TWILIO_WHATSAPP_TEMPLATE", "HX1")
+    assert before.strip()
+    assert after.strip()
+    assert len(before) + twilio.chars + len(after) <= 1024

@@ -5,8 +5,20 @@ A message comes in by `webhooks`, waits in its sender's `inbox`, and is given to
 """
 
 from onlyif.channels.channel import Channel
-from onlyif.channels.seam import File, Incoming, NotSent, Recipient, Webhook
+from onlyif.channels.chatwoot import Chatwoot
+from onlyif.channels.seam import File, Holder, Incoming, NotSent, Recipient, Webhook
 from onlyif.channels.slack import Slack
 from onlyif.channels.twilio import Twilio
 
-__all__ = ["Channel", "File", "Incoming", "NotSent", "Recipient", "Slack", "Twilio", "Webhook"]
+__all__ = [
+    "Channel",
+    "Chatwoot",
+    "File",
+    "Holder",
+    "Incoming",
+    "NotSent",
+    "Recipient",
+    "Slack",
+    "Twilio",
+    "Webhook",
+]

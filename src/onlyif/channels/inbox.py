@@ -69,13 +69,16 @@ async def _take_note(sender: Sender, name: str, incoming: Incoming, arrived: dat
     """Record what must hold at once, with or without a worker. True if the conversation is to be told."""
     if incoming.kind in ("stop", "undelivered"):
         await sender.note("missed", name)
-    if incoming.kind != "undelivered":
+    if incoming.holder and await sender.holder(incoming.holder) is incoming.holder:
+        await sender.note("holder", incoming.holder.model_dump())
+    if incoming.kind not in ("undelivered", "moved"):
         await sender.note("heard", {"via": incoming.via, "heard": incoming.written or arrived.timestamp()})
     if incoming.kind == "stop":
         await sender.note("opted_out", True)
     elif incoming.kind == "start" and await sender.has_opted_out():
         await sender.note("opted_out", False)
         return False
+    await sender.note("newest", name)
     return True
 
 

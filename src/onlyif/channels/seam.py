@@ -36,6 +36,14 @@ class File(BaseModel):
     url: str
 
 
+class Holder(BaseModel):
+    """On a service where the team's agents work too: who had the conversation, and when by its clock."""
+
+    # "nobody" once it has been resolved.
+    who: Literal["bot", "agent", "nobody"]
+    at: float
+
+
 class Incoming(BaseModel):
     """One thing that a webhook tells."""
 
@@ -44,13 +52,18 @@ class Incoming(BaseModel):
     sender: str
     # "undelivered": a text to `sender` did not arrive, and `text` says why. "stop" opts them out.
     # "start" opts them in again, and is an ordinary message from one who had not opted out.
-    kind: Literal["message", "undelivered", "stop", "start"] = "message"
+    # "moved" tells only that the conversation has another `holder`.
+    kind: Literal["message", "undelivered", "stop", "start", "moved"] = "message"
     text: str = ""
     files: list[File] = []
     # When it was written, in seconds since 1970, if the service says.
     written: float | None = None
     # The address of ours that it was sent to, if there can be several.
     via: str = ""
+    # For a button: the `question` of the message that showed it, and the value that it stands for, by field.
+    answers: str | None = None
+    picks: dict[str, Any] = {}
+    holder: Holder | None = None
 
 
 class Recipient(BaseModel):
@@ -58,6 +71,7 @@ class Recipient(BaseModel):
     # From their latest message, if there is one: the address of ours that it came to, and when.
     via: str = ""
     heard: float | None = None
+    holder: Holder | None = None
 
 
 class NotSent(OnlyifError):
@@ -85,6 +99,13 @@ class Service(Extension, ABC):
 
     # The longest text that the service takes, in UTF-16 units.
     chars = 4000
+    # The settings that it cannot work without, and the module and extra of its SDK, if it has one.
+    needs: tuple[str, ...] = ()
+    sdk: tuple[str, str] | None = None
+    # The HTTP status after which the service sends a webhook again.
+    retry_status = 503
+    # Sent to one who has opted out, if the service does not tell them.
+    farewell: str | None = None
 
     def __init__(
         self,
@@ -138,6 +159,9 @@ class Service(Extension, ABC):
         """By default a file goes as a link, which is a path under the channel's URL."""
         await self.send(to, Outgoing(text=f"{name}: {self.url.partition('?')[0].rstrip('/')}/{link}"))
 
+    async def pass_to_agents(self, to: Recipient, note: str) -> None:
+        """If the team's agents work in this service: put the conversation in their queue, with this note."""
+
     def clean(self, address: str) -> str:
         """An address as a person typed it, in the form that `read` gives. InputError if it is none."""
         return address.strip()
@@ -152,26 +176,48 @@ class Service(Extension, ABC):
         """For "token" on the channel "chat", the variable CHAT_TOKEN. It is read when it is needed."""
         return os.getenv(self._variable(name), "").strip()
 
+    def listed(self, name: str) -> list[str]:
+        """A setting that holds several values, between commas."""
+        return self.setting(name).replace(",", " ").split()
+
     def required(self, name: str) -> str:
         if value := self.setting(name):
             return value
         raise Unavailable(f"The channel {self.name} is not set up. Set {self._variable(name)}.")
+
+    def require_sdk(self) -> None:
+        if advice := self._missing_sdk():
+            raise Unavailable(f"The channel {self.name} needs its SDK. {advice}")
+
+    def _missing_sdk(self) -> str | None:
+        if self.sdk and not find_spec(self.sdk[0]):
+            return f"Run `pip install 'onlyif[{self.sdk[1]}]'`."
+        return None
+
+    def setup_hint(self) -> str:
+        """What must be set at the service, if that is easy to get wrong."""
+        return ""
+
+    def readiness(self) -> tuple[Literal["ready", "off", "broken"], str]:
+        """For `serve` and `doctor`. A channel with none of its variables set is not wanted here."""
+        unset = [self._variable(name) for name in self.needs if not self.setting(name)]
+        advice = " ".join(filter(None, [f"Set {', '.join(unset)}." if unset else None, self._missing_sdk()]))
+        if not advice:
+            return "ready", f"{self.name} is at /channels/{self.name}. {self.setup_hint()}".rstrip()
+        if unset and len(unset) == len(self.needs):
+            return "off", f"{self.name} is off. {advice}"
+        return "broken", f"{self.name} cannot work. {advice}"
 
     def _variable(self, name: str) -> str:
         return f"{self.name}_{name}".upper().replace("-", "_")
 
     @property
     def url(self) -> str:
-        """The webhook's public URL, as the service has it."""
-        return self.required("webhook_url")
+        """The webhook's public URL, as the service calls it."""
+        return self.required("webhook_url").partition("#")[0]
 
 
 def channel_named(extensions: Mapping[str, Extension], name: str) -> Service:
     if not isinstance(found := extensions.get(name.strip().lower()), Service):
         raise NotFound(f"There is no channel named {name[:40]!r}. Declare it in the `workflows` package.")
     return found
-
-
-def require_sdk(module: str, extra: str) -> None:
-    if not find_spec(module):
-        raise Unavailable(f"The {extra} channel needs its SDK. Run `pip install 'onlyif[{extra}]'`.")

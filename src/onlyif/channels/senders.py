@@ -1,6 +1,6 @@
 """What is remembered of a sender, in the content store, under a name that does not reveal them.
 
-Each note is written whole by one step and never updated from its old value, so no two processes race.
+Each note is written whole. Where two processes can write one at once, either value will do.
 None holds the sender's address or words, and so all of them, an opt-out above all, outlast `erase`.
 """
 
@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel
 
-from onlyif.channels.seam import Recipient
+from onlyif.channels.seam import Holder, Recipient
 from onlyif.errors import NotFound
 from onlyif.flow.flows import Flow
 from onlyif.runtime import names
@@ -33,6 +33,11 @@ Note = Literal[
     "asked",  # a Delivered, or None once a later message has covered it
     "missed",  # changes whenever a text may not have reached them
     "refused",  # the day on which they were last told so
+    "farewell",  # the day on which their opt-out was last confirmed
+    "newest",  # the name of the last item to enter their inbox
+    "repeats",  # a hash of their last message, its item's name, and how many like it came in a row
+    "holder",  # the latest Holder that the service told of
+    "taken_over",  # their conversation has been told that an agent has it
 ]
 
 
@@ -107,7 +112,14 @@ class Sender:
         await self.store.put(self.id, note, json.dumps(value).encode())
 
     async def recipient(self) -> Recipient:
-        return Recipient(address=self.address, **(await self.recall("heard") or {}))
+        heard = await self.recall("heard") or {}
+        return Recipient(address=self.address, holder=await self.holder(), **heard)
+
+    async def holder(self, told: Holder | None = None) -> Holder | None:
+        """The later of the one noted and the one `told`, since webhooks can overtake each other."""
+        noted = await self.recall("holder")
+        known = [one for one in (told, noted and Holder.model_validate(noted)) if one]
+        return max(known, key=lambda one: one.at, default=None)
 
     async def last_question(self) -> Delivered | None:
         """None if they were asked nothing, may have missed it, or it was erased."""

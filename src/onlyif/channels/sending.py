@@ -43,6 +43,29 @@ def split(text: str, chars: int) -> list[str]:
 
 
 async def send_reply(channel: Service, sender: Sender, id: str, message: Outgoing, key: str) -> None:
+    """The service's agents, if it has any, get a hand-over, and also a customer whom we cannot answer."""
+    summary = message.handoff.summary() if message.handoff else ""
+    try:
+        if message.text.strip() or message.files:
+            await _send_to_customer(channel, sender, id, message.model_copy(update={"handoff": None}), key)
+    except NotSent as error:
+        if not error.retry:
+            await pass_on_once(channel, sender, id, f"Not delivered: {error}.\n{summary}".strip(), key)
+        raise
+    if summary:
+        await pass_on_once(channel, sender, id, summary, key)
+
+
+async def pass_on_once(channel: Service, sender: Sender, id: str, note: str, key: str) -> None:
+    progress = f"sent/{digest(key, 'note', length=32)}"
+    try:
+        await sender.store.get(id, progress)
+    except NotFound:
+        await channel.pass_to_agents(await sender.recipient(), note)
+        await sender.store.put(id, progress, b"1")
+
+
+async def _send_to_customer(channel: Service, sender: Sender, id: str, message: Outgoing, key: str) -> None:
     if not sender.owns(id, channel.flow, await channel.identify(sender.address)):
         raise NotSent("The address now belongs to another customer, or to none")
     await sender.note("conversation", id)
@@ -59,10 +82,12 @@ async def send_reply(channel: Service, sender: Sender, id: str, message: Outgoin
 async def send_once(channel: Service, sender: Sender, id: str, message: Outgoing, key: str) -> float:
     """Send the parts that no earlier attempt with this key did. Gives the time just before the last one."""
     to, store, progress = await sender.recipient(), sender.store, f"sent/{digest(key, length=32)}"
-    *earlier, last = split(message.text, channel.chars) or [""]
+    texts = split(message.text, channel.chars)
+    # Only the last part has the question and its choices.
+    messages = [Outgoing(text=text) for text in texts[:-1]]
+    messages += [message.model_copy(update={"text": text, "files": []}) for text in texts[-1:]]
     parts: list[Callable[[], Awaitable[None]]] = [
-        *(partial(channel.send, to, Outgoing(text=text)) for text in earlier),
-        partial(channel.send, to, message.model_copy(update={"text": last, "files": []})),
+        *(partial(channel.send, to, one) for one in messages),
         *(partial(_send_file, channel, to, store, id, file) for file in message.files),
     ]
     done, began, deadline = 0, time.time(), time.monotonic() + ATTEMPT_SECONDS

@@ -12,14 +12,8 @@ from urllib.parse import urljoin
 from onlyif import limits
 from onlyif.channels.channel import Channel
 from onlyif.channels.emoji import with_emoji
-from onlyif.channels.seam import (
-    File,
-    Incoming,
-    NotSent,
-    Recipient,
-    Webhook,
-    require_sdk,
-)
+from onlyif.channels.opting import FAREWELL, kind_of
+from onlyif.channels.seam import File, Incoming, NotSent, Recipient, Webhook
 from onlyif.engine.records import Outgoing
 from onlyif.errors import InputError
 
@@ -27,6 +21,8 @@ from onlyif.errors import InputError
 WRITTEN = (None, "file_share", "thread_broadcast")
 # Slack gives these with the status 200.
 PASSING = ("ratelimited", "rate_limited", "service_unavailable")
+# On Enterprise Grid, the first redirects to the second, which needs the token too.
+FILE_HOSTS = ["https://files.slack.com", "https://files-origin.slack.com"]
 ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
@@ -36,9 +32,13 @@ class Slack(Channel):
     It reads direct messages and mentions. Replies are always direct, since they hold the customer's records.
     """
 
+    needs = ("signing_secret", "bot_token")
+    sdk = ("slack_sdk", "slack")
+    farewell = FAREWELL
+
     def verify(self, webhook: Webhook) -> bool:
         secret = self.required("signing_secret")
-        require_sdk("slack_sdk", "slack")
+        self.require_sdk()
         from slack_sdk.signature import SignatureVerifier
 
         return SignatureVerifier(secret).is_valid_request(webhook.body, webhook.headers)
@@ -54,11 +54,13 @@ class Slack(Channel):
             text = message.get("text", "")
             for installed in body.get("authorizations", ()):
                 text = text.replace(f"<@{installed['user_id']}>", "")
+            text = _as_typed(text)
             yield Incoming(
                 # One message can come as two events, each with an id of its own.
                 id=f"{event['channel']} {event['ts']}",
                 sender=message["user"],
-                text=_as_typed(text),
+                kind=kind_of(text),
+                text=text,
                 files=[
                     File(name=file.get("name") or "attachment", url=file.get("url_private_download", ""))
                     for file in event.get("files", ())
@@ -72,8 +74,8 @@ class Slack(Channel):
 
     def media_sources(self) -> Mapping[str, Mapping[str, str]]:
         api = self.setting("api_url")
-        host = self.setting("files_url") or (urljoin(api, "/") if api else "https://files.slack.com")
-        return {host: {"Authorization": f"Bearer {self.required('bot_token')}"}}
+        hosts = self.listed("files_url") or ([urljoin(api, "/")] if api else FILE_HOSTS)
+        return {host: {"Authorization": f"Bearer {self.required('bot_token')}"} for host in hosts}
 
     def clean(self, address: str) -> str:
         if not re.fullmatch(r"[UW][A-Z0-9]+", typed := address.strip().upper()):
@@ -92,7 +94,7 @@ class Slack(Channel):
         await asyncio.to_thread(self._call, "files_upload_v2", channel=direct, filename=name, file=data)
 
     def _call(self, method: str, **fields: Any) -> Any:
-        require_sdk("slack_sdk", "slack")
+        self.require_sdk()
         from slack_sdk import WebClient
         from slack_sdk.errors import SlackApiError
 

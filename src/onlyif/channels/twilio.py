@@ -13,35 +13,18 @@ from urllib.parse import parse_qsl
 
 from onlyif import limits
 from onlyif.channels.channel import Channel
-from onlyif.channels.seam import (
-    File,
-    Incoming,
-    NotSent,
-    Recipient,
-    Webhook,
-    require_sdk,
-)
+from onlyif.channels.opting import kind_of
+from onlyif.channels.seam import File, Incoming, NotSent, Recipient, Webhook
 from onlyif.engine.records import Outgoing
-from onlyif.engine.words import plain
 from onlyif.errors import InputError
 
 WHATSAPP = "whatsapp:"
 # WhatsApp takes free text for a day after the customer's last message. The margin is for time in transit.
 WINDOW_SECONDS = 24 * 3600 - 300
-STOP, START = {"stop", "stopall", "unsubscribe", "optout", "revoke"}, {"start", "unstop"}
-# The same wish as a sentence, which may follow or lead another. "Stop my order" is not one.
-_TEXTS = r"(?:(?:these|the|your|all|any|any more|more) )?(?:texts|messages|text messages|sms)"
-STOP_SENTENCE = re.compile(
-    r"(?:(?:please|pls|just|can you|could you|i want to|i'd like to|i would like to) )*"
-    rf"(?:opt(?: me)?[ -]?out(?: of {_TEXTS})?|unsubscribe(?: me)?(?: from {_TEXTS})?|stop all"
-    r"|(?:stop|quit) (?:texting|messaging|contacting|writing to)(?: me| us| this number)?"
-    rf"|(?:stop(?: sending)?(?: me)?|no more|(?:don't|dont|do not) send(?: me)?) {_TEXTS}"
-    r"|(?:don't|dont|do not|never) (?:text|message|contact) (?:me|us|this number)"
-    r"|(?:remove|take) (?:me|my number) (?:from|off|off of) (?:your|this|the) list)"
-    r"(?: (?:please|again|now|anymore|any more|thanks|thank you))*"
-)
-# By SMS, Twilio itself acts on these too. On WhatsApp they keep their everyday meaning.
-SMS_STOP, SMS_START = {"cancel", "end", "quit"}, {"yes"}
+# Without this on a URL, Twilio does not try a webhook again after an error. It neither sends nor signs it.
+RETRIES = "#rc=3&rp=all"
+# One who has hidden their number behind a username has an id such as US.1349, in which case matters.
+WHATSAPP_ID = re.compile(r"whatsapp:\s*([a-z]{2}(?:\.ent)?\.)([a-z0-9]{1,128})", re.IGNORECASE)
 CDN = (
     "https://mms.twiliocdn.com",
     "https://media.twiliocdn.com",
@@ -51,6 +34,12 @@ CDN = (
 
 class Twilio(Channel):
     """`Twilio(returns, trusted=customer_by_phone)`. An address is +15555550101 or whatsapp:+15555550101."""
+
+    needs = ("account_sid", "auth_token", "number", "webhook_url")
+    sdk = ("twilio", "twilio")
+
+    def setup_hint(self) -> str:
+        return f"At Twilio, its webhook must be {self.url}{RETRIES}"
 
     @property
     def chars(self) -> int:  # type: ignore[override]
@@ -63,7 +52,7 @@ class Twilio(Channel):
 
     def verify(self, webhook: Webhook) -> bool:
         token, url = self.setting("signing_key") or self.required("auth_token"), self.url.partition("?")[0]
-        require_sdk("twilio", "twilio")
+        self.require_sdk()
         from twilio import request_validator as sdk
 
         algorithm = sdk.get_signature_algorithm(webhook.headers.get(sdk.SIGNATURE_SETTINGS_HEADER))
@@ -99,11 +88,13 @@ class Twilio(Channel):
         return {own: {"Authorization": f"Basic {basic}"}} | {prefix: {} for prefix in (self._api, *CDN)}
 
     def clean(self, address: str) -> str:
+        if hidden := WHATSAPP_ID.fullmatch(address.strip()):
+            return WHATSAPP + hidden[1].upper() + hidden[2]
         typed = re.sub(r"[^\w+:]", "", unicodedata.normalize("NFKC", address).lower())
         if not re.fullmatch(rf"({WHATSAPP})?\+[1-9][0-9]{{6,14}}", typed):
             raise InputError(
                 "The address is not a phone number with its country's code. "
-                "Write it as +15555550101, or whatsapp:+15555550101."
+                "Write it as +15555550101 or whatsapp:+15555550101, and a WhatsApp id as whatsapp:US.1349."
             )
         return typed
 
@@ -117,7 +108,7 @@ class Twilio(Channel):
             if to.heard is None or time.time() - to.heard > WINDOW_SECONDS:
                 content = self._as_template(message.text)
         addresses = {"to": to.address, "from_": ours or self.required("number")}
-        await asyncio.to_thread(self._create, **addresses, **content, status_callback=self.url)
+        await asyncio.to_thread(self._create, **addresses, **content, status_callback=self.url + RETRIES)
 
     def _as_template(self, text: str) -> dict[str, str]:
         if not (template := self.setting("whatsapp_template")):
@@ -129,7 +120,7 @@ class Twilio(Channel):
         return {"content_sid": template, "content_variables": json.dumps({"1": " ".join(text.split())})}
 
     def _create(self, **fields: str) -> None:
-        require_sdk("twilio", "twilio")
+        self.require_sdk()
         import requests
         from twilio.base.exceptions import TwilioRestException, TwilioServiceException
         from twilio.http.http_client import TwilioHttpClient
@@ -159,15 +150,9 @@ def _form(webhook: Webhook) -> dict[str, str]:
 
 
 def _kind(form: dict[str, str]) -> Literal["message", "stop", "start"]:
-    word, marked = form.get("Body", "").strip().lower(), form.get("OptOutType")
-    by_sms = not form["From"].startswith(WHATSAPP)
-    if marked == "STOP" or word.rstrip(".!") in STOP or (by_sms and word in SMS_STOP):
-        return "stop"
-    if any(STOP_SENTENCE.fullmatch(part.strip()) for part in re.split(r"[.,;!?]", plain(word))):
-        return "stop"
-    if marked == "START" or word.rstrip(".!") in START or (by_sms and word in SMS_START):
-        return "start"
-    return "message"
+    if (marked := form.get("OptOutType")) in ("STOP", "START"):
+        return "stop" if marked == "STOP" else "start"
+    return kind_of(form.get("Body", ""), by_phone=True, by_sms=not form["From"].startswith(WHATSAPP))
 
 
 def _file_name(number: int, media_type: str) -> str:

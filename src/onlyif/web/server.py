@@ -65,6 +65,8 @@ async def serve(host: str, port: int) -> None:
             url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
             if not client.has_model:
                 print(NO_MODEL)
+            for channel in app.extensions.values():
+                print(f"Channel: {channel.readiness()[1]}")
             print(f"Temporal UI: {client.ui_url or 'unknown; set ONLYIF_UI_URL'}")
             print(f"API: {url}/openapi.json")
             # A token that was set is a deployment's secret, and a deployment's output is a log.
