@@ -7,7 +7,7 @@ WORKDIR /app
 # The library first, so that editing a flow or a prompt does not install everything again.
 COPY pyproject.toml README.md LICENSE ./
 COPY src src
-ARG EXTRAS=cluster,slack,twilio
+ARG EXTRAS=all,cluster
 RUN pip install --no-cache-dir ".[$EXTRAS]"
 COPY . .
 
