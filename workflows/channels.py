@@ -1,6 +1,6 @@
 """Returns by SMS, WhatsApp, Slack and Chatwoot. Each channel works once its variables are set."""
 
-from onlyif.channels import Chatwoot, Slack, Twilio
+from onlyif import Chatwoot, Slack, Twilio
 from workflows.returns import returns
 
 # The sample shop's customers, by phone number, Slack user id or Chatwoot identifier. Add your own to try it.

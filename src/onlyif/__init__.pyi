@@ -1,3 +1,4 @@
+from .channels.chatwoot import Chatwoot as Chatwoot
 from .channels.slack import Slack as Slack
 from .channels.twilio import Twilio as Twilio
 from .engine.app import App as App

@@ -1,7 +1,7 @@
 """What an application declares beside its flows, and needs work of its own from every worker: a channel."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from onlyif.flow.flows import Flow
 from onlyif.settings import Settings
@@ -17,6 +17,10 @@ class Extension:
 
     name: str
     flow: Flow
+
+    def readiness(self) -> tuple[Literal["ready", "off", "broken"], str]:
+        """Whether it has all that it needs here, and a sentence that says so."""
+        raise NotImplementedError
 
     @staticmethod
     def worker_parts(extensions: Mapping[str, "Extension"], settings: Settings) -> WorkerParts:

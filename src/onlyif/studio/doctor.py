@@ -34,6 +34,7 @@ TIMEOUT = 300
 AT_ONCE = 4
 
 Status = Literal["ok", "note", "FAIL"]
+CHANNEL_STATUS: dict[str, Status] = {"ready": "ok", "off": "note", "broken": "FAIL"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Finding:
 
 async def examine(settings: Settings, call_models: bool = True) -> AsyncIterator[Finding]:
     prompts: list[AnyPrompt] = []
+    channels = []
     try:
         app = App.load()
         # This raises whatever would stop a worker from starting.
@@ -56,6 +58,7 @@ async def examine(settings: Settings, call_models: bool = True) -> AsyncIterator
             return
     else:
         prompts = list(app.prompts.values())
+        channels = [channel.readiness() for channel in app.extensions.values()]
         for finding in _unused_keys(settings, {prompt.model_under(settings) for prompt in prompts}):
             yield finding
 
@@ -64,6 +67,8 @@ async def examine(settings: Settings, call_models: bool = True) -> AsyncIterator
     elif prompts and call_models:
         async for finding in _models(settings, prompts):
             yield finding
+    for state, text in channels:
+        yield Finding(CHANNEL_STATUS[state], "channel", text)
     for part, check in (("Temporal", _temporal), ("store", _store)):
         try:
             async for finding in check(settings):
