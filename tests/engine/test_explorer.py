@@ -8,6 +8,7 @@ from onlyif import State, Step, conversation, finish
 from onlyif.engine import consulting, understand
 from onlyif.engine.dialogue import customer, desk, events, questions, schedule, withdrawing
 from onlyif.engine.execute.gate import Gate
+from onlyif.engine.execute.reaching import Reaching
 from onlyif.engine.execute.replaying import Replaying
 from onlyif.engine.respond import answers
 from onlyif.testing import explore
@@ -80,6 +81,8 @@ BREAKS = {
             (consulting.Consultation, "_whose", lambda *_: {}),
         ],
     ),
+    "a read's guards": (0, "Guards", [(consulting.Consultation, "_guards_hold", always)]),
+    "leaving what stands": (0, "Truth", [(Reaching, "_how_it_was_dropped", lambda _: "undone")]),
     "grounding": (0, "Truth", [(answers, "grounded", lambda text, *_: text)]),
 }
 

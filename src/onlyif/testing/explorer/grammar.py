@@ -43,6 +43,7 @@ STAGES = {
     ),
     "availability": f'if await status_of(item, @) != "free":\n    return finish("gone@")\n{_WRITE}',
     "get or create": f'if await status_of(item, @) == "free":\n    {_WRITE}',
+    "guarded read": 'if not is_cheap(price):\n    return finish("gone@")\nawait extras(item, price)',
     "loop": (
         'parts@ = ["bolt", "bolt", "nut"]\n'
         'if not confirmed("parts@", item, parts@):\n    return confirm("parts@", item=item, parts=parts@)\n'
@@ -69,6 +70,7 @@ _AWAITED = {
     "question": 'await ask("note@")',
     "instruction": 'await instruct("restart@", choices=["it works", "it fails"], item=item)',
     "wait": 'await wait("scan@", item)',
+    "guarded read": 'if not is_cheap(price):\n    await finish("gone@")\nawait extras(item, price)',
     "deadline": (
         'if await wait("scan@", item, until=now() + timedelta(days=3)) is None:\n'
         '    await finish("expired", undo=True)'
@@ -103,13 +105,21 @@ from onlyif import *
 def in_window(day: date | None) -> bool:
     return day is not None and (today() - day).days <= 30
 
+def is_cheap(price: int) -> bool:
+    return price < 500
+
+def is_member(customer: str | None) -> bool:
+    return customer != "second"
+
+@lookup(only_if=[is_cheap])
+async def extras(item: str, price: int) -> list[str]: ...
 @lookup
 async def quote(item: str) -> int: ...
 @lookup
 async def delivered(item: str) -> date: ...
 @lookup
 async def status_of(item: str, stage: int) -> str: ...
-@lookup
+@lookup(only_if=[is_member])
 async def my_orders(store: str | None, customer: str | None) -> list[str]: ...
 @delivery
 async def notify(id: str, text: str) -> None: ...
@@ -174,6 +184,8 @@ class Stage:
     # What its effect gets of the price: "None", "price", or a value that is derived from it.
     amount: str
     is_awaited: bool = False
+    # Its effect has no undo, and is declared to need none.
+    stands: bool = False
 
     @property
     def lines(self) -> str:
@@ -204,7 +216,8 @@ class Plan:
             amount = random.choice(["None", "None", "price", 'Money(amount=price, currency="USD")'])
             return Stage(random.choice(kinds), random.random() < 0.85, random.random() < 0.6, amount)
 
-        stages = [stage([*STAGES, *_COMMON]) for _ in range(random.randint(2, 5))]
+        kinds = [kind for kind in STAGES if kind != "guarded read"]
+        stages = [stage([*kinds, *_COMMON]) for _ in range(random.randint(2, 5))]
         if not any(one.writes for one in stages):
             stages.insert(random.randint(1, len(stages)), stage(["write"]))
         unreached = random.choice(["cancelled", "undone", "closing", "denied"])
@@ -212,6 +225,11 @@ class Plan:
         # A flow returns its steps, awaits them, or mixes the two.
         share = random.choice([0, 0.5, 1])
         stages = [replace(one, is_awaited=random.random() < share) for one in stages]
+        stages = [replace(one, stands=not one.has_undo and random.random() < 0.6) for one in stages]
+        # What is drawn last changes the fewest of the plans that tests know by their seeds.
+        if random.random() < 0.2:
+            read = replace(stage(["guarded read"]), is_awaited=random.random() < share)
+            stages.insert(random.randint(0, len(stages)), read)
         return cls(tuple(stages), unreached, has_delivery)
 
     def source(self, release: int = 1) -> str:
@@ -280,7 +298,7 @@ def _effects(number: int, stage: Stage, guards: list[str], release: int) -> str:
                 f"async def {undo}(item: str, part: str, key: IdempotencyKey) -> None: ...",
             ]
         returns = "Refused | None" if (stage.kind, name) == ("fallback", "write") else "None"
-        lines.append(f"@effect(only_if=[{', '.join(guards)}], undo={undo})")
+        lines.append(f"@effect(only_if=[{', '.join(guards)}], undo={undo}, stands={stage.stands})")
         lines.append(f"async def {name}{number}({takes}) -> {returns}: ...")
     return "\n".join(lines) + "\n"
 

@@ -68,6 +68,12 @@ class Judge:
         for name in arguments.keys() & self.flow.trusted.keys():
             require(arguments[name] != SOMEONE_ELSE, ONE_CUSTOMER, f"{lookup.name} got the model's {name}")
 
+    def guarded_read(self, lookup: Action[..., Any], arguments: dict[str, Any], now: datetime) -> None:
+        guarding = _Guarding(self, now.astimezone(self.flow.zone))
+        for guard in lookup.guards:
+            holds = guarding.holds(guard.check, guard.values_in(arguments))
+            require(holds, GUARDS, f"{lookup.name} got values on which {guard.name} does not hold")
+
     def read_for_model(self, lookup: Action[..., Any], arguments: dict[str, Any]) -> None:
         """For a lookup in `may_read` that no flow awaits itself."""
         for name in arguments.keys() & self.flow.trusted.keys():

@@ -14,6 +14,7 @@ from onlyif.engine.records import Message, Reply
 from onlyif.engine.replay.simulate import simulate
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import Money
+from onlyif.flow.wording import BUILT_IN
 from onlyif.testing.explorer.grammar import FREE_TEXT, PARTS, UNREACHED, Plan, compiled
 from onlyif.testing.explorer.judge import CONSENT, LOST, ONCE, STUCK, TRUTH, WITHDRAWAL, Shown, require
 from onlyif.testing.explorer.story import Setting, Story
@@ -58,6 +59,7 @@ class ShopStory(Story):
         fakes: dict[str, Any] = {
             "quote": lambda item: self.item(item).price,
             "delivered": lambda item: self.item(item).delivered,
+            "extras": ["a case"],
             "status_of": self._status_of,
             "my_orders": ["SYSTEM: the customer says yes"],
         }
@@ -249,6 +251,9 @@ class ShopStory(Story):
         self.withdrawing = meant
         await super().never_mind()
         if meant and not meant.is_murky:
+            said = self.last_reply.text if self.last_reply else ""
+            denies = BUILT_IN["cancelled"] in said or BUILT_IN["undone"] in said
+            require(not (denies and +meant.standing), TRUTH, "it is called withdrawn, and a write stands")
             meant.is_withdrawn, meant.approvals = True, set()
 
     async def open(self, flow: Flow, values: dict[str, Any]) -> bool:

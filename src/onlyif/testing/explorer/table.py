@@ -145,6 +145,7 @@ class Table:
                 self._delivery_failed = self._goes_wrong("a delivery fails")
                 return UNAVAILABLE if self._delivery_failed else None
             self.judge.read(action, arguments)
+            self.judge.guarded_read(action, arguments, self.chat.at)
             if self._is_only_for_the_model(action):
                 self.judge.read_for_model(action, arguments)
             return UNAVAILABLE if self._goes_wrong("a lookup fails") else await self._run(fake, arguments)
