@@ -1,6 +1,7 @@
-"""Paths in `confirmed`, a default that others rest on, and fakes that several flows share."""
+"""Paths in `confirmed`, a default that others rest on, buttons, and fakes that several flows share."""
 
-from typing import Annotated
+from enum import Enum
+from typing import Annotated, Literal
 
 import pytest
 from pydantic import BaseModel
@@ -18,6 +19,7 @@ from onlyif import (
     conversation,
     effect,
     finish,
+    instruct,
     lookup,
     simulate,
 )
@@ -103,3 +105,35 @@ def test_a_misspelt_fake_is_refused(written, meant):
 def test_asking_whether_a_misspelt_name_was_called_is_refused():
     with pytest.raises(DefinitionError, match="Did you mean 'pay_bill'"):
         simulate(paying, BACK_END).called("pay_bil")
+
+
+class Course(Enum):
+    SOUP = "soup"
+    SALAD = "salad"
+
+
+class Meal(State):
+    side: Literal["rice", "chips"] | None = None
+    course: Course | None = None
+    spicy: bool | None = None
+
+
+@conversation(wording={name: f"{name}?" for name in [*Meal.model_fields, "taste", "done"]})
+async def ordering(state: Meal) -> Step:
+    await ask("side")
+    await ask("course")
+    await ask("spicy")
+    return finish("done", text=await instruct("taste", choices=["good", "bad"]))
+
+
+async def test_each_question_has_buttons_that_answer_it():
+    chat, offered = simulate(ordering), []
+    reply = await chat.say("hello")
+    assert reply.text == "side?"
+    while reply.step.kind == "ask":
+        offered.append(reply.labels)
+        picks = {reply.step.field or reply.step.name: reply.step.choices[1]}
+        [reply] = await chat.send(chat.message(picks=picks, answers=reply.question))
+    assert offered == [["rice", "chips"], ["soup", "salad"], ["yes", "no"], ["good", "bad"]]
+    assert reply.text == "bad"
+    assert (reply.state["side"], reply.state["course"], reply.state["spicy"]) == ("chips", "salad", False)

@@ -203,7 +203,7 @@ def _answer(site: Site, customer: Customer, reply: Reply) -> Answer:
         choices = [
             Choice(value=value, label=label) for value, label in zip(step.choices, reply.labels, strict=True)
         ]
-        answer.question = Question(kind=step.kind, name=step.name, choices=choices)
+        answer.question = Question(kind=step.kind, name=step.field or step.name, choices=choices)
     return answer
 
 

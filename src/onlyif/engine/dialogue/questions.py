@@ -6,11 +6,11 @@ started on it, a yes is spent, and no trial drops it. It covers no new effect on
 other values.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from onlyif.engine.records import NO_QUESTION, Conversation, Line, Message, Question, Request
+from onlyif.engine.records import NO_QUESTION, Conversation, Line, Message, Offer, Question, Request
 from onlyif.flow.calls import digest, jsonable
 from onlyif.flow.context import Confirmed
 from onlyif.flow.flows import Flow
@@ -24,11 +24,16 @@ def _digest(value: Any) -> str:
     return digest(jsonable(value))
 
 
-def described(step: Step, line: Line) -> Question:
+def described(step: Step, line: Line, options: Sequence[Offer] = ()) -> Question:
     """The question that this step would put."""
     if step.kind == "ask":
         return Question(
-            kind="ask", name=step.name, line=line, replaces=step.because is not None, instruction=step.key
+            kind="ask",
+            name=step.name,
+            line=line,
+            replaces=step.because is not None,
+            instruction=step.key,
+            options=list(options),
         )
     placed = {name: value for name, value in line.values.items() if name not in step.values}
     return Question(
@@ -165,7 +170,8 @@ def bind(conversation: Conversation, message: Message) -> str:
     if message.answers is None and question.put_in and question.put_in <= message.seen:
         is_read = question.delivered or question.put_in <= message.read
         # A plain value may always come ahead of its question. A yes or a number from a list may not.
-        is_plain = question.kind == "ask" and not (question.line and question.line.choices)
+        is_listed = question.line and question.line.choices and question.line.lists_choices
+        is_plain = question.kind == "ask" and not is_listed
         if is_read or (is_plain and question.basis is None):
             message = message.model_copy(update={"answers": question.id})
     if message.answers == question.id:

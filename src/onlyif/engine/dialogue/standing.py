@@ -3,15 +3,24 @@
 from onlyif.engine.context import Turn
 from onlyif.engine.dialogue import desk
 from onlyif.engine.forgetting import hidden
-from onlyif.engine.records import Conversation, Notice, NoticeKind, Request, Status, StepView
+from onlyif.engine.records import Conversation, Notice, NoticeKind, Offer, Request, Status, StepView
+
+
+def choices_of(request: Request) -> list[Offer]:
+    """Those of its open question."""
+    question = request.question
+    return request.offers.get(question.name, question.options) if question and question.kind == "ask" else []
 
 
 def question_of(request: Request, kind: NoticeKind = "repeated") -> Notice | None:
     if not (question := request.question):
         return None
-    offers = request.offers.get(question.name, []) if question.kind == "ask" else []
-    name = question.instruction.rsplit(":", 2)[0] or question.name
-    view = StepView(kind=question.kind, name=name, choices=[offer.value for offer in offers])
+    view = StepView(
+        kind=question.kind,
+        name=question.instruction.rsplit(":", 2)[0] or question.name,
+        choices=[offer.value for offer in choices_of(request)],
+        field=question.name if question.instruction else None,
+    )
     return Notice(kind=kind, request=request.number, flow=request.flow, line=question.line, step=view)
 
 

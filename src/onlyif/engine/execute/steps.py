@@ -10,13 +10,16 @@ from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.dialogue.standing import question_of
 from onlyif.engine.execute.halts import NeedsPerson
 from onlyif.engine.execute.run import FlowRun
-from onlyif.engine.records import Deadline, Notice, NoticeKind, Request, Waiting
+from onlyif.engine.records import Deadline, Line, Notice, NoticeKind, Offer, Request, Waiting
 from onlyif.engine.respond.lines import line_of, notice_of
-from onlyif.engine.respond.locale import Joined, Words, show
-from onlyif.engine.values import load, writable
+from onlyif.engine.respond.locale import Joined, Words, show, tag
+from onlyif.engine.values import load, schema_at, writable
 from onlyif.flow.calls import size_of
+from onlyif.flow.flows import Flow
 from onlyif.flow.step_wording import EngineStep
 from onlyif.flow.steps import WAITING_KINDS, Step
+
+MOST_BUTTONS = 12
 
 
 def take(run: FlowRun, step: Step) -> list[Notice]:
@@ -68,7 +71,15 @@ def _has_gone_back(run: FlowRun, step: Step) -> bool:
 
 def ask(run: FlowRun, step: Step) -> list[Notice]:
     request, turn, flow, last = run.request, run.turn, run.flow, run.request.question
-    new = questions.described(step, line_of(step, flow, turn.entry, run.state))
+    options = _options_of_its_type(step, flow)
+    offers = [Offer(value=one, label=show(tag(one, flow), flow)) for one in options]
+
+    def worded(again: bool) -> Line:
+        line = line_of(step, flow, turn.entry, run.state, again)
+        as_buttons = {"choices": [tag(one, flow) for one in options], "lists_choices": False}
+        return line.model_copy(update=as_buttons) if options else line
+
+    new = questions.described(step, worded(again=False), offers)
     was_put = bool(
         last
         and last.put_at
@@ -88,8 +99,17 @@ def ask(run: FlowRun, step: Step) -> list[Notice]:
     if not turn.kind.has_customer:
         said.step.name = step.because or step.instruction or step.name
     elif is_on_screen and step.kind == "ask" and not (step.because or step.instruction):
-        said.line = line_of(step, flow, turn.entry, run.state, again=True)
+        said.line = worded(again=True)
     return [*notices, said]
+
+
+def _options_of_its_type(step: Step, flow: Flow) -> list[Any]:
+    """What a `Literal`, `Enum` or `bool` field can be, if the step has no choices and those are few."""
+    if step.kind != "ask" or step.has_choices:
+        return []
+    schema = schema_at(flow, step.name)
+    options = [True, False] if schema.get("type") == "boolean" else schema.get("enum", [])
+    return [one for one in options if one is not None] if len(options) <= MOST_BUTTONS else []
 
 
 def own_question(requests: Requests, request: Request) -> Step:

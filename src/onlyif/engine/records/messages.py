@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from onlyif.errors import InputError, OtherCustomer, TurnFailed
 from onlyif.flow.handoff import Handoff
@@ -95,6 +95,8 @@ class StepView(BaseModel):
     kind: ReplyKind
     name: str
     choices: list[Any] = []
+    # For an instruction, whose name is no field's: the field that `picks` or `set` gives its choice to.
+    field: str | None = Field(None, exclude_if=lambda field: field is None)
 
 
 class Reply(BaseModel):

@@ -53,6 +53,8 @@ class Line(BaseModel):
     # Each value is tagged with how to show it, since the customer's locale is known only later.
     values: dict[str, Any] = {}
     choices: list[Any] = []
+    # False if they are only for buttons, as the options of a field's type are.
+    lists_choices: bool = True
     verbatim: bool = False
     files: list[Artifact] = []
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from onlyif.engine.records.messages import Offer
 from onlyif.engine.records.notices import Line
 
 
@@ -22,6 +23,9 @@ class Question(BaseModel):
     replaces: bool = False
     # For an instruction: its name, a digest of its values and which time it is given, joined by colons.
     instruction: str = ""
+
+    # For an ask with no choices: the options of the field's type, for buttons.
+    options: list[Offer] = []
 
     # What it showed. Formats 1 and 2 kept the line only of the current question.
     line: Line | None = None

@@ -10,7 +10,7 @@ from onlyif.engine.dialogue import backlog, desk, telling
 from onlyif.engine.dialogue.clock import next_timer
 from onlyif.engine.dialogue.receive import take_event
 from onlyif.engine.dialogue.requests import Requests
-from onlyif.engine.dialogue.standing import status_of
+from onlyif.engine.dialogue.standing import choices_of, status_of
 from onlyif.engine.execute.failures import record_lost
 from onlyif.engine.forgetting import masked
 from onlyif.engine.records import (
@@ -160,8 +160,8 @@ def _bare_fact(notice: Notice) -> Notice:
 
 
 def _reply(requests: Requests, spoken: Spoken) -> Reply:
-    question, conversation = requests.focus.question, requests.conversation
-    offers = requests.focus.offers.get(question.name, []) if question and spoken.step.choices else []
+    conversation = requests.conversation
+    offers = choices_of(requests.focus) if spoken.step.choices else []
     return Reply(
         id=requests.turn.id,
         step=spoken.step,

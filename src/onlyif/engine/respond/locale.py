@@ -196,6 +196,8 @@ def render(
     if len(line.choices) == 1 and line.values.get("choice") == line.choices[0]:
         # The wording has named it.
         return text
+    if not line.lists_choices:
+        return text
     labels = [show(label, flow, language, words) for label in line.choices]
     numbered = is_numbered([show(label, flow) for label in line.choices])
     return text + "".join(f"\n{f'{n}.' if numbered else '-'} {label}" for n, label in enumerate(labels, 1))

@@ -40,7 +40,7 @@ async def word(
     message = Outgoing(text="\n".join(text for text, _ in spoken), files=files)
     message.question = question.id if question and question.put_in else None
     if said and said[-1].is_question and (step := said[-1].step):
-        message.kind, message.name = step.kind, step.name
+        message.kind, message.name = step.kind, step.field or step.name
         labelled = zip(step.choices, spoken[-1][1], strict=False)
         message.choices = [Offer(value=value, label=label) for value, label in labelled]
     return Worded(message, voice.notes)
