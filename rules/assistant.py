@@ -31,7 +31,9 @@ class Classified(BaseModel):
 class Revision(BaseModel):
     new: list[Classified]
     drop: list[int] = Field(description="The numbers of known facts that are now wrong or to be forgotten")
-    turns: list[int] = Field(default=[], description="The numbers of earlier turns that hold what is to be forgotten")
+    turns: list[int] = Field(
+        default=[], description="The numbers of earlier turns that hold what is to be forgotten"
+    )
 
 
 class Stored(BaseModel):
