@@ -111,21 +111,32 @@ class PhraseInput(BaseModel):
     language: str
     mood: Mood
     tone: str
+    # Further lines of the same reply.
+    others: list[str] = []
+    # For the one repair: why the last rewording was not sent.
+    fault: str = ""
 
 
 class Phrased(BaseModel):
     text: str
+    others: list[str] = []
 
 
 class CheckPhraseInput(BaseModel):
     text: str
     language: str
     lines: list[str]
+    # Further texts, each of which is checked in the same way.
+    others: list[str] = []
 
 
-class Traced(BaseModel):
+class Trace(BaseModel):
     number: int
     adds: bool
+
+
+class Traced(Trace):
+    others: list[Trace] = []
 
 
 class PickInput(BaseModel):

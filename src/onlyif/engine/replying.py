@@ -10,12 +10,22 @@ from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.dialogue.standing import question_of, waits_of
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.prompts import Mood
-from onlyif.engine.records import Notice, NoticeKind, Outgoing, StepView, Topic, WantedLookup, happened
+from onlyif.engine.records import (
+    Notice,
+    NoticeKind,
+    Outgoing,
+    Rewordings,
+    StepView,
+    Topic,
+    WantedLookup,
+    happened,
+)
 from onlyif.engine.respond.acknowledging import acknowledgement
-from onlyif.engine.respond.answers import answer
+from onlyif.engine.respond.answers import answer, language_of
 from onlyif.engine.respond.asking import as_put
 from onlyif.engine.respond.compose import Standing, compose, is_leaving, is_miss
 from onlyif.engine.respond.sending import deliver, has_delivered, has_route, lines_of, note_exchange, word
+from onlyif.engine.respond.voice import Voice
 from onlyif.engine.understand.acts import Reading, Unclear, Values
 
 # After any of these, the customer is always told.
@@ -61,6 +71,7 @@ class Spoken:
     problem: str | None = None
     # It went to the customer by delivery, since no caller of theirs is waiting for it.
     delivered: bool = False
+    rewordings: Rewordings | None = None
 
 
 async def reply(
@@ -72,11 +83,12 @@ async def reply(
     if went_through and heard.prompted and _can_wait_for_next_message(requests, heard, notices):
         _leave_to_next_message(requests, consultation, heard, notices)
         return None
+    may_call = not happened(notices, "call_failed")
+    voice = Voice(turn, requests.flow, language_of(turn, conversation), heard.mood, may_call)
     if went_through and heard.prompted and turn.kind.has_customer:
         notices += announce(requests)
     if went_through and heard.prompted and turn.message.kind in ("say", "lift"):
-        so_far = compose(notices, _standing(requests, heard), may_close=False)
-        notices += await answer(consultation, lines_of(so_far))
+        notices += await _answers(requests, consultation, heard, notices, voice)
     if consultation.wanted:
         memory.note_records_shown(conversation)
     if went_through and heard.prompted:
@@ -87,17 +99,34 @@ async def reply(
     if is_told:
         said = [*desk.owed_news(conversation), *said]
         _put_question(requests, said)
-    worded = await word(turn, conversation, said, heard.mood, may_call=not happened(notices, "call_failed"))
-    notices += [Notice(kind="note", detail=note) for note in worded.notes]
+    message = await word(turn, conversation, said, voice)
+    notices += [Notice(kind="note", detail=note) for note in voice.notes]
     by_delivery = (
         is_told and turn.kind.has_customer and (turn.message.kind != "say" or bool(turn.message.channel))
     )
-    failure = await deliver(turn, conversation, worded.message) if by_delivery else None
+    failure = await deliver(turn, conversation, message) if by_delivery else None
     if is_told:
         _note_what_was_told(requests, said, by_delivery, failure)
     if is_told and turn.kind.has_customer and (heard.text or not kind_of(requests.flow).reads_text):
-        note_exchange(turn, conversation, heard.text, said, worded.message.text)
-    return Spoken(_step_shown(requests, said), worded.message, failure or _problem(notices), by_delivery)
+        note_exchange(turn, conversation, heard.text, said, message.text)
+    problem = failure or _problem(notices)
+    return Spoken(_step_shown(requests, said), message, problem, by_delivery, voice.left_for_later())
+
+
+async def _answers(
+    requests: Requests, consultation: Consultation, heard: Heard, notices: list[Notice], voice: Voice
+) -> list[Notice]:
+    """The rest of the reply is worded while they are written and checked."""
+    so_far = compose(notices, _standing(requests, heard), may_close=False)
+    if not (requests.conversation.memory.inquiries and requests.turn.kind.has_customer):
+        return await answer(consultation, lines_of(so_far))
+    likely = [one for one in notices if one.kind == "acknowledged"]
+    likely += as_put(requests, so_far, notices, has_written=bool(heard.text))
+    answers: list[Notice]
+    answers, _ = await requests.turn.stepper.together(
+        [answer(consultation, lines_of(so_far)), voice.prepare(lines_of(likely))]
+    )
+    return answers
 
 
 def _what_to_say(requests: Requests, heard: Heard, notices: list[Notice]) -> list[Notice]:

@@ -6,10 +6,9 @@ import re
 from pathlib import Path
 
 from onlyif.engine.app import App
-from onlyif.engine.prompts import PhraseInput
 from onlyif.engine.respond.lines import all_wording, mandated, shortened_questions
 from onlyif.engine.respond.locale import fixed_values
-from onlyif.engine.respond.rewording import Unfit, reword
+from onlyif.engine.respond.rewording import Rewriter, Unfit
 from onlyif.errors import InputError
 from onlyif.flow import context
 from onlyif.flow.calls import Call, CallFailed, PromptArgs, Result
@@ -63,14 +62,15 @@ async def write(app: App, settings: Settings, languages: list[str], path: Path) 
 
     async def add(language: str, wording: str, flow: Flow) -> None:
         context.current.set(caller)  # type: ignore[arg-type]
-        try:
-            if any(wording in mandated(one) for one in app.flows.values()):
-                raise Unfit("it is Verbatim, so add its translation yourself")
-            given = PhraseInput(wording=wording, language=language, mood="neutral", tone=flow.tone)
-            table[language][wording] = await reword(given, flow)
+        new: str | Unfit = Unfit("it is Verbatim, so add its translation yourself")
+        if not any(wording in mandated(one) for one in app.flows.values()):
+            rewriter = Rewriter(flow, language, "neutral", flow.tone, lambda some: asyncio.gather(*some))
+            new = (await rewriter.translate([wording]))[wording]
+        if isinstance(new, Unfit):
+            left_out.append(f"{language}: {wording!r} was left out ({new.why}).")
+        else:
+            table[language][wording] = new
             added.append(wording)
-        except Unfit as why:
-            left_out.append(f"{language}: {wording!r} was left out ({why}).")
 
     wanted = [
         add(language, wording, flow)

@@ -15,7 +15,7 @@ from onlyif.engine.records.conversation import (
     Topic,
     WantedLookup,
 )
-from onlyif.engine.records.decisions import Branch, Decision, Status, Timer
+from onlyif.engine.records.decisions import Branch, Decision, Rewordings, Status, Timer
 from onlyif.engine.records.messages import (
     NO_QUESTION,
     Channel,
@@ -71,6 +71,7 @@ __all__ = [
     "Reply",
     "Request",
     "RequestStatus",
+    "Rewordings",
     "Schedule",
     "Status",
     "StepView",

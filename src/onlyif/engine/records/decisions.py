@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from onlyif.engine.prompts import Mood
 from onlyif.engine.records.messages import Reply
 from onlyif.engine.records.notices import Notice
 from onlyif.engine.records.request import Waiting
@@ -40,6 +41,17 @@ class Timer(BaseModel):
     seconds: float
 
 
+class Rewordings(BaseModel):
+    """Lines to reword once the reply has gone, for the cache."""
+
+    lines: list[str]
+    language: str
+    mood: Mood
+    tone: str
+    # What is left of the conversation's spending limit, in dollars.
+    budget: float
+
+
 class Decision(BaseModel):
     """Either calls to run before deciding again, or the end of the turn."""
 
@@ -63,6 +75,7 @@ class Decision(BaseModel):
     # The reply reaches the customer by delivery, since no caller of theirs is waiting for it.
     delivered: bool = False
     timer: Timer | None = None
+    rewordings: Rewordings | None = None
     # The workflow ends: a job has its outcome, or a first message was refused.
     ends: bool = False
     # The worker's setting when the turn ended, recorded because replay must not depend on settings.

@@ -135,12 +135,16 @@ def _conclude(turn: Turn, conversation: Conversation, ending: Ending, given: Tur
         decision.summary = f"turn {turn.number}: {view.kind} {view.name}{why}"[:300]
         decision.status, decision.delivered = status_of(turn, conversation, view), spoken.delivered
         decision.timer = next_timer(turn, conversation)
+        decision.rewordings = spoken.rewordings
         if not turn.kind.has_customer:
             decision.ends = not (conversation.open_requests or conversation.handed_over)
             is_news = decision.reply.text and not happened(ending.notices, "for_sender")
             conversation.last = None if decision.ends else decision.reply if is_news else conversation.last
     new = dump(conversation)
     decision.changes = _changes(given.conversation, new)
+    if conversation.spent:
+        # It may have grown between turns, by rewordings, and the ledger knows only what decisions tell it.
+        decision.changes["spent"] = conversation.spent
     size = size_of([new, decision.reply])
     limits.within(
         "The conversation with its reply", size, limits.DECISION_BYTES, "bytes", "Keep less in its state."

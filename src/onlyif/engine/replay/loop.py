@@ -69,6 +69,23 @@ async def take_turn(
         return read, decision
 
 
+async def make_rewordings(
+    record: Callable[[dict[str, Json]], Awaitable[Json]], execute: Callable[[Json], Awaitable[Json]]
+) -> float:
+    """The same loop for what a reply left to be reworded. Gives its cost."""
+    answers: dict[str, Json] = {}
+    while calls := (decision := await record(answers)).get("calls"):
+        results = await asyncio.gather(*map(execute, calls))
+        answers.update(zip([call["key"] for call in calls], results, strict=True))
+    return float(decision.get("cost", 0))
+
+
+def charge(given: TurnInput, cost: float) -> None:
+    """Count what was spent outside a turn against the limit. Call it only between turns."""
+    if cost:
+        given.conversation = given.conversation | {"spent": given.conversation.get("spent", 0) + cost}
+
+
 def _already_read(message: Json) -> Json:
     """It runs the flows, and gives them nothing new."""
     return {"id": message["id"], "at": message["at"]} | (

@@ -6,7 +6,7 @@ from typing import Any
 from onlyif.engine.forgetting import HIDDEN, forgotten_values
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Line, Notice, NoticeKind, StepView
-from onlyif.engine.respond.locale import Words, tag
+from onlyif.engine.respond.locale import Words, fixed_values, tag
 from onlyif.errors import DefinitionError
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import Artifact, State
@@ -96,6 +96,15 @@ def all_wording(entry: Flow) -> list[str]:
     """Every line that a conversation of this flow can say."""
     own = {wording for flow in entry.family.values() for wording in flow.wording.values()}
     return sorted(own | {engine_line(key, entry, entry) for key in BUILT_IN})
+
+
+@cache
+def authors_text(entry: Flow) -> frozenset[str]:
+    """Every text that the author wrote, and which is therefore in the flow's language."""
+    flows = entry.family.values()
+    own = {text for flow in flows for text in (*flow.wording.values(), flow.title, *fixed_values(flow))}
+    names = {name.replace("_", " ") for flow in flows for name in flow.fields}
+    return frozenset(own | names | shortened_questions(entry) | texts_in_code(entry))
 
 
 @cache

@@ -1,39 +1,27 @@
 """A turn's lines as one reply, and its delivery when no caller of the customer's is waiting for it."""
 
 import re
-from dataclasses import dataclass
 
 from onlyif import limits
 from onlyif.engine import memory
 from onlyif.engine.context import Turn
 from onlyif.engine.kinds import kind_of
-from onlyif.engine.prompts import Mood
 from onlyif.engine.records import Conversation, Line, Notice, Offer, Outgoing
-from onlyif.engine.respond.answers import language_of
 from onlyif.engine.respond.locale import render, show, without_choices
-from onlyif.engine.respond.rewording import Voice
+from onlyif.engine.respond.voice import Voice
 from onlyif.flow.calls import Call, digest, dump
-
-
-@dataclass(frozen=True)
-class Worded:
-    message: Outgoing
-    notes: list[str]
 
 
 def lines_of(said: list[Notice]) -> list[Line]:
     return [notice.line for notice in said if notice.line]
 
 
-async def word(
-    turn: Turn, conversation: Conversation, said: list[Notice], mood: Mood, may_call: bool
-) -> Worded:
+async def word(turn: Turn, conversation: Conversation, said: list[Notice], voice: Voice) -> Outgoing:
     assert conversation.request
     flow, question, lines = turn.flow_of(conversation.request), conversation.request.question, lines_of(said)
-    turn.stepper.restart("wording")
-    voice = Voice(turn, flow, language_of(turn, conversation), mood, may_call and not turn.stepper.exhausted)
     if turn.kind.has_customer:
-        spoken = await turn.stepper.together([voice.say(line) for line in lines])
+        await voice.prepare(lines)
+        spoken = [voice.say(line) for line in lines]
     else:
         spoken = [(render(line, flow), [show(label, flow) for label in line.choices]) for line in lines]
     files = [file for line in lines for file in line.files]
@@ -43,7 +31,7 @@ async def word(
         message.kind, message.name = step.kind, step.field or step.name
         labelled = zip(step.choices, spoken[-1][1], strict=False)
         message.choices = [Offer(value=value, label=label) for value, label in labelled]
-    return Worded(message, voice.notes)
+    return message
 
 
 def note_exchange(turn: Turn, conversation: Conversation, heard: str, said: list[Notice], sent: str) -> None:

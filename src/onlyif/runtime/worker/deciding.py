@@ -9,6 +9,7 @@ from temporalio import workflow
 
 from onlyif import limits
 from onlyif.engine.records import Decision, Reply, StepView
+from onlyif.engine.replay.background import decide_rewordings
 from onlyif.engine.replay.decide import decide, failed
 from onlyif.engine.replay.loop import Json, TurnInput
 from onlyif.engine.searching import SEARCH
@@ -66,6 +67,20 @@ def attributes(status: Json, active: datetime) -> Json | None:
         search.ACTIVE.name: active.isoformat(),
         search.SINCE.name: status.get("since", before.isoformat()) if needed else None,
     }
+
+
+async def record_rewordings(flow: str, decision: Json, answers: dict[str, Json]) -> Json:
+    """The next calls for what this turn's reply left to be reworded."""
+
+    def make() -> Json:
+        setup = worker_setup()
+        calls, cost = decide_rewordings(setup.deployment, flow, decision, answers)
+        for call in calls:
+            call.queue = setup.queues.get(call.name)
+        summary = f"reword after turn {decision['turn']}"
+        return {"after": decision["turn"], "summary": summary, "calls": list(map(dump, calls)), "cost": cost}
+
+    return await recorded(make, {})
 
 
 class Decider:

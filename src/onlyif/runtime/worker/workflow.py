@@ -9,19 +9,20 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, NoReturn
 
 from temporalio import exceptions, workflow
 from temporalio.common import RawValue, RetryPolicy
 
 from onlyif import limits
-from onlyif.engine.replay.loop import Json, TurnInput, take_turn
+from onlyif.engine.replay.loop import Json, TurnInput, charge, make_rewordings, take_turn
 from onlyif.flow.calls import digest
 from onlyif.runtime import names, search
 from onlyif.runtime.crossing import Crossings
 from onlyif.runtime.standing import details
 from onlyif.runtime.worker.calls import HEARTBEAT_TIMEOUT, attempts_left, execute, try_locally
-from onlyif.runtime.worker.deciding import Decider, attributes, recorded
+from onlyif.runtime.worker.deciding import Decider, attributes, record_rewordings, recorded
 from onlyif.runtime.worker.timers import Timers
 
 # After this much silence a run's history moves to the content store. Changing it would break replay.
@@ -59,6 +60,9 @@ class FlowWorkflow:
         self.turns = 0
         self.turns_per_run: int | None = None
         self.claims: dict[str, workflow.ChildWorkflowHandle[Any, Any]] = {}
+        # The rewordings being made beside the turns, by their lines; and their cost since the last turn.
+        self.rewording: dict[str, asyncio.Task[None]] = {}
+        self.uncharged = 0.0
         self.outcome: Json | None = None
         # It took no turn: its first message was refused, or its job had run before.
         self.void = False
@@ -124,6 +128,7 @@ class FlowWorkflow:
         return status
 
     async def _take_turn(self) -> None:
+        self._charge()
         read, decision = await take_turn(self.turn, self.inbox, self.decider.record, self._execute)
         while self.claims:
             _, claim = self.claims.popitem()
@@ -145,8 +150,24 @@ class FlowWorkflow:
         self.replies.update({message["id"]: reply for message in read})
         for message in read:
             self.crossings.note_reply(message["id"], decision["turn"])
+        if wanted := decision.get("rewordings"):
+            # A decision of an earlier format asks for none, so its history replays as it was.
+            name = digest(wanted | {"budget": 0})
+            if name not in self.rewording:
+                self.rewording[name] = asyncio.create_task(self._reword(name, decision))
         if decision.get("ends") and not (refused and self.inbox):
             self.outcome, self.void = reply | {"effects": []}, refused or "repeat" in decision
+
+    async def _reword(self, name: str, decision: Json) -> None:
+        try:
+            cost = await make_rewordings(partial(record_rewordings, self.turn.flow, decision), execute)
+            self.uncharged += cost
+        finally:
+            del self.rewording[name]
+
+    def _charge(self) -> None:
+        charge(self.turn, self.uncharged)
+        self.uncharged = 0
 
     async def _execute(self, call: Json) -> Json:
         if call["kind"] == "claim":
@@ -180,9 +201,10 @@ class FlowWorkflow:
 
     def _should_renew(self) -> bool:
         wanted = self._has_run_for(lengths=1) or self.must_migrate or self.timers.has_passed(self.idle_at)
-        return wanted and self._archived() and workflow.all_handlers_finished()
+        return wanted and self._archived() and not self.rewording and workflow.all_handlers_finished()
 
     def _renew(self, **more: Any) -> NoReturn:
+        self._charge()
         carried = {"conversation": self.turn.conversation, "timer": self.timers.next, **more}
         answered = [digest(id) for id in self.replies]
         carried["seen_before"] = self.crossings.latest()
@@ -202,7 +224,7 @@ class FlowWorkflow:
     async def _shrink(self) -> None:
         """Go on in a run that holds only the state, unless a message comes meanwhile."""
         self.must_migrate = False
-        await workflow.wait_condition(lambda: self._archived() or bool(self.inbox))
+        await workflow.wait_condition(lambda: (self._archived() and not self.rewording) or bool(self.inbox))
         archived = not self.inbox and await self._archive(workflow.info().run_id, self.number, attempts=1)
         await workflow.wait_condition(lambda: workflow.all_handlers_finished() or bool(self.inbox))
         if not self.inbox:
