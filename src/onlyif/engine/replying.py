@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from onlyif.engine import memory
 from onlyif.engine.consulting import Consultation
 from onlyif.engine.dialogue import attention, backlog, desk, questions
+from onlyif.engine.dialogue.acknowledging import acknowledgement
 from onlyif.engine.dialogue.announcing import announce
+from onlyif.engine.dialogue.asking import as_put
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.dialogue.standing import question_of, waits_of
 from onlyif.engine.kinds import kind_of
@@ -20,9 +22,7 @@ from onlyif.engine.records import (
     WantedLookup,
     happened,
 )
-from onlyif.engine.respond.acknowledging import acknowledgement
 from onlyif.engine.respond.answers import answer, language_of
-from onlyif.engine.respond.asking import as_put
 from onlyif.engine.respond.compose import Standing, compose, is_leaving, is_miss
 from onlyif.engine.respond.sending import deliver, has_delivered, has_route, lines_of, note_exchange, word
 from onlyif.engine.respond.voice import Voice
