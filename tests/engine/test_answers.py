@@ -177,8 +177,9 @@ async def test_a_rewording_is_used_and_kept_only_if_it_is_traced_to_its_line_wit
     traced = {"number": all_wording(desk).index(WORDING[line]) + 1, "adds": adds}
     chat = simulate(desk, {"phrase": {"text": "E-mail, please?"}, "check_phrase": traced})
     chat.deployment = replace(chat.deployment, phrases=(phrases := {}))
+    assert (await chat.say()).text == WORDING["email"]
     assert (await chat.say()).text == sent and bool(phrases) == (sent != WORDING["email"])
-    assert set(chat.called("check_phrase")[0]["input"]) == {"text", "language", "lines"}
+    assert set(chat.called("check_phrase")[0]["input"]) == {"text", "others", "language", "lines"}
 
 
 async def test_unchanged_wording_needs_no_check_and_a_reviewed_rewording_no_call():

@@ -1,6 +1,7 @@
 """What each kind of turn would be billed on Temporal Cloud, counted from its history."""
 
 from onlyif.testing import extracted, photo_file
+from tests.runtime.settling import rewordings_made
 from workflows.returns import returns
 
 BILLED = (
@@ -27,6 +28,7 @@ async def test_billed_actions_for_each_kind_of_turn(run_app, model, monkeypatch)
 
     async def billed(id, *text, **more):
         await client.say("returns", id, *text, **more)
+        await rewordings_made(client, id)
         before = counted.get(id, 0)
         counted[id] = actions((await client.temporal.get_workflow_handle(id).fetch_history()).events)
         return counted[id] - before
@@ -40,5 +42,5 @@ async def test_billed_actions_for_each_kind_of_turn(run_app, model, monkeypatch)
         ]
 
     # A first turn, one that a model reads, one read without a model, and one with an effect.
-    assert await dialogue("new wording") == [7, 7, 3, 9]
+    assert await dialogue("new wording") == [9, 9, 3, 11]
     assert await dialogue("cached wording") == [5, 5, 3, 7]

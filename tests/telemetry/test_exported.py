@@ -15,6 +15,7 @@ import onlyif
 from onlyif import ledger
 from onlyif.telemetry import pseudonym
 from onlyif.testing import Error, extracted, photo_file
+from tests.runtime.settling import rewordings_made
 
 MARK = "zq7marker"
 ID = f"{MARK}-id"
@@ -158,9 +159,11 @@ async def test_a_callers_trace_reaches_each_attempt_and_replay_doubles_nothing(p
     client = await onlyif.connect(worker=False)
     with TracerProvider().get_tracer("shop").start_as_current_span("checkout") as caller:
         await client.say("returns", "c", "my headphones crackle", correlation_id="ticket-7")
+    await rewordings_made(client, "c")
     stop(first)
     second = project.worker()
     await client.say("returns", "c", attach=[photo_file()])
+    await rewordings_made(client, "c")
     stop(second)
 
     asked, finished = collector.spans("turn returns")

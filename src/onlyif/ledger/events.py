@@ -62,6 +62,8 @@ class Run:
                     value = await self._value(details["result"]) if "result" in details else {}
                     if "key" in value:
                         self._tried_locally(value)
+                    elif "after" in value:
+                        self._reword(value, event)
                     elif "turn" in value and "undecided" not in value:
                         self._decide(value, event)
                 case EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
@@ -171,6 +173,14 @@ class Run:
             for message in turn.messages:
                 self._crossings.note_reply(message.id, turn.number)
             self.turns.append(turn)
+
+    def _reword(self, decision: Json, event: HistoryEvent) -> None:
+        """Calls that were made after a reply count with its turn."""
+        turn = next((turn for turn in reversed(self.turns) if turn.number == decision["after"]), None)
+        for call in decision["calls"]:
+            if turn and call["kind"] == "prompt":
+                turn.calls.append(entry := _entry(call, turn.number, _time(event)))
+                self._calls[entry.key] = entry, call
 
     def _tried_locally(self, tried: Json) -> None:
         if "result" in tried and tried["key"] in self._calls:

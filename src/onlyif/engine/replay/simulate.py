@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from typing import Any
 
@@ -15,8 +15,9 @@ from onlyif.engine.app import App
 from onlyif.engine.forgetting import hidden
 from onlyif.engine.records import Conversation, Decision, Message, Reply, Request, Timer
 from onlyif.engine.records.migrate import FORMAT
+from onlyif.engine.replay.background import decide_rewordings
 from onlyif.engine.replay.decide import decide
-from onlyif.engine.replay.loop import Json, TurnInput, take_turn
+from onlyif.engine.replay.loop import Json, TurnInput, charge, make_rewordings, take_turn
 from onlyif.engine.searching import SEARCH
 from onlyif.engine.transcript import utterances
 from onlyif.engine.turn import Deployment
@@ -121,6 +122,8 @@ class Simulation:
         while inbox:
             read, decision = await take_turn(self.input, inbox, self._record, self._execute)
             self._note_exchange(read, decision)
+            if "rewordings" in decision:
+                charge(self.input, await make_rewordings(partial(self._reword, decision), self._execute))
             replies |= {message["id"]: Reply.model_validate(decision["reply"]) for message in read}
             self.timer = self.decisions[-1].timer if "status" in decision else self.timer
         return [replies[message.id] for message in messages]
@@ -137,6 +140,10 @@ class Simulation:
     async def _record(self, given: TurnInput) -> Json:
         self.decisions.append(decide(self.deployment, given))
         return dump(self.decisions[-1])
+
+    async def _reword(self, decision: Json, answers: dict[str, Json]) -> Json:
+        calls, cost = decide_rewordings(self.deployment, self.input.flow, decision, answers)
+        return {"calls": list(map(dump, calls)), "cost": cost}
 
     async def _execute(self, recorded: Json) -> Json:
         self.calls.append(call := Call.model_validate(recorded))
