@@ -1,5 +1,6 @@
 """Memory belongs to the signed-in user: it follows them across conversations, and can be erased."""
 
+from collections import defaultdict
 from datetime import date
 from itertools import count
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from activities import memories
 from onlyif import simulate
 from onlyif.flow.calls import Result
+from onlyif.testing import explore
 from rules.assistant import Edit, Fact, Stored, edit_between, edited, merged
 from workflows.assistant import assistant
 
@@ -183,3 +185,35 @@ def test_a_write_that_an_erasure_overtook_adds_nothing():
     erased = edited(Stored(), Edit(erased_on=date(2027, 1, 1)))
 
     assert edited(erased, Edit(added=notes("a"), version=0)).facts == []
+
+
+def fakes_with_an_empty_database():
+    stored, keys = defaultdict(Stored), set()
+
+    def memorize(user, edit, key):
+        if key not in keys:
+            keys.add(key)
+            stored[user] = edited(stored[user], edit)
+
+    return MODEL | {
+        "recall": lambda user: stored[user],
+        "memorize": memorize,
+        "intent_complex": {"kind": "chat"},
+        "extract_facts": lambda heard: {"stated": [heard.message[:100]], "withdrawn": []},
+        "classify_facts": lambda compared: {
+            "new": [{"text": text, "kind": "note"} for text in compared.statements.stated],
+            "drop": [],
+        },
+    }
+
+
+def test_the_explorer_finds_no_breach_while_memory_is_written():
+    counts = explore(
+        assistant,
+        fakes_with_an_empty_database,
+        examples={"message": ["I moved to Braga", "I keep bees"]},
+        customers=[{"user": "ann"}, {"user": "bob"}],
+        stories=5,
+    )
+
+    assert counts["with an effect"] > 0
