@@ -34,7 +34,7 @@ ORDERS = ["4521", "4522", "4523", "4524"]
 AT_ONCE = 20
 
 
-def _extract(request: Request) -> dict[str, Any]:
+def read_order(request: Request) -> dict[str, Any]:
     found = re.search(r"my order (\d+)", request.text)
     return extracted(order_id=found[1]) if found else extracted("other")
 
@@ -47,7 +47,7 @@ async def _long(client: Client, turns: int) -> None:
         )
 
 
-async def _many(client: Client, count: int) -> None:
+async def converse(client: Client, count: int) -> None:
     slots = asyncio.Semaphore(AT_ONCE)
 
     async def one(number: int) -> None:
@@ -67,13 +67,13 @@ async def build(home: Path) -> None:
     """Each size has a task queue of its own. Message ids let an interrupted build go on."""
     with MessagesServer() as model:
         use_model(model.url)
-        model.script("extract", _extract)
+        model.script("extract", read_order)
         for size in (*TURNS, *CONVERSATIONS):
             if not (done := home / f"built-{size}").exists():
                 note(f"Building the input of size {size:,}.")
                 settings = Settings.load(task_queue=f"size-{size}", spending_limit=1000, shutdown_grace=5)
                 async with await connect(settings, app=App.load(ROOT), worker=True) as client:
-                    await (_long if size in TURNS else _many)(client, size)
+                    await (_long if size in TURNS else converse)(client, size)
                 done.touch()
 
 

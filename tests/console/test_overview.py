@@ -71,7 +71,7 @@ async def test_each_figure_is_exact_and_leads_to_its_conversations(site, console
     ranks = [" ".join(text.split()) for text in await page.locator(".rank").all_inner_texts()]
     ranked = known.count(lambda story, _: (story.left_at or story.reason or story.unanswered, story.flow))
     assert sorted(ranks) == sorted(
-        f"{text} {flow} {number}" for (text, flow), number in ranked.items() if text
+        f"{text} in {flow} {number}" for (text, flow), number in ranked.items() if text
     )
     by_day = page.get_by_role("region", name="Requests by day")
     per_day = known.count(lambda _, day: day)

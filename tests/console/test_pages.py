@@ -6,6 +6,8 @@ import pytest
 from playwright.async_api import expect
 
 from onlyif import ledger
+from onlyif.web.grants import Grants
+from onlyif.web.tokens import Operator, Tokens
 from tests.console.helpers import file, press, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -277,3 +279,87 @@ async def test_going_back_returns_to_the_same_place_and_link(site, console):
     await page.go_back()
     await expect(link).to_be_focused()
     assert await page.evaluate("scrollY") == top
+
+
+async def test_a_reason_has_its_data_and_a_goodbye_has_none(site, console):
+    await site.client.say("returns", "why", "order 4521")
+    page = await console("conversation", id="why")
+    await expect(page.locator(".reason")).to_contain_text(
+        re.compile("within window.*find order.*delivered_on")
+    )
+
+    await site.client.say("returns", "bye", "hello")
+    await page.goto(site.address("conversation", id="bye"))
+    await expect(page.locator(".reason")).to_contain_text("“order id is missing” was true")
+    await site.client.say("returns", "bye", "thanks, bye")
+    await expect(page.get_by_role("region", name="Turn")).to_contain_text("Turn 2")
+    await page.locator("img.diagram").wait_for()
+    path = (await ledger.read(site.client, "bye")).turns[-1].path
+    assert (await site.http.post("/api/flows/returns/reached", json={"path": path})).json() in (
+        [],
+        ["order_id"],
+    )
+    await expect(page.locator(".why")).to_have_count(0)
+
+
+async def test_a_tab_says_when_another_has_signed_in_as_someone_else(site, console):
+    grant = await Grants(site.client.store).add_operator("maria")
+    marias = Tokens(site.token).seal(Operator(name="maria", grants=[grant]))
+    first = await console(signed_in=False)
+    await first.goto(f"{site.url}/#token={site.token}")
+    await expect(first.get_by_role("link", name="Sign out admin")).to_be_visible()
+
+    second = await first.context.new_page()
+    await second.goto(f"{site.url}/#token={marias}")
+
+    await expect(first.locator("#alert")).to_contain_text("Another tab signed in as maria")
+    await expect(second.get_by_role("link", name="Sign out maria")).to_be_visible()
+    await expect(second.locator("#alert")).to_be_empty()
+
+
+async def test_on_a_phones_side_the_asked_field_is_first_and_in_view_with_hand_back(site, console):
+    await site.client.say("paint", "sideways", "hello")
+    await site.client.say("paint", "sideways", "I want to talk to a person")
+    page = await console("conversation", id="sideways", phone=(667, 320))
+
+    await page.get_by_text("Set fields first").tap()
+
+    await expect(page.locator(".duties label").first).to_have_text("colour")
+    await expect(page.get_by_label("colour")).to_be_in_viewport(ratio=1)
+    await expect(page.get_by_role("button", name="Hand back")).to_be_in_viewport(ratio=1)
+
+
+async def test_a_label_breaks_only_between_its_words(site, console):
+    page = await console("flows", phone=(320, 568))
+    await page.get_by_role("heading", name="Flows").wait_for()
+    lines = await page.evaluate("""async () => {
+        const { facts, h } = await import("./console/dom.js");
+        const list = h("div", facts({ reimbursements: "x".repeat(200) }));
+        document.querySelector("main").append(list);
+        list.style.width = "12rem";
+        const range = document.createRange();
+        range.selectNodeContents(list.querySelector("dt"));
+        return range.getClientRects().length;
+    }""")
+    assert lines == 1
+
+
+async def test_an_emptied_page_and_a_damaged_address_are_explained_plainly(site, console):
+    page = await console("queue", after="9999999999999:z")
+    await expect(page.locator("main")).to_contain_text("Others may wait on the first.")
+    await expect(page.get_by_role("link", name="First page")).to_be_visible()
+
+    for name, values, said in [
+        ("conversations", {"limit": "many"}, "The limit should be a valid integer"),
+        ("conversations", {"after": "-99999999999999:x"}, "Begin again from the first page"),
+        ("conversations", {"after": "99999999999999:x"}, "Conversations"),
+        ("conversation", {}, "names no conversation"),
+        ("conversation", {"id": "x", "flow": "paint", "set": "{"}, "This address is damaged"),
+        ("figure", {"edge": 1}, "An edge belongs to a flow"),
+        ("figure", {"day": "9999-12-31"}, "cannot be"),
+        ("", {"since": "last week"}, "since cannot be"),
+        ("", {"since": "0001-01-01", "until": "0001-01-02"}, "Nothing happened"),
+    ]:
+        await page.goto(site.address(name, **values))
+        await expect(page.locator("main")).to_contain_text(said)
+        await expect(page.locator("main")).not_to_contain_text(re.compile("openapi|query\\.|has a fault"))

@@ -1,11 +1,13 @@
 """Reading a model's calls in the console, and comparing templates on them."""
 
+import asyncio
 import re
 
 import pytest
 from playwright.async_api import expect
 
-from onlyif.testing import MessagesServer, Refusal, extracted, photo_file
+from onlyif import ledger
+from onlyif.testing import MessagesServer, Refusal, Stall, extracted, photo_file
 from tests.console.helpers import SCRIPT, file, press, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -115,3 +117,63 @@ async def test_failed_calls_are_linked_and_a_comparison_that_fails_says_why(mode
     await press(page, "link", "refused, turn 1")
     await expect(page.get_by_role("button", name="Turn 1")).to_have_attribute("aria-pressed", "true")
     await expect(page.get_by_role("region", name="Turn").locator(".badge").first).to_have_text("refused")
+
+
+async def test_old_results_and_an_outdated_draft_are_marked_and_a_comparison_can_be_cancelled(
+    model, site, console
+):
+    model.script("extract", extracted())
+    for text in ("first words", "second words"):
+        await site.client.say("paint", "marks", text)
+    await site.listed(1, id_start="marks")
+    page = await console("prompt", name="extract")
+    template, results = page.get_by_label("Template"), page.get_by_role("status")
+    stale, outdated = page.get_by_text("from an earlier comparison"), page.get_by_text("file has changed")
+    await template.fill("Read this: {{ message }}")
+    await page.get_by_label("How many").fill("2")
+    await press(page, "button", "Compare")
+    await expect(results).to_contain_text("of 2 outputs changed")
+    await expect(stale).to_be_hidden()
+
+    await template.fill("{{ nothing }}")
+    await press(page, "button", "Compare")
+    await expect(results.get_by_role("alert")).to_contain_text("nothing")
+    await expect(stale).to_be_visible()
+
+    model.script("extract", extracted(), Stall(60))
+    await template.fill("Slowly: {{ message }}")
+    await press(page, "button", "Compare")
+    await expect(results).to_contain_text("1 of 2 calls")
+    await press(page, "button", "Cancel")
+    await expect(results).to_contain_text(re.compile("was cancelled.*of 2 outputs"))
+    await expect(stale).to_be_visible()
+    # The server runs in this process, and stops its calls too.
+    async with asyncio.timeout(30):
+        while any(task.get_coro().__name__ in ("experiment", "trial") for task in asyncio.all_tasks()):
+            await asyncio.sleep(0.05)
+
+    async def with_a_newer_file(route):
+        prompts = await (await route.fetch()).json()
+        await route.fulfill(json=[one | {"version": "newer", "template": "{{ message }}"} for one in prompts])
+
+    await expect(outdated).to_be_hidden()
+    await page.route("**/api/prompts?", with_a_newer_file)
+    await page.goto(site.address("prompt", name="extract", again=1))
+    await expect(outdated).to_be_visible()
+    await expect(template).to_have_value("Slowly: {{ message }}")
+
+
+async def test_erasing_from_elsewhere_takes_the_words_out_of_a_comparison(model, site, console):
+    model.script("extract", extracted())
+    await site.client.say("paint", "forget-me", "my secret words")
+    await site.listed(1, id_start="forget-me", status="waiting")
+    page = await console("prompt", name="extract")
+    await page.get_by_label("How many").fill("1")
+    await press(page, "button", "Compare")
+    await expect(page.get_by_role("status")).to_contain_text("my secret words")
+
+    await ledger.erase(site.client, "forget-me")
+    await page.evaluate("dispatchEvent(new Event('visibilitychange'))")
+
+    await expect(page.get_by_role("status")).not_to_contain_text("forget-me")
+    assert "my secret words" not in await page.content()

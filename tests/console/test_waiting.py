@@ -2,7 +2,9 @@
 
 import asyncio
 import re
+import threading
 from datetime import UTC, datetime, timedelta
+from typing import Annotated
 from urllib.parse import unquote
 
 import pytest
@@ -12,6 +14,7 @@ from pydantic import BaseModel
 from onlyif import (
     State,
     Step,
+    Trusted,
     approval,
     approved,
     ask,
@@ -21,20 +24,28 @@ from onlyif import (
     effect,
     event,
     finish,
+    job,
     ledger,
+    lookup,
     now,
+    parallel_map,
     wait,
 )
 from onlyif.channels import inbox
-from tests.console.helpers import SCRIPT, press
+from onlyif.ledger import story
+from tests.console.helpers import SCRIPT, press, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 # What the back ends received.
 paid, wired, delivered = [], [], []
+# The ids to which nothing can be delivered for now.
+unreachable = set()
+last_shelf = threading.Event()
 
 
 class Refund(State):
+    member: Annotated[str | None, Trusted] = None
     order: str | None = None
     amount: int | None = None
 
@@ -51,6 +62,8 @@ async def pay(order: str, amount: int) -> None:
 
 @delivery
 async def by_post(id: str, text: str) -> None:
+    if id in unreachable:
+        raise ConnectionError("The post is on strike.")
     delivered.append((id, text))
 
 
@@ -94,9 +107,30 @@ async def transfer(state: Refund) -> Step:
     return finish("sent", reference=await wire(state.order))
 
 
+@lookup
+def count_shelf(number: int) -> int:
+    if number == 3:
+        last_shelf.wait(30)
+    return number
+
+
+@lookup(attempts=1)
+async def count_delivery() -> int:
+    raise ConnectionError("The warehouse is offline.")
+
+
+@job()
+async def stocktake(state: State) -> Step:
+    await parallel_map(count_shelf, [1, 2, 3])
+    if event("delivery") is None:
+        return wait("delivery", until=now() + timedelta(days=1))
+    await count_delivery()
+    return finish("counted")
+
+
 @pytest.fixture(scope="module")
 def flows():
-    return refund, transfer
+    return refund, transfer, stocktake
 
 
 def told(id):
@@ -336,3 +370,77 @@ async def test_a_page_of_the_queue_is_one_listing_and_links_to_the_next(site, mo
     assert [row["id"] for row in first.json() + second.json()] == ["page-0", "page-1", "page-2"]
     assert first.json()[0]["waits"][0]["values"] == {"order": "o", "amount": "1"}
     assert (len(asked), second.links) == (2, {})
+
+
+async def test_an_answer_to_an_operator_leaves_the_approval_and_the_card_names_its_customer(site, console):
+    await site.client.say("refund", "box", picks={"order": "o-3", "amount": 900}, set={"member": "m-41"})
+    page = await console("conversation", id="box")
+    await write(page, "Was the box opened?")
+    await expect(page.get_by_role("log")).to_contain_text("Was the box opened?")
+
+    await site.client.say("refund", "box", "no")
+
+    await expect(page.locator(".bubble.customer").last).to_have_text("no")
+    await expect(page.locator(".duties")).to_contain_text("Approve refund for box?")
+    async with asyncio.timeout(30):
+        while [row.last_message for row in await ledger.listing(site.client, id_start="box")] != ["no"]:
+            await asyncio.sleep(0.05)
+    await page.goto(site.address("queue", id_start="box"))
+    card = page.get_by_role("article", name="box")
+    await expect(card).to_contain_text(re.compile("member m-41.*Approve refund.*no"))
+    await expect(card).not_to_contain_text("admin has replied")
+    await expect(page.locator(".total")).to_have_text("1")
+
+
+async def test_a_reply_that_cannot_be_delivered_yet_shows_as_being_retried(site, console):
+    await site.client.say("refund", "cut-off", "I want to talk to a person")
+    unreachable.add("cut-off")
+    page = await console("conversation", id="cut-off")
+    await write(page, "We are on it.")
+
+    retried = re.compile("We are on it.*being retried")
+    await expect(page.locator(".bubble.operator")).to_have_text([retried])
+    await page.reload()
+    await expect(page.locator(".bubble.operator")).to_have_text([retried])
+    unreachable.clear()
+
+    await expect(page.locator(".bubble.operator")).to_have_text(["adminWe are on it."])
+    await expect(page.get_by_label("Message", exact=True)).to_have_value("")
+    assert told("cut-off") == ["We are on it."]
+
+
+async def test_speaking_first_is_a_trial_and_asks_before_using_a_customers_conversation(site, console):
+    page = await console("flow", name="refund")
+    await page.get_by_label("id", exact=True).fill("opener")
+    await press(page, "button", "Let it speak first")
+    await expect(page.get_by_role("log")).to_contain_text("Which order?")
+    await expect(page.get_by_label("Write as")).to_have_value("say")
+
+    await site.client.say("refund", "real")
+    await page.goto(site.address("flow", name="refund"))
+    await page.get_by_label("id", exact=True).fill("real")
+    async with page.expect_event("dialog") as asked:
+        page.once("dialog", lambda dialog: dialog.dismiss())
+        await press(page, "button", "Let it speak first")
+    assert "real already exists" in (await asked.value).message
+    await expect(page.locator("form[aria-busy]")).to_have_count(0)
+    assert len((await ledger.read(site.client, "real")).turns) == 1
+
+    page.once("dialog", lambda dialog: dialog.accept())
+    await press(page, "button", "Let it speak first")
+    await expect(page.get_by_role("log")).to_contain_text("Opened refund")
+    await expect(page.get_by_label("Write as")).to_have_value("reply")
+
+
+async def test_a_job_counts_its_parts_and_a_retry_is_not_called_a_deadline(site, console):
+    await site.client.start("stocktake", "stock", wait=False)
+    page = await console("conversation", id="stock")
+    await expect(page.locator(".step")).to_contain_text("count_shelf running (2 of 3 done)")
+    last_shelf.set()
+    await expect(page.locator(".step")).to_contain_text("wait delivery")
+
+    await site.client.event("stock", "delivery")
+    await site.client.wake("stock", (await ledger.read(site.client, "stock")).timer)
+
+    await expect(page.locator(".happening strong").last).to_have_text("Tried again")
+    assert next(story.told((await ledger.read(site.client, "stock")).turns[-1]))[1].endswith("tried again")

@@ -1,6 +1,7 @@
 """The index gives what history gives: when it is new, after changes, after erasing, and rebuilt."""
 
 import json
+import shutil
 import sys
 from datetime import timedelta
 from importlib import import_module, invalidate_caches
@@ -139,10 +140,16 @@ async def test_a_damaged_index_says_how_to_mend_it_and_stops_no_erase(run_app, e
     file.write_bytes(b"not a database" * 100)
     with pytest.raises(Unavailable, match="report --rebuild"):
         await ledger.report(client)
+    assert len((await ledger.page(client, outcomes=True)).rows) == 2
     assert (await ledger.report(client, rebuild=True)).turns == 2
 
     file.write_bytes(b"not a database" * 100)
     await ledger.erase(client, "erased")
+    assert (await ledger.report(client)).turns == 2
+
+    # A home in which its folder cannot be made.
+    shutil.rmtree(file.parent)
+    file.parent.touch()
     assert (await ledger.report(client)).turns == 2
 
 

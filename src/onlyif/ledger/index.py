@@ -1,11 +1,14 @@
 """A file of summaries in ONLYIF_HOME, which makes reports quick. Deleting it loses nothing."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pydantic import TypeAdapter
 
@@ -164,7 +167,6 @@ class Index:
     def _opened(self) -> AbstractContextManager[sqlite3.Connection]:
         if not self._file.exists():
             with on_disk(f"The index in {self._file.parent}"):
-                make_folder(self._file.parent)
                 # Those of earlier layouts and keys.
                 for file in self._file.parent.glob(f"{self._whose}-*.db"):
                     if file != self._file:
@@ -185,7 +187,18 @@ def forget(settings: Settings, key: str) -> None:
 
 
 def _folder(settings: Settings) -> Path:
-    return settings.home / "index"
+    """Where the home is read-only, as it may be in a container, the index lasts as long as the process."""
+    with suppress(OSError):
+        make_folder(folder := settings.home / "index")
+        if os.access(folder, os.W_OK):
+            return folder
+    with on_disk("A temporary folder for the index"):
+        return Path(_temporary_folder().name)
+
+
+@cache
+def _temporary_folder() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="onlyif-index-")
 
 
 def _drop(database: sqlite3.Connection, key: str) -> None:

@@ -10,7 +10,7 @@ from temporalio import client as temporal_client
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.service import RPCError
 
-from onlyif.errors import NotFound
+from onlyif.errors import NotFound, Unavailable
 from onlyif.ledger.history import DEADLINE, read, read_each
 from onlyif.ledger.index import SUMMARY, Index, Indexed, Progress, forget, key_of
 from onlyif.ledger.periods import Period
@@ -71,10 +71,9 @@ async def keep_counts(temporal: temporal_client.Client, settings: Settings, id: 
             ledger.task_queue, key, SUMMARY.dump_json(record, exclude_defaults=True)
         )
         return await to_thread(forget, settings, key)
-    # Its summary's key is not known, so the whole index goes.
-    index = await _index(client)
-    if await to_thread(index.named, [id]):
-        await to_thread(index.delete)
+    # A damaged index must not stop the erasing.
+    with suppress(Unavailable):
+        await to_thread((await _index(client)).replace, [id], [])
 
 
 async def erased_records(client: Client, known: Set[str] = frozenset()) -> list[Indexed]:

@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from onlyif import limits
 from onlyif.engine.records import Status
-from onlyif.errors import InputError
+from onlyif.errors import InputError, Unavailable
 from onlyif.ledger.history import DEADLINE, asking, read_each
 from onlyif.ledger.indexing import index_of, summaries_of
 from onlyif.ledger.periods import Period, When, period_of
@@ -110,12 +110,18 @@ async def page(
     more = limit is not None and len(found) > limit
     rows = [row for _, row in found[:limit]]
     if outcomes:
+        await _add_outcomes(client, rows)
+    return Page(rows=rows, next="{}:{}".format(*found[-2][0]) if more else None)
+
+
+async def _add_outcomes(client: Client, rows: list[Row]) -> None:
+    """Operators can work without them, so a full disk or a damaged index only leaves them out."""
+    with suppress(Unavailable):
         summaries = await summaries_of(client, {row.id: row.version for row in rows})
         by_id = {summary.id: summary for summary in summaries}
         for row in rows:
             if summary := by_id.get(row.id):
                 row.requests, row.customer = endings_of(summary, client.clock()), summary.customer
-    return Page(rows=rows, next="{}:{}".format(*found[-2][0]) if more else None)
 
 
 async def _offering(client: Client, flow: str, period: Period) -> dict[str, str]:
@@ -162,7 +168,7 @@ def _place(cursor: str | None) -> Place | None:
         return None
     time, _, id = cursor.partition(":")
     if not (time.removeprefix("-").isdecimal() and len(time) < 15 and id):
-        raise InputError("That is not the start of a page. Give the `next` of the page before it.")
+        raise InputError("That is not the start of a page. Begin again from the first page.")
     return int(time), id
 
 

@@ -110,7 +110,7 @@ export function postForLines(path, body, onLine, signal) {
   async function read(response) {
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     let [rest, last] = ["", "{}"];
-    for (let chunk; !(chunk = await reader.read()).done; ) {
+    for (let chunk; !(chunk = await reader.read()).done;) {
       const lines = (rest + chunk.value).split("\n");
       rest = lines.pop();
       for (last of lines) onLine(JSON.parse(last));
@@ -133,7 +133,11 @@ export const ledgerOf = (id, values) =>
 
 export async function upload(id, files) {
   const send = (body) =>
-    call(`${one(id)}/files`, { method: "POST", body, headers: { "File-Name": encodeURIComponent(body.name) } });
+    call(`${one(id)}/files`, {
+      method: "POST",
+      body,
+      headers: { "File-Name": encodeURIComponent(body.name) },
+    });
   return (await Promise.all([...files].map(send))).map((file) => file.id);
 }
 

@@ -8,13 +8,17 @@ const MOST_DAYS = 400;
 
 export const isoDay = (time) => new Date(time).toISOString().slice(0, 10);
 export const daysAgo = (number) => isoDay(Date.now() - number * DAY_MS);
-const dayName = (day) => new Date(day).toLocaleDateString([], { month: "short", day: "numeric", timeZone: "UTC" });
+const dayName = (day) =>
+  new Date(day).toLocaleDateString([], { month: "short", day: "numeric", timeZone: "UTC" });
 
 // Every day of a report's period, the empty ones too.
 export function daysOf({ since, until, days }) {
   const known = new Map(days.map((one) => [one.day, one]));
   const first = Date.parse(since ? isoDay(since) : days[0].day);
-  const last = Math.max(Date.parse(days.at(-1).day), Math.min(until ? Date.parse(until) - 1 : Infinity, Date.now()));
+  const last = Math.max(
+    Date.parse(days.at(-1).day),
+    Math.min(until ? Date.parse(until) - 1 : Infinity, Date.now()),
+  );
   const length = Math.floor((last - first) / DAY_MS) + 1;
   if (length > MOST_DAYS) return days;
   return Array.from({ length }, (_, n) => isoDay(first + n * DAY_MS)).map(

@@ -131,7 +131,11 @@ export async function conversation({ values, application, signal, again }) {
       unanswered.get(message.id)?.remove();
       accepted.add(message.id);
     }
-    fill(running, current && nodesOf(current), queued.map((message) => onItsWay(message)));
+    fill(
+      running,
+      current && nodesOf(current),
+      queued.map((message) => onItsWay(message)),
+    );
     draw();
   }
 

@@ -52,10 +52,17 @@ function dataOf({ path, calls, reply: { state } }) {
   const source = path.at(-1)[1].replace(/'[^']*'|"[^"]*"/g, "");
   const named = [...source.matchAll(/\bstate\.(\w+)/g)].map(([, name]) => [name, state[name]]);
   const others = source.replace(/\bstate\.[\w.]+|\b(?:is|not|in|and|or|await|None|True|False)\b/g, "");
-  const read = /[a-z_]/i.test(others) ? calls.filter(({ kind, outcome }) => kind === "lookup" && outcome === "ok") : [];
-  const found = read.map(({ name, output }) => [name, JSON.stringify(output, null, " ").replace(/\n */g, " ")]);
+  const read = /[a-z_]/i.test(others)
+    ? calls.filter(({ kind, outcome }) => kind === "lookup" && outcome === "ok")
+    : [];
+  const found = read.map(({ name, output }) => [
+    name,
+    JSON.stringify(output, null, " ").replace(/\n */g, " "),
+  ]);
   const short = ([name, text]) => [name, text.length > DATA_CHARS ? `${text.slice(0, DATA_CHARS)}…` : text];
-  return facts(Object.fromEntries([...named.filter(([, value]) => value != null), ...found.slice(-2).map(short)]));
+  return facts(
+    Object.fromEntries([...named.filter(([, value]) => value != null), ...found.slice(-2).map(short)]),
+  );
 }
 
 // Empty if the step was the engine's own, such as a goodbye: then none of the flow's conditions led to it.

@@ -117,7 +117,16 @@ export const facts = (values) =>
 
 const TONES = {
   good: ["ok"],
-  warn: ["handed_over", "spending_limit", "approval", "attention", "retry_scheduled", "invalid", "truncated", "refused"],
+  warn: [
+    "handed_over",
+    "spending_limit",
+    "approval",
+    "attention",
+    "retry_scheduled",
+    "invalid",
+    "truncated",
+    "refused",
+  ],
   bad: ["failed", "undelivered", "abandoned", "terminated", "timed_out"],
 };
 

@@ -60,7 +60,8 @@ function dataOf(specs) {
 // `recorded` is one that came and did not end the wait. Another would be ignored, unless it replaces that.
 function eventOf(wait, specs, recorded, act) {
   const data = dataOf(specs);
-  const send = () => act("event", { name: wait.name, key: wait.key, data: data.value(), replace: !!recorded });
+  const send = () =>
+    act("event", { name: wait.name, key: wait.key, data: data.value(), replace: !!recorded });
   return h(
     "details",
     { open: !!recorded },
@@ -97,7 +98,9 @@ function handBackOf(specs, offers, act) {
   const more = h("details.grow", h("summary", "Set fields first"), h("div.thirds", inputs.nodes));
   const handBack = () => act("hand-back", { set: inputs.values() });
   more.ontoggle = () => more.open && more.querySelector("label").scrollIntoView({ block: "center" });
-  return Object.assign(form("row.hand-back", handBack, specs.length > 0 && more, h("button", "Hand back")), { inputs });
+  return Object.assign(form("row.hand-back", handBack, specs.length > 0 && more, h("button", "Hand back")), {
+    inputs,
+  });
 }
 
 function liftOf(act) {
@@ -127,15 +130,22 @@ export function duties(id, application, showing) {
     const waitOf = (wait) => {
       if (isApproval(wait)) return [wait, () => approvalOf(id, wait, act)];
       const [name, key] = [wait.name.trim().toLowerCase(), wait.key.trim()];
-      const isUnused = (event) => event.name === name && event.key === key && !Object.keys(event.used_by).length;
+      const isUnused = (event) =>
+        event.name === name && event.key === key && !Object.keys(event.used_by).length;
       const recorded = conversation.events.find(isUnused);
       const family = [entry, ...(application.flows.find((one) => one.name === entry)?.offers ?? [])];
       const declaring = application.flows.find((one) => family.includes(one.name) && name in one.events);
-      return [[wait, recorded?.at, recorded?.data], () => eventOf(wait, declaring?.events[name], recorded, act)];
+      return [
+        [wait, recorded?.at, recorded?.data],
+        () => eventOf(wait, declaring?.events[name], recorded, act),
+      ];
     };
     const entries = [
       handed_over && reason && !isUnsettled && notice(`Handed over: ${reason}`),
-      undelivered && [undelivered, () => h("small.notice.warn", badge("undelivered"), " ", plain(undelivered))],
+      undelivered && [
+        undelivered,
+        () => h("small.notice.warn", badge("undelivered"), " ", plain(undelivered)),
+      ],
       alert && notice(`Needs a look: ${alert}.`),
       (undelivered || alert) &&
         !handed_over && ["dismiss", () => form("row", () => act("hand-back", {}), h("button", "Dismiss"))],

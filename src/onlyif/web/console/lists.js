@@ -107,7 +107,7 @@ export async function conversations({ values, application: { flows }, signal, ag
       h("button", "Find"),
     ),
     rows.length
-      ? table(["Conversation", "Outcome", "Status", "Last activity"], rows.map(cells))
+      ? h("div.list", table(["Conversation", "Outcome", "Status", "Last activity"], rows.map(cells)))
       : h("div.card", empty("No conversation or job matches.")),
     h("div.row", pager("conversations", values, rows)),
   ];
@@ -173,7 +173,9 @@ const stuckOf = ({ since, cause, temporal_ui }) =>
 export async function queue({ values, signal }) {
   const [holder, pages, inboxes] = [h("div.stack"), h("div.row"), h("div.stack")];
   const total = h("span.badge.total");
-  const nobody = values.after ? "This page is now empty. Others may wait on the first." : "Nobody is waiting.";
+  const nobody = values.after
+    ? "This page is now empty. Others may wait on the first."
+    : "Nobody is waiting.";
   // The list can lag a moment behind what was decided here.
   const decided = new Set();
   // No card may slide under a click that was meant for another. So one that is dealt with leaves a gap of
@@ -220,7 +222,10 @@ export async function queue({ values, signal }) {
 
   async function load() {
     const filters = { ...values, queue: true };
-    const [rows, stuck] = await Promise.all([get("conversations", { ...filters, outcomes: true }), get("inboxes")]);
+    const [rows, stuck] = await Promise.all([
+      get("conversations", { ...filters, outcomes: true }),
+      get("inboxes"),
+    ]);
     totalOf(filters, rows, total);
     draw(rows);
     reconcile(

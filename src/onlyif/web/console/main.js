@@ -10,7 +10,18 @@ import { arrive, leave } from "./place.js";
 import { prompt, prompts } from "./prompts.js";
 
 const PAGES = new Map(
-  Object.entries({ "": overview, figure, flows, flow, conversations, conversation, queue, prompts, prompt, temporal }),
+  Object.entries({
+    "": overview,
+    figure,
+    flows,
+    flow,
+    conversations,
+    conversation,
+    queue,
+    prompts,
+    prompt,
+    temporal,
+  }),
 );
 const SECTIONS = { figure: "", flow: "flows", conversation: "conversations", prompt: "prompts" };
 const main = document.querySelector("main");
@@ -89,7 +100,9 @@ async function show() {
     const [application, operator] = await Promise.all([get("application"), get("session")]);
     fill(nav.lastElementChild, "Sign out", h("small", ` ${operator.name}`));
     if (acting && acting !== operator.name)
-      complain(new Error(`Another tab signed in as ${operator.name}. This one now acts as them, not as ${acting}.`));
+      complain(
+        new Error(`Another tab signed in as ${operator.name}. This one now acts as them, not as ${acting}.`),
+      );
     acting = operator.name;
     const values = Object.fromEntries(new URLSearchParams(query));
     content =

@@ -3,7 +3,22 @@
 import { erasures, get } from "./api.js";
 import { bars, daysAgo, daysOf } from "./charts.js";
 import { zoomable } from "./diagram.js";
-import { button, count, counted, empty, fill, form, h, plain, route, save, table, trouble, when, words } from "./dom.js";
+import {
+  button,
+  count,
+  counted,
+  empty,
+  fill,
+  form,
+  h,
+  plain,
+  route,
+  save,
+  table,
+  trouble,
+  when,
+  words,
+} from "./dom.js";
 import { linkTo, outcomeBadge, outcomesOf } from "./lists.js";
 
 // By label: how many days, today included. Null is all time.
@@ -26,7 +41,7 @@ const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const given = (values) => Object.fromEntries(Object.entries(values).filter(([, value]) => value));
 
 function money(amount) {
-  const digits = amount >= 1 || !amount ? 2 : amount >= 0.001 ? 4 : 6;
+  const digits = amount >= 1 || !amount ? 2 : amount >= 0.0001 ? 4 : 6;
   return `$${amount.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
@@ -34,7 +49,8 @@ const costOf = ({ cost_usd, unknown_cost, unknown_usage }) =>
   cost_usd == null ? "unknown" : `${unknown_cost + unknown_usage ? "≥ " : ""}${money(cost_usd)}`;
 
 function duration(seconds) {
-  const [unit, size] = Object.entries({ d: 86_400, h: 3600, min: 60 }).find(([, size]) => seconds >= size) ?? [];
+  const [unit, size] =
+    Object.entries({ d: 86_400, h: 3600, min: 60 }).find(([, size]) => seconds >= size) ?? [];
   return unit ? `${(seconds / size).toFixed(1)} ${unit}` : `${Math.round(seconds)} s`;
 }
 
@@ -63,7 +79,13 @@ function controlsOf({ since = "", until = "", flow = "" }, flows) {
 function tilesOf(report, behind) {
   const total = sum(report.requests.map((row) => row.count));
   const tile = (look, label, figure, note, filter) =>
-    h(`a.tile.card.${look}`, { href: behind(filter) }, h("span", label), h("strong", figure), h("small", note));
+    h(
+      `a.tile.card.${look}`,
+      { href: behind(filter) },
+      h("span", label),
+      h("strong", figure),
+      h("small", note),
+    );
   const ofKind = ([kind, label]) => {
     const number = sum(report.requests.filter((row) => kindOf(row.outcome) === kind).map((row) => row.count));
     const share = `${total ? Math.round((100 * number) / total) : 0}% of requests`;
@@ -115,14 +137,22 @@ const outcomesTable = ({ requests }, behind) =>
 function ranking(title, rows, describe, none) {
   const item = (row) => {
     const [text, href] = describe(row);
-    const node = h("a.rank", { href }, h("span", { dir: "auto" }, text, " ", h("small", row.flow)), h("b", count(row.count)));
+    const node = h(
+      "a.rank",
+      { href },
+      h("span", { dir: "auto" }, text, " ", h("small", `in ${row.flow}`)),
+      h("b", count(row.count)),
+    );
     node.style.setProperty("--share", `${(100 * row.count) / rows[0].count}%`);
     return node;
   };
   const list = h("div.ranks");
   const showAll = () => fill(list, rows.map(item)).children[FIRST_ROWS].focus();
   const more = rows.length > FIRST_ROWS && button(`Show all ${count(rows.length)}`, showAll);
-  return section(title, rows.length ? fill(list, rows.slice(0, FIRST_ROWS).map(item), more) : h("p.dim", none));
+  return section(
+    title,
+    rows.length ? fill(list, rows.slice(0, FIRST_ROWS).map(item), more) : h("p.dim", none),
+  );
 }
 
 const rankingsOf = (report, behind) =>
@@ -131,7 +161,10 @@ const rankingsOf = (report, behind) =>
     ranking(
       "Where customers left",
       report.left_at,
-      ({ flow, question }) => [words(question ?? "at no question"), behind({ flow, left_at: question ?? "" })],
+      ({ flow, question }) => [
+        words(question ?? "at no question"),
+        behind({ flow, left_at: question ?? "" }),
+      ],
       "Nobody left.",
     ),
     ranking(
@@ -151,22 +184,32 @@ const rankingsOf = (report, behind) =>
 // It opens on the flow with the most requests.
 function trafficOf({ requests }, { since, until }, flows, behind) {
   const size = (name) => sum(requests.filter((row) => row.flow === name).map((row) => row.count));
-  const names = flows.map(({ name }) => name).filter(size).sort((a, b) => size(b) - size(a));
+  const names = flows
+    .map(({ name }) => name)
+    .filter(size)
+    .sort((a, b) => size(b) - size(a));
   if (!names.length) return null;
   const holder = h("div.traffic");
-  const choice = h("select", { ariaLabel: "Diagram of", onchange: load }, names.map((name) => h("option", name)));
+  const choice = h(
+    "select",
+    { ariaLabel: "Diagram of", onchange: load },
+    names.map((name) => h("option", name)),
+  );
 
   async function load() {
     const flow = choice.value;
     const cells = ({ start, label, end, count: number }, edge) => [
-      [end, h("br"), h("small", `from ${start}${label && `, ${label}`}`)],
+      [end === "Decision" ? "On to the next test" : end, h("br"), h("small", label || `after ${start}`)],
       number > 0 ? h("a", { href: behind({ flow, edge }) }, count(number)) : h("span.dim", 0),
     ];
     const draw = ({ svg, edges }) => [
       zoomable(h("div.drawing"), svg, `Diagram of ${flow}, with the requests on each edge`),
-      table(["Edge to", "Requests"], edges.map(cells)),
+      table(["Edge", "Requests"], edges.map(cells)),
     ];
-    const content = await get(`flows/${encodeURIComponent(flow)}/traffic`, given({ since, until })).then(draw, trouble);
+    const content = await get(`flows/${encodeURIComponent(flow)}/traffic`, given({ since, until })).then(
+      draw,
+      trouble,
+    );
     if (flow === choice.value) fill(holder, content);
   }
 
@@ -177,12 +220,18 @@ function trafficOf({ requests }, { since, until }, flows, behind) {
 
 const caveatsOf = ({ incomplete, conversations_erased, unknown_turns }) => [
   incomplete.length > 0 &&
-    h("p.notice.warn", "Some turns can no longer be read, and are not counted: ", incomplete.map((id) => [linkTo({ id }), " "])),
+    h(
+      "p.notice.warn",
+      "Some turns can no longer be read, and are not counted: ",
+      incomplete.map((id) => [linkTo({ id }), " "]),
+    ),
   h(
     "small",
     "Days are in UTC. A request counts on the day that it began, with the outcome that it has now.",
-    conversations_erased > 0 && ` The figures include ${counted(conversations_erased, "erased conversation")}.`,
-    unknown_turns > 0 && ` ${counted(unknown_turns, "turn")} of an earlier format may hide unanswered questions.`,
+    conversations_erased > 0 &&
+      ` The figures include ${counted(conversations_erased, "erased conversation")}.`,
+    unknown_turns > 0 &&
+      ` ${counted(unknown_turns, "turn")} of an earlier format may hide unanswered questions.`,
   ),
 ];
 
@@ -191,7 +240,10 @@ export function overview({ values, application: { flows }, signal, again }) {
   const scope = given({ since: chosen.since, until: chosen.until, flow: chosen.flow });
   const behind = (filter) => route("figure", { ...scope, ...filter });
   const download = (name) => async () => save(`${name}.csv`, await get(name, { ...scope, format: "csv" }));
-  const body = h("div.stack", h("p.empty", { role: "status" }, "Counting… The first time, this reads every conversation."));
+  const body = h(
+    "div.stack",
+    h("p.empty", { role: "status" }, "Counting… The first time, this reads every conversation."),
+  );
   const draw = (report) =>
     report.days.length
       ? [
@@ -201,11 +253,20 @@ export function overview({ values, application: { flows }, signal, again }) {
           h("section.outcomes", { ariaLabel: "Outcomes" }, outcomesTable(report, behind)),
           trafficOf(report, scope, flows, behind),
           caveatsOf(report),
-          h("div.row", button("Report as CSV", download("report")), button("Audit as CSV", download("audit"))),
+          h(
+            "div.row",
+            button("Report as CSV", download("report")),
+            button("Audit as CSV", download("audit")),
+          ),
         ]
       : h(
           "div.card.stack",
-          h("p.empty", "Nothing happened in this period. ", h("a", { href: "#/flows" }, "Chat with a flow"), "."),
+          h(
+            "p.empty",
+            "Nothing happened in this period. ",
+            h("a", { href: "#/flows" }, "Chat with a flow"),
+            ".",
+          ),
         );
   const fail = (error) => (error.mended?.then(() => signal.aborted || again()), trouble(error));
   get("report", scope)
@@ -232,15 +293,21 @@ function describe({ since, until, day, flow, outcome, finished, left_at, edge, r
 export async function figure({ values, signal, again }) {
   const found = await get("report/conversations", { ...values, limit: PAGE_ROWS });
   const skip = Number(values.skip ?? 0);
-  const pageAt = (place, label) => h("a.button", { href: route("figure", { ...values, skip: place }) }, label);
-  const cells = (row) => [[linkTo(row), h("br"), h("small", row.flow)], outcomesOf(row), h("small", when(row.at))];
+  const pageAt = (place, label) =>
+    h("a.button", { href: route("figure", { ...values, skip: place }) }, label);
+  const cells = (row) => [
+    [linkTo(row), h("br"), h("small", row.flow)],
+    outcomesOf(row),
+    h("small", when(row.at)),
+  ];
   erasures.addEventListener("message", again, { signal });
   return [
     h("h1", counted(found.count, "conversation")),
     h("p.dim", { dir: "auto" }, describe(values)),
-    found.erased > 0 && h("p.notice", `${count(found.erased)} of them can no longer be opened, having been erased.`),
+    found.erased > 0 &&
+      h("p.notice", `${count(found.erased)} of them can no longer be opened, having been erased.`),
     found.rows.length
-      ? table(["Conversation", "Outcome", "Last activity"], found.rows.map(cells))
+      ? h("div.list", table(["Conversation", "Outcome", "Last activity"], found.rows.map(cells)))
       : h("div.card", empty("There is none to show.")),
     h(
       "div.row",

@@ -69,8 +69,11 @@ export async function prompt({ values: { name }, signal }) {
   const which = h("select", h("option", "The newest calls"), h("option", "The newest failed calls"));
   const limit = h("input", { type: "number", min: 1, max: 1000, value: 10, required: true });
   const results = h("div.stack", { role: "status" });
-  const outdated = h("p.notice.warn", "The file has changed since you began this edit. Reset shows the new one.");
-  const stale = h("p.notice.warn", "These results are from an earlier comparison, not of the text and model above.");
+  const outdated = h(
+    "p.notice.warn",
+    "The file has changed since you began this edit. Reset shows the new one.",
+  );
+  const stale = h("p.notice.warn", "The results below are from an earlier comparison.");
   if (!comparisons.has(name)) comparisons.set(name, {});
   const comparison = comparisons.get(name);
 
@@ -82,8 +85,9 @@ export async function prompt({ values: { name }, signal }) {
       base.set(base.get() ?? found.version);
     }
     outdated.hidden = edited.hidden || base.get() === found.version;
-    const tried = comparison.done?.tried;
-    stale.hidden = !comparison.error && tried?.template === template.value && tried?.model === model.value;
+    const { running, error, done } = comparison;
+    const isCurrent = !error && done?.tried.template === template.value && done.tried.model === model.value;
+    stale.hidden = Boolean(running || !done || isCurrent);
   }
 
   function reset() {
@@ -100,7 +104,7 @@ export async function prompt({ values: { name }, signal }) {
       results,
       running?.node ?? [
         error && trouble(error),
-        done && [stale, resultsOf(done), h("div", button("Discard these results", discard))],
+        done && [resultsOf(done), h("div", button("Discard these results", discard))],
       ],
     );
   }
@@ -115,13 +119,23 @@ export async function prompt({ values: { name }, signal }) {
       Object.assign(bar, { max: of, value: done });
       fill(said, `${count(done)} of ${count(of)} calls`);
     };
-    const node = h("div.row.notice", said, bar, button("Cancel", () => stop.abort()));
+    const node = h(
+      "div.row.notice",
+      said,
+      bar,
+      button("Cancel", () => stop.abort()),
+    );
     Object.assign(comparison, { model: model.value, error: null, running: { node } });
     draw();
     node.scrollIntoView({ block: "nearest" });
     try {
       const body = { ...tried, limit: limit.valueAsNumber, ...choice };
-      const { result, detail } = await postForLines(`${path}/experiment?progress=true`, body, onLine, stop.signal);
+      const { result, detail } = await postForLines(
+        `${path}/experiment?progress=true`,
+        body,
+        onLine,
+        stop.signal,
+      );
       if (!result) throw new Error(detail ?? "The comparison was cut short. The server's log says why.");
       comparison.done = { ...result, tried };
     } catch (error) {
@@ -157,6 +171,7 @@ export async function prompt({ values: { name }, signal }) {
         button("Reset", reset),
       ),
     ),
+    stale,
     results,
     failuresOf(path, compare),
   ];

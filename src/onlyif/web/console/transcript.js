@@ -30,8 +30,15 @@ function attachmentOf({ ref, name, media_type }, files) {
 export function onItsWay({ by, text }, calls = []) {
   const isRetried = ({ kind, outcome, attempts }) =>
     kind === "delivery" && (outcome === "retry_scheduled" || attempts > 1);
-  const state = calls.some(isRetried) ? "Not delivered yet, and being retried. Do not send it again." : "Sending…";
-  return h("div.bubble.operator.sending", h("small", by ?? "Operator"), h("span", { dir: "auto" }, text), h("small", state));
+  const state = calls.some(isRetried)
+    ? "Not delivered yet, and being retried. Do not send it again."
+    : "Sending…";
+  return h(
+    "div.bubble.operator.sending",
+    h("small", by ?? "Operator"),
+    h("span", { dir: "auto" }, text),
+    h("small", state),
+  );
 }
 
 function messageOf(message, turn, before, files) {
@@ -89,7 +96,9 @@ function summaryOf({ number, reply, calls }) {
     : paid.reduce((sum, call) => sum + call.cost_usd, 0);
   const partsDone = (name) => {
     const parts = calls.filter((call) => call.name === name && !call.repairs);
-    return parts.length > 1 ? ` (${parts.filter((call) => call.seconds != null).length} of ${parts.length} done)` : "";
+    return parts.length > 1
+      ? ` (${parts.filter((call) => call.seconds != null).length} of ${parts.length} done)`
+      : "";
   };
   const doing = calls
     .filter((call) => call.seconds == null)
