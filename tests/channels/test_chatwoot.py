@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 from starlette.datastructures import Headers
 
-from onlyif import InputError, State, Step, Trusted, ask, conversation, finish, ledger
+from onlyif import InputError, State, Step, Trusted, ask, conversation, effect, finish, ledger
 from onlyif.channels import Recipient, Webhook
 from onlyif.engine.records import Outgoing
 from tests.channels.conftest import PAID, bill, copy
@@ -24,6 +24,18 @@ async def seat(state: Seat) -> Step:
     if state.row is None:
         return ask("row", choices={1: "Front", 30: "Back"})
     return finish("seated", row=state.row)
+
+
+@effect()
+async def reserve() -> None:
+    raise TimeoutError
+
+
+@conversation(wording={"reserved": "Reserved."})
+async def box_office(state: Seat) -> Step:
+    """Reserve a seat, at a back end that does not answer."""
+    await reserve()
+    return finish("reserved")
 
 
 def webhook(hook):
@@ -130,6 +142,15 @@ async def test_resolving_ends_a_hand_over_without_a_word_and_the_bot_takes_the_n
     chat.service.status = "pending"
     assert len(await chat.say("hello")) == 1
     assert len(chat.service.notes) == 1
+
+
+async def test_what_the_bot_cannot_take_back_returns_to_the_agents_with_the_reason(line):
+    chat = await line("chatwoot", box_office)
+    await chat.say("hello")
+    assert "Outcome unknown: reserve" in chat.service.notes[0]
+    assert await chat.tell(chat.service.move("pending")) == []
+    assert chat.service.status == "open"
+    assert "Nobody knows whether reserve went through" in chat.service.notes[1]
 
 
 async def test_a_conversation_that_agents_have_had_from_the_start_is_left_alone(line):

@@ -40,10 +40,10 @@ async def test_a_burst_gets_one_reply(line, model, name, is_known):
         return extracted(**value) if "the one I mean is 4523" in request.text else extracted(kind="request")
 
     model.script("extract", reading)
-    model.latency = 0.7
+    model.latency = 1
     for text in ("hi there, quick one", "I have something to sort out", "the one I mean is 4523"):
         await chat.post(chat.service.message(text))
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(0.5)
     await chat.settled()
     [answer] = chat.service.texts
     assert "4523" in answer.replace(",", "")
