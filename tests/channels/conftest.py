@@ -161,11 +161,12 @@ async def line(run_app, stand_in, until):
     """`await line("sms", flow)`."""
     PAID.clear()
 
-    async def join(name, flow=returns, *, channel=None, trusted=customer_of, **settings):
+    async def join(name, flow=returns, *, channel=None, trusted=customer_of, lull=0, **settings):
         service = stand_in(name)
         channel = channel or {"slack": Slack, "chatwoot": Chatwoot}.get(name, Twilio)(
             flow, trusted=None if flow.anonymous else trusted
         )
+        channel.lull = lull
         client = await run_app(channel, **settings)
         transport = httpx2.ASGITransport(create_app(client, App(channel), "the-operators-own-token"))
         http = await stack.enter_async_context(httpx2.AsyncClient(transport=transport, base_url="http://app"))

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from onlyif import InputError, NotFound, State, Step, ask, conversation, finish, ledger, message, reply
+from onlyif.channels import Channel
 from onlyif.testing import extracted
 from tests.channels.conftest import PAID, bill
 
@@ -33,14 +34,13 @@ async def counter(state: State) -> Step:
 @each_service
 @pytest.mark.parametrize("is_known", [True, False])
 async def test_a_burst_gets_one_reply(line, model, name, is_known):
-    chat = await line(name, bill if is_known else ticket)
+    chat = await line(name, bill if is_known else ticket, lull=Channel.lull)
     value = {"amount": 4523} if is_known else {"number": 4523}
 
     def reading(request):
         return extracted(**value) if "the one I mean is 4523" in request.text else extracted(kind="request")
 
     model.script("extract", reading)
-    model.latency = 1
     for text in ("hi there, quick one", "I have something to sort out", "the one I mean is 4523"):
         await chat.post(chat.service.message(text))
         await asyncio.sleep(0.5)

@@ -106,6 +106,8 @@ class Service(Extension, ABC):
     retry_status = 503
     # Sent to one who has opted out, if the service does not tell them.
     farewell: str | None = None
+    # A reply that only asks goes out no sooner than this many seconds after the message, as more may come.
+    lull = 1.0
 
     def __init__(
         self,

@@ -27,6 +27,7 @@ from onlyif.engine.respond.compose import Standing, compose, is_leaving, is_miss
 from onlyif.engine.respond.sending import deliver, has_delivered, has_route, lines_of, note_exchange, word
 from onlyif.engine.respond.voice import Voice
 from onlyif.engine.understand.acts import Reading, Unclear, Values
+from onlyif.flow.calls import Call, dump
 
 # After any of these, the customer is always told.
 _MOVES: tuple[NoticeKind, ...] = (
@@ -80,7 +81,7 @@ async def reply(
     """It adds its own to the turn's `notices`. None if the message shares the reply to one that waits."""
     turn, conversation = requests.turn, requests.conversation
     went_through = not (conversation.handed_over or _says_it_failed(notices))
-    if went_through and heard.prompted and _can_wait_for_next_message(requests, heard, notices):
+    if went_through and heard.prompted and await _can_wait_for_next_message(requests, heard, notices):
         _leave_to_next_message(requests, consultation, heard, notices)
         return None
     may_call = not happened(notices, "call_failed")
@@ -172,16 +173,24 @@ def _is_at_menu(requests: Requests) -> bool:
     return is_idle and requests.focus.status == "idle" and bool(requests.flow.offers)
 
 
-def _can_wait_for_next_message(requests: Requests, heard: Heard, notices: list[Notice]) -> bool:
+async def _can_wait_for_next_message(requests: Requests, heard: Heard, notices: list[Notice]) -> bool:
     """The customer has written again, and this reply would only ask what they may just have said."""
-    turn = requests.turn
-    is_burst = turn.message_waiting and turn.message.kind == "say" and kind_of(requests.flow).name == "form"
-    if not is_burst or turn.started or has_delivered(turn) or happened(notices, "not_taken", "yes_dropped"):
+    turn, message = requests.turn, requests.turn.message
+    may_be_burst = (turn.message_waiting or message.channel) and message.kind == "say"
+    if not may_be_burst or kind_of(requests.flow).name != "form":
+        return False
+    if turn.started or has_delivered(turn) or happened(notices, "not_taken", "yes_dropped"):
         return False
     said = compose(notices, _standing(requests, heard), may_close=False)
-    return bool(said) and all(
+    only_asks = bool(said) and all(
         notice.is_question or (notice.kind == "replied" and _is_at_menu(requests)) for notice in said
     )
+    if only_asks and message.channel and not turn.message_waiting:
+        # People text in pieces. If another has come by the end of this call, the next decision sees it.
+        args = {"channel": dump(message.channel), "lull_after": message.at.timestamp()}
+        turn.stepper.restart("lull")
+        await turn.perform(Call(kind="delivery", name="look_in_inbox", args=args, timeout=10, attempts=1))
+    return only_asks and turn.message_waiting
 
 
 def _leave_to_next_message(
