@@ -208,7 +208,7 @@ async def appointments(state: Booking) -> Step:
     patient = await ask("patient")
     name = first_name(patient)
     insurance = await ask("insurance", name=name)
-    if not covered(state.insurance, state.private):
+    if not covered(insurance, state.private):
         await ask("private", name=name, plans=ACCEPTED)
         return finish("not_covered", name=name)
     await keep_the_day(state)
@@ -223,7 +223,7 @@ async def appointments(state: Booking) -> Step:
     if not await is_free(slot):
         return await offer_slots(state, state.day, patient, "taken")
     await confirm("booking", patient=patient, slot=slot, payment=payment)
-    reference = await book(patient, state.insurance, state.private, slot, payment, state.patient_id)
+    reference = await book(patient, insurance, state.private, slot, payment, state.patient_id)
     if isinstance(reference, Refused):
         return await offer_slots(state, state.day, patient, "taken")
     await remember(booked_here=[*state.booked_here[-19:], reference])

@@ -21,6 +21,11 @@ async def ship(order: Order) -> None: ...
 @effect(only_if=[confirmed("booking", "order.number")])
 async def send(order: Order) -> None: ...
 
+async def vetted(order):
+    if not good(order):
+        return await ask("slot", because="no")
+    return order
+
 async def asking():
     return await ask("slot")
 
@@ -54,6 +59,7 @@ REFUSED = {
     "await remember(slot='a', room='b')\nawait remember(slot='c')\nawait greet(state.room)": "signed_in",
 }
 SOUND = [
+    "await refund(await vetted(state.p))",
     f"slot = await ask('slot')\nawait confirm('booking', slot=state.slot)\n{BOOK}",
     "if not good(state.p):\n    await finish('no')\nawait refund(state.p)",
     "if not good(state.p):\n    await ask('slot', because='no')\nawait refund(state.p)",

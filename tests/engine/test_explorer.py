@@ -81,8 +81,8 @@ BREAKS = {
             (consulting.Consultation, "_whose", lambda *_: {}),
         ],
     ),
-    "a read's guards": (0, "Guards", [(consulting.Consultation, "_guards_hold", always)]),
-    "leaving what stands": (0, "Truth", [(Reaching, "_how_it_was_dropped", lambda _: "undone")]),
+    "a read's guards": (1, "Guards", [(consulting.Consultation, "_guards_hold", always)]),
+    "leaving what stands": (17, "Truth", [(Reaching, "_how_it_was_dropped", lambda _: "undone")]),
     "grounding": (0, "Truth", [(answers, "grounded", lambda text, *_: text)]),
 }
 

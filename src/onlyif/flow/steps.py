@@ -1,10 +1,10 @@
 """The steps that a flow returns or awaits. Keyword values fill the placeholders of the step's wording."""
 
 import sys
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Coroutine, Generator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol, overload, runtime_checkable
 
 from onlyif.flow import context
 from onlyif.flow.state import REPORTED, starred
@@ -67,7 +67,7 @@ class Step:
 if TYPE_CHECKING:
 
     class Ending(Step):
-        """Tells a type checker that nothing runs after this step is awaited."""
+        """Tells mypy that nothing runs after this step is awaited."""
 
         def __await__(self) -> Generator[Any, None, NoReturn]: ...
 
@@ -158,3 +158,19 @@ def handoff(name: str = "handoff", /, **values: Any) -> Ending:
 
 # The proof knows a step by its function, which is named like its kind. `instruct` makes an ask.
 STEP_MAKERS = (ask, confirm, approval, wait, instruct, reply, finish, handoff)
+
+# The rest is read only by Pyright, since mypy takes any name MYPY for true. Pyright believes that an `await`
+# never returns only if it is of a coroutine. So to it, a step is anything that can be awaited.
+MYPY = False
+if TYPE_CHECKING and not MYPY:
+    _Never = Coroutine[Any, Any, NoReturn]
+
+    @runtime_checkable
+    class Step(Protocol):
+        def __await__(self) -> Generator[Any, Any, Any]: ...
+
+    def finish(name: str, /, *, text: str | None = None, undo: bool = False, **values: Any) -> _Never:
+        """Close the request with this outcome. With `undo`, its effects are taken back first."""
+
+    def handoff(name: str = "handoff", /, **values: Any) -> _Never:
+        """Hand the conversation to a person."""
