@@ -34,3 +34,13 @@ async def test_nobody_waits_for_it_and_it_is_paid_for(run_app, model, turns_per_
     story = await ledger.read(client, "first")
     assert [(call.turn, call.name) for call in story.calls] == [(1, "phrase"), (1, "check_phrase")]
     assert story.conversation.spent == pytest.approx(sum(call.cost_usd for call in story.calls))
+
+
+async def test_a_worker_that_stops_straight_after_the_reply_finishes_it_first(run_app, model):
+    client = await run_app(returns)
+    model.script("phrase", {"text": REWORDED})
+    model.script("check_phrase", {"number": all_wording(returns).index(QUESTION) + 1, "adds": False})
+    await client.say("returns", "c")
+    await client.stop_worker()
+    calls = (await ledger.read(client, "c")).calls
+    assert [(call.outcome, call.attempts) for call in calls] == [("ok", 1), ("ok", 1)]

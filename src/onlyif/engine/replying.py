@@ -123,11 +123,10 @@ async def _answers(
         return await answer(consultation, lines_of(so_far))
     likely = [one for one in notices if one.kind == "acknowledged"]
     likely += as_put(requests, so_far, notices, has_written=bool(heard.text))
-    answers: list[Notice]
     answers, _ = await requests.turn.stepper.together(
         [answer(consultation, lines_of(so_far)), voice.prepare(lines_of(likely))]
     )
-    return answers
+    return list(answers)
 
 
 def _what_to_say(requests: Requests, heard: Heard, notices: list[Notice]) -> list[Notice]:

@@ -1,5 +1,6 @@
 """Makes each decision and records it. What depends on this worker or its clock is settled here."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,10 @@ YIELD_SECONDS = 0.5
 TASK_SECONDS, TASK_BYTES = 2, 1_500_000
 # Lookups this quick hide no more than any workflow task does.
 BRIEF_SECONDS = 0.025
+# How long a worker that is told to stop waits for each call of a rewording that it has begun.
+REWORDING_SECONDS = 10
+# By run and turn, for the rewordings in progress in this process: until when to wait, by `time.monotonic`.
+_rewording_until: dict[tuple[str, int], float] = {}
 _SHORT_CALL = {"args": {}, "timeout": 30, "attempts": 5}
 
 
@@ -77,10 +82,30 @@ async def record_rewordings(flow: str, decision: Json, answers: dict[str, Json])
         calls, cost = decide_rewordings(setup.deployment, flow, decision, answers)
         for call in calls:
             call.queue = setup.queues.get(call.name)
+        _note_rewording((workflow.info().run_id, decision["turn"]), goes_on=bool(calls))
         summary = f"reword after turn {decision['turn']}"
         return {"after": decision["turn"], "summary": summary, "calls": list(map(dump, calls)), "cost": cost}
 
     return await recorded(make, {})
+
+
+def _note_rewording(name: tuple[str, int], goes_on: bool) -> None:
+    now = time.monotonic()
+    _rewording_until[name] = now + REWORDING_SECONDS if goes_on else now
+    # Another worker may have finished one that began here.
+    for other, until in _rewording_until.copy().items():
+        if until <= now:
+            _rewording_until.pop(other, None)
+
+
+async def rewordings_finished() -> None:
+    """Before a worker stops, as a command's own does straight after the reply.
+
+    Temporal fails an activity that arrives during a shutdown, and its cost would then be unknown.
+    """
+    begun = list(_rewording_until.copy())
+    while any(_rewording_until.get(name, 0) > time.monotonic() for name in begun):
+        await asyncio.sleep(0.02)
 
 
 class Decider:

@@ -21,6 +21,7 @@ from onlyif.errors import OnlyifError
 from onlyif.runtime import loops
 from onlyif.runtime.connection import connect_temporal
 from onlyif.runtime.pollers import identity, models_in_use
+from onlyif.runtime.worker.deciding import rewordings_finished
 from onlyif.runtime.worker.plugin import OnlyifPlugin
 from onlyif.settings import NO_MODEL, Settings
 
@@ -64,6 +65,8 @@ async def work_until(
             worker = _build(temporal, plugin, temporary)
             running = asyncio.create_task(worker.run())
             await asyncio.wait([running, asyncio.wrap_future(stopping)], return_when=asyncio.FIRST_COMPLETED)
+            if not running.done():
+                await rewordings_finished()
             shutdown = asyncio.create_task(worker.shutdown())
             try:
                 await running
