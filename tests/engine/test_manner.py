@@ -6,6 +6,7 @@ import pytest
 from pydantic import Field, field_validator
 
 from onlyif import Chosen, State, Step, Trusted, ask, confirm, conversation, finish, instruct, reply, simulate
+from onlyif.flow.state import REPORTED
 from onlyif.testing import extracted
 
 WORDING = {
@@ -228,3 +229,9 @@ async def test_a_reason_is_translated_or_if_it_quotes_the_customer_left_out(orde
     worded = str(chat.called("phrase"))
     assert order not in worded
     assert reason in worded if reason else said.text.startswith("I couldn't use that for the order.\n")
+
+
+async def test_a_model_may_take_words_of_progress_for_the_report():
+    chat = reading(router, extracted(**{REPORTED: "still dark"}))
+    await chat.say()
+    assert (await chat.say("it's still connecting")).step.name == "fixed"

@@ -26,7 +26,7 @@ from onlyif.engine.respond.answers import answer, language_of
 from onlyif.engine.respond.compose import Standing, compose, is_leaving, is_miss
 from onlyif.engine.respond.sending import deliver, has_delivered, has_route, lines_of, note_exchange, word
 from onlyif.engine.respond.voice import Voice
-from onlyif.engine.understand.acts import Reading, Unclear, Values
+from onlyif.engine.understand.acts import Reading
 from onlyif.flow.calls import Call, dump
 
 # After any of these, the customer is always told.
@@ -58,10 +58,7 @@ class Heard:
 
     def with_another(self, text: str, reading: Reading) -> "Heard":
         joined = "\n".join(filter(None, [self.text, text]))
-        is_empty = bool(reading.acts) and all(
-            isinstance(act, Unclear) or (isinstance(act, Values) and not act.changes) for act in reading.acts
-        )
-        return Heard(True, joined, reading.mood, [*self.lookups, *reading.lookups], is_empty)
+        return Heard(True, joined, reading.mood, [*self.lookups, *reading.lookups], reading.is_empty)
 
 
 @dataclass(frozen=True)

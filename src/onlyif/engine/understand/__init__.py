@@ -1,5 +1,7 @@
 """The first stage: from a message to a list of acts. It changes nothing."""
 
+from dataclasses import replace
+
 from onlyif.engine.context import Turn
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Conversation, Message
@@ -30,10 +32,12 @@ async def understand(turn: Turn, conversation: Conversation, message: Message) -
             return Reading([Values({situation.asked_field: text})])
         case "job":
             return Reading([Withdraw()] if CANCEL.fullmatch(fold(text)) else [])
-        case "form" if act := pacing(situation, text):
+        case "form" if act := pacing(situation, text, may_be_report=turn.has_model):
             return Reading([act])
         case "form" if turn.has_model:
             reading = await by_model(turn, conversation, situation, text)
+            if reading.is_empty and (act := pacing(situation, text, may_be_report=False)):
+                return replace(reading, acts=[act])
             return await verify_against_message(
                 reading, situation, text, conversation.memory.has_shown_records
             )

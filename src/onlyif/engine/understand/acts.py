@@ -88,6 +88,13 @@ class Reading:
     search: list[str] = field(default_factory=list)
     acknowledge: Acknowledgement = "none"
 
+    @property
+    def is_empty(self) -> bool:
+        """The message was read, and holds nothing to act on."""
+        return bool(self.acts) and all(
+            isinstance(act, Unclear) or (isinstance(act, Values) and not act.changes) for act in self.acts
+        )
+
 
 @dataclass(frozen=True)
 class Situation:

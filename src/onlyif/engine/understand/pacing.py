@@ -13,7 +13,7 @@ _WHILE = (
 _HOLD = (
     rf"(?:(?:wait|hold on|hang on|hold please)(?: {_WHILE})?"
     rf"|(?:just |give me |gimme |give it |i need )?{_WHILE}"
-    r"|bear with me|brb|be right back|not yet|on it|will do|almost (?:there|done)|nearly (?:there|done)"
+    r"|bear with me|brb|be right back|on it|will do|almost (?:there|done)|nearly (?:there|done)"
     r"|(?:let me|lemme|i'll|i will) (?:try|check|see|look|do|find|get)(?: (?:it|that|this))?(?: now)?)"
 )
 # Only verbs of passing states: "it's working" and "it's blinking" are reports.
@@ -42,11 +42,15 @@ def _is_only(phrases: str, text: str) -> bool:
     return len(words) < 120 and bool(re.fullmatch(pattern, words))
 
 
-def pacing(situation: Situation, text: str) -> NeedsTime | WantsRepeat | None:
-    """Words that fit one of the choices are left to be read as that choice."""
+def pacing(situation: Situation, text: str, may_be_report: bool) -> NeedsTime | WantsRepeat | None:
+    """Words that fit one of the choices are left to be read as that choice.
+
+    With `may_be_report`, so are words like "it's still loading", which a model can tell from a delay.
+    """
     question = situation.question
     if question is None or fitting(text, situation.request.offers.get(question.name, [])):
         return None
     if _is_only(_REPEAT, text):
         return WantsRepeat()
-    return NeedsTime() if question.instruction and _is_only(f"(?:{_HOLD}|{_UNDER_WAY})", text) else None
+    delays = _HOLD if may_be_report else f"(?:{_HOLD}|{_UNDER_WAY})"
+    return NeedsTime() if question.instruction and _is_only(delays, text) else None
