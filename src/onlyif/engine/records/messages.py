@@ -96,7 +96,7 @@ class StepView(BaseModel):
     name: str
     choices: list[Any] = []
     # For an instruction, whose name is no field's: the field that `picks` or `set` gives its choice to.
-    field: str | None = Field(None, exclude_if=lambda field: field is None)
+    field: str | None = Field(default=None, exclude_if=lambda field: field is None)
 
 
 class Reply(BaseModel):
