@@ -1,6 +1,7 @@
 """A seeded share of the explorer's stories, and proof that its judges can say no."""
 
 import re
+from functools import partial
 
 import pytest
 
@@ -13,7 +14,9 @@ from onlyif.engine.execute.replaying import Replaying
 from onlyif.engine.respond import answers
 from onlyif.testing import explore
 from onlyif.testing.explorer.__main__ import stories_of
-from onlyif.testing.explorer.search import BREACH, Tally, search
+from onlyif.testing.explorer.grammar import Plan, Stage
+from onlyif.testing.explorer.search import BREACH, Tally, replay, search
+from onlyif.testing.explorer.shop import ShopStory
 from tests.engine.marina import moor
 
 
@@ -62,7 +65,6 @@ def the_open_question(conversation, message):
 
 # For each check: a flow on which it matters, the promise that it keeps, and how to break it.
 BREAKS = {
-    "which question is answered": (23, "Consent", [(questions, "bind", the_open_question)]),
     "a yes's values": (0, "Consent", [(questions, "review", nothing), (questions, "_showed", always)]),
     "words for an operator": (2, "Consent", [(desk, "note_customer", nothing)]),
     "committing": (1, "Once", [(Replaying, "commit", nothing)]),
@@ -97,3 +99,14 @@ def test_the_judge_notices_a_broken_check(name, monkeypatch):
         if begin and any(f"{BREACH} {promise}:" in found for found in search(begin, 8, seed, survey=True)):
             return
     pytest.fail(f"No story broke {promise}.")
+
+
+def test_the_judge_notices_a_yes_to_a_question_that_never_arrived(monkeypatch):
+    """Few drawn stories come to this, so it is written out: an approval, a failed delivery, then "ok"."""
+    stages = tuple(Stage(kind, True, True, "None") for kind in ("approval", "confirm", "write"))
+    begin = partial(ShopStory, Plan(stages, "closing", has_delivery=True))
+    story = "go_on:1 something_fails:9 go_on:0 chat_idly:0"
+    assert replay(begin, story)["with an effect"] == 0
+    monkeypatch.setattr(questions, "bind", the_open_question)
+    with pytest.raises(AssertionError, match="Consent"):
+        replay(begin, story)
