@@ -1,6 +1,7 @@
 """Run the four flows and the refunds example through kills, provider faults and a rule change.
 
-It fails if a message, timer or undo is lost, an effect repeated, a guard skipped or anything stuck.
+It fails if a message, timer, undo or hand-over is lost, an effect or ticket repeated,
+a guard skipped or anything stuck.
 The seed fixes the customers, the faults and their order, but not how processes interleave.
 """
 

@@ -51,3 +51,15 @@ def audit(records: Records, rows: Rows) -> Iterator[tuple[str, str]]:
             yield LOST, story
         if len(held) > 1 or (sure and set(held) - told):
             yield REPEATED, story
+
+
+def audit_tickets(records: Records, tickets: dict[str, list[int]]) -> Iterator[tuple[str, str]]:
+    """Each hand-over must have opened one ticket, however often `on_handoff` was tried."""
+    for id in sorted({*tickets, *records.hand_overs}):
+        held, due = tickets.get(id, []), set(range(1, records.hand_overs[id] + 1))
+        story = f"the help desk has tickets for the hand-overs {sorted(held)} of {id}, which had {len(due)}"
+        if due - set(held):
+            yield LOST, story
+        sure = ("tickets", id) not in records.unsure
+        if len(held) > len(set(held)) or (sure and set(held) - due):
+            yield REPEATED, story

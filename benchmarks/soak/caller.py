@@ -54,6 +54,8 @@ class Records:
     # Those who gave all that the guards ask for, and those whose conversation ended with no word on a row.
     entitled: set[Subject] = field(default_factory=set)
     unsure: set[Subject] = field(default_factory=set)
+    # By conversation: how often its caller was passed to a person.
+    hand_overs: Counter[str] = field(default_factory=Counter)
     # From the first moment that the new rule could apply, to the last that the old one could.
     change_began: float = math.inf
     change_ended: float = math.inf
@@ -69,8 +71,9 @@ class Caller:
         self.luck, self._numbers = Random(f"{seed} {number}"), count()
         # The values that the bot has acknowledged, and must still hold at the end.
         self.given: dict[str, Any] = {}
-        self.subjects: set[Subject] = set()
+        self.subjects: set[Subject] = {("tickets", self.id)}
         self.transcript: list[str] = []
+        self.with_person = False
         self._first: tuple[Callable[[], Awaitable[Reply]], Reply] | None = None
 
     def mark(self) -> str:
@@ -78,6 +81,10 @@ class Caller:
 
     def chance(self, share: float) -> bool:
         return self.luck.random() < share
+
+    def note_hand_over(self) -> None:
+        self.records.hand_overs[self.id] += not self.with_person
+        self.with_person = True
 
     async def away(self) -> None:
         """Some customers come back only after the rule has changed."""
@@ -118,6 +125,8 @@ class Caller:
         reply, *others = await asyncio.gather(*(once() for _ in range(copies)))
         self.transcript.append(f"< {reply.step.name}: {reply.text} {reply.problem or ''}")
         expect(all(other == reply for other in others), REPEATED, f"a duplicate got another reply: {others}")
+        if reply.step.name == "handoff":
+            self.note_hand_over()
         self._first = self._first or (once, reply)
         return reply
 

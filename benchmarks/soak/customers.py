@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from contextlib import suppress
 from datetime import datetime, timedelta
 from random import Random
 
@@ -10,7 +11,7 @@ from activities.shop import open_shop, orders
 from benchmarks.journeys import book
 from benchmarks.soak.caller import LOST, PATIENCE, STUCK, WRONG, Caller, Violation, expect
 from benchmarks.soak.refunds import refunds
-from onlyif import Reply
+from onlyif import InputError, Reply
 from onlyif.testing import photo_file
 from rules.appointments import ZONE, slots_on
 
@@ -92,6 +93,20 @@ async def returns(me: Caller) -> None:
     records.counts[f"returns ending {right[-1] if closed else reply.step.name}"] += 1
     if reply.step.name == "label_created":
         records.told[label].add(_code(r"RL-\w+", reply))
+    for _ in range(facts.choice([0, 1, 2])):
+        await _ask_for_a_person(me)
+
+
+async def _ask_for_a_person(me: Caller) -> None:
+    """The operator hands it back at once, perhaps before the help desk has heard of it."""
+    reply = await me.tell("Let me talk to a person", kind="person")
+    expect(reply.step.name == "handoff", WRONG, f"asking for a person got {reply.step.name}")
+    me.given.clear()
+    me.transcript.append("> hand back")
+    # It is refused if it is sent again after a kill, and the first one had arrived.
+    with suppress(InputError):
+        await me.insist(lambda: me.client.hand_back(me.id, by="operator"))
+    me.with_person = False
 
 
 async def appointments(me: Caller) -> None:

@@ -41,6 +41,8 @@ class Machines:
         for path in EXAMPLE.glob("*/refunds.*"):
             shutil.copy(path, folder / path.relative_to(EXAMPLE))
         self._edit("rules/refunds.py", "days=14", f"seconds={SCAN_SECONDS}")
+        for name in ("returns", "appointments", "refunds"):
+            self._tell_help_desk(folder / f"workflows/{name}.py")
         create_tables()
         (folder / FAULTS).touch()
 
@@ -50,17 +52,22 @@ class Machines:
             raise Broken(f"{name} no longer has {old!r}. Update {__file__}.")
         (self.folder / name).write_text(source.replace(old, new))
 
+    def _tell_help_desk(self, file: Path) -> None:
+        source = file.read_text().replace("@conversation(", "@conversation(on_handoff=ticket, ")
+        file.write_text(f"from benchmarks.soak.help_desk import ticket\n{source}")
+
     async def fill(self) -> None:
         """Start workers until there are enough."""
         self.workers = [worker for worker in self.workers if worker.returncode is None]
         await asyncio.gather(*(self._start() for _ in range(WORKERS - len(self.workers))))
 
     async def _start(self) -> None:
+        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
         with self.log.open("ab") as log:
             worker = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-m", "benchmarks.soak.worker", *self.arguments),
                 cwd=self.folder,
-                env=os.environ | {"PYTHONPATH": str(ROOT)},
+                env=os.environ | {"PYTHONPATH": path},
                 stdout=asyncio.subprocess.PIPE,
                 stderr=log,
             )

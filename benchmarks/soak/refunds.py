@@ -153,6 +153,8 @@ class Refund:
         """Whether the payment was allowed, and made once, is for the audit."""
         records, now = self.records, time.monotonic()
         records.counts[f"refunds ending {ending}"] += 1
+        if ending == "handed over":
+            self.me.note_hand_over()
         pickups = [
             done for (done,) in await query("SELECT cancelled FROM pickups WHERE order_id = ?", self.order)
         ]

@@ -10,9 +10,10 @@ from random import Random
 from typing import Any
 
 from benchmarks.rig import empty_home, note, use_model
-from benchmarks.soak.audit import audit, written
-from benchmarks.soak.caller import STUCK, WRONG, Caller, Records, Violation
+from benchmarks.soak.audit import audit, audit_tickets, written
+from benchmarks.soak.caller import LOST, PATIENCE, STUCK, WRONG, Caller, Records, Violation
 from benchmarks.soak.customers import CUSTOMERS
+from benchmarks.soak.help_desk import tickets
 from benchmarks.soak.machines import WORKERS, Machines
 from benchmarks.soak.provider import Provider
 from onlyif import OnlyifError, connect
@@ -57,6 +58,7 @@ class Soak:
                     if caller.id not in faulted:
                         await self._launch(caller, caller.come_back())
                 await asyncio.gather(*map(asyncio.shield, self.tasks))
+                await self._wait_for_tickets()
                 self.machines.check_alive()
         except TimeoutError:
             self._report(STUCK, f"the soak was not over after {plan.seconds:g} seconds")
@@ -72,8 +74,18 @@ class Soak:
             self._report(WRONG, f"{failed} jobs failed, which is more than the faults explain")
         rows = await written()
         records.counts.update(f"rows in {table}" for (table, _), held in rows.items() for _ in held)
-        for kind, story in audit(records, rows):
+        opened = await tickets()
+        records.counts.update(
+            {"hand-overs": records.hand_overs.total(), "tickets": sum(map(len, opened.values()))}
+        )
+        for kind, story in [*audit(records, rows), *audit_tickets(records, opened)]:
             self._report(kind, story)
+
+    async def _wait_for_tickets(self) -> None:
+        """One that the help desk refused is brought by a timer."""
+        give_up = time.monotonic() + PATIENCE
+        while LOST in dict(audit_tickets(self.records, await tickets())) and time.monotonic() < give_up:
+            await asyncio.sleep(0.5)
 
     async def _waves(self) -> None:
         machines, luck = self.machines, Random(self.plan.seed)

@@ -13,6 +13,7 @@ from unittest.mock import AsyncMock
 
 from temporalio import activity
 
+from benchmarks.soak.help_desk import ticket
 from onlyif import App, run_worker
 from onlyif.engine.dialogue import clock
 from onlyif.engine.execute.gate import Gate
@@ -65,6 +66,6 @@ if __name__ == "__main__":
     if "waiting" in broken:
         break_waiting()
     for action in app.actions.values():
-        if action.kind == "effect":
+        if action.kind == "effect" or action is ticket:
             make_unreliable(action, seed, idempotent="idempotency" not in broken)
     run_worker(app)

@@ -3,10 +3,11 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
-from benchmarks.soak.audit import audit
+from benchmarks.soak.audit import audit, audit_tickets
 from benchmarks.soak.caller import LOST, REPEATED, UNGUARDED, Records
 
 
@@ -29,6 +30,7 @@ def test_nothing_is_lost_or_repeated_through_kills_faults_and_a_rule_change(requ
         "lost responses",
         "provider errors",
         "duplicates",
+        "tickets",
         "overlapping messages",
     ]
     happened += ["rows in labels", "rows in appointments", "rows in itinerary_routes", "rows in payments"]
@@ -72,3 +74,18 @@ def test_the_audit_wants_each_row_promised_allowed_and_single(held, told, entitl
     label = ("labels", "4523")
     records = Records(told={label: told}, entitled={label} if entitled else set())
     assert [kind for kind, _ in audit(records, {label: held})] == kinds
+
+
+@pytest.mark.parametrize(
+    ("hand_overs", "tickets", "kinds"),
+    [
+        (2, [2, 1], []),
+        (2, [1], [LOST]),
+        (1, [1, 1], [REPEATED]),
+        (1, [1, 2], [REPEATED]),
+        (0, [1], [REPEATED]),
+    ],
+)
+def test_the_audit_wants_one_ticket_for_each_hand_over(hand_overs, tickets, kinds):
+    records = Records(hand_overs=Counter(c1=hand_overs))
+    assert [kind for kind, _ in audit_tickets(records, {"c1": tickets})] == kinds
