@@ -15,6 +15,7 @@ import psutil
 
 from benchmarks import commands, peers, report, scale
 from benchmarks.dialogues import WrongReply
+from benchmarks.model import EXTRACT_TOKENS
 from benchmarks.rig import Broken, note
 
 ALONE = scale.PARTS | commands.PARTS
@@ -27,7 +28,7 @@ def _versions(*packages: str) -> str:
         sys.exit(f"Error: {error.name} is not installed. Run `pip install -e '.[bench]'`.")
 
 
-def measure(parts: list[str], quick: bool) -> dict[str, Any]:
+def measure(parts: list[str], quick: bool, extract_tokens: int) -> dict[str, Any]:
     began = time.monotonic()
     figures: dict[str, Any] = {}
     against = [name for name in parts if name in peers.PARTS]
@@ -41,7 +42,7 @@ def measure(parts: list[str], quick: bool) -> dict[str, Any]:
         "cpu_busy_before": psutil.cpu_percent(0.5) / 100,
     }
     if against:
-        with peers.arena() as arena:
+        with peers.arena(extract_tokens) as arena:
             for name in against:
                 note(f"{time.monotonic() - began:4.0f} s  {name}")
                 figures |= peers.PARTS[name](arena, quick)
@@ -63,6 +64,13 @@ def main() -> None:
         "--only", nargs="+", action="extend", choices=everything, metavar="PART", help=", ".join(everything)
     )
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the comparison as SVG")
+    parser.add_argument(
+        "--extract-tokens",
+        type=int,
+        default=EXTRACT_TOKENS,
+        metavar="N",
+        help="the median length of a real model's replies to `extract`, to which onlyif's are padded",
+    )
     options = parser.parse_args()
     parts = list(dict.fromkeys(options.only or (peers.PARTS if options.quick else everything)))
     if options.plot:
@@ -74,7 +82,7 @@ def main() -> None:
     # Ends as Ctrl+C does, so that the server and the child processes are stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        figures = measure(parts, options.quick)
+        figures = measure(parts, options.quick, options.extract_tokens)
     except (Broken, WrongReply) as error:
         sys.exit(f"Error: the run is not valid. {error}")
     print(json.dumps(figures, indent=2) if options.json else report.text(figures))

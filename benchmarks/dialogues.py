@@ -5,8 +5,17 @@ The dialogues are model-written. They were fixed before anything was tuned; chan
 
 from dataclasses import dataclass
 
-# The scripted model starts each rewording with this, which shows that a reply is not the fixed wording.
-REWORDED = "Well: "
+# The scripted model starts each rewording with its language's mark, which tells it from the author's line.
+REWORDED = {"en": "Well: ", "pt": "Bem: "}
+# Words of each step's line, which the scripted rewording keeps.
+SAYS = {
+    "order_id": "number",
+    "defect_photo": "attach a photo",
+    "outside_window": "return window",
+    "not_delivered": "hasn't been delivered",
+    "label_created": "RL-",
+    "closing": "anything else",
+}
 ANSWER = "Our returns policy covers that."
 
 
@@ -24,14 +33,17 @@ class Line:
     symptom: str | None = None
     kind: str = "answer"
     mood: str = "neutral"
+    # The conversation's, and so the reply's.
     language: str = "en"
     photo: bool = False
     # Nothing but an order number, a photo, a greeting or thanks.
     exact: bool = False
 
-    def check(self, step: str, reply: str) -> None:
-        wanted = [] if self.step == "answer" else [REWORDED, self.names]
-        wanted += ["RL-"] if self.step == "label_created" else []
+    def check(self, step: str, reply: str, reworded: bool = False) -> None:
+        """In English the author's own line will do, unless the reply has to be `reworded`."""
+        wanted = [] if self.step == "answer" else [SAYS[self.step], self.names]
+        if wanted and (reworded or self.language != "en"):
+            wanted.append(REWORDED[self.language])
         wanted += [ANSWER] if self.kind == "question" else []
         if step != self.step or not all(part in reply for part in wanted):
             raise WrongReply(f"{self.text!r} should get {self.step} with {wanted}, but got {step}: {reply!r}")
@@ -82,7 +94,7 @@ DIALOGUES = [
     [
         Line("Olá, quero devolver uns fones que vieram com defeito", "order_id", language="pt"),
         Line("o pedido é 4522", "defect_photo", "", "4522", language="pt"),
-        Line("", "label_created", "4522", photo=True, exact=True),
+        Line("", "label_created", "4522", language="pt", photo=True, exact=True),
         Line("obrigada!", "closing", kind="other", mood="pleased", language="pt"),
     ],
     [

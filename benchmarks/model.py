@@ -1,20 +1,29 @@
 """The scripted model that every system calls. It gives each the same reading of the same message."""
 
+import asyncio
 import json
 import re
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from itertools import chain
+from statistics import median
 from typing import Any
 
 from benchmarks import journeys
 from benchmarks.dialogues import ANSWER, MESSAGES, PERSON, REWORDED, TURNS, WARM_UP, Line
 from onlyif.testing import MessagesServer, Request, Stall, extracted
 from onlyif.testing.billing import tokens
-from onlyif.testing.readings import as_text
 
+# The median length of a capable model's replies to the `extract` prompt, at four characters a token.
+# The scripted replies are padded until theirs is the same. Measure it again when the prompt changes.
+# With 0, they are as short as the prompt allows. The peers' always are.
+EXTRACT_TOKENS = 0
+# After this long without a call, the bots have nothing left to do in the background.
+QUIET_SECONDS = 0.3
 LINES = [line for line in [*TURNS, *MESSAGES, *chain(*WARM_UP), PERSON] if line.text]
+SEARCH = ["return policy", "return window", "refund", "return shipping", "order number", "postage"]
 
 
 def _line(request: Request) -> Line:
@@ -24,72 +33,120 @@ def _line(request: Request) -> Line:
     return max(found, key=lambda line: (text.rfind(line.text) + len(line.text), len(line.text)))
 
 
-def _reworded(request: Request) -> str:
-    return REWORDED + request.text.rpartition("<wording>")[2].partition("</wording>")[0]
+def _compact(reply: dict[str, Any]) -> str:
+    """Without what is empty or usual, as the prompts ask."""
+    usual: tuple[Any, ...] = (None, False, [], "none", "neutral")
+    kept = {key: value for key, value in reply.items() if value not in usual}
+    return json.dumps(kept, separators=(",", ":"), ensure_ascii=False)
 
 
-def _check(request: Request) -> Any:
-    text = json.loads(request.text.strip().rpartition("\n")[2]).removeprefix(REWORDED).strip()
+def _acknowledgement(line: Line) -> str:
+    if line.symptom:
+        return "sympathy"
+    if line.mood == "pleased":
+        return "youre_welcome"
+    return "greeting" if line.text.startswith(("Hi", "Hello", "Olá")) else "none"
+
+
+def _extraction(line: Line) -> str:
+    fields: dict[str, Any] = {
+        name: value for name in ("order_id", "symptom") if (value := getattr(line, name))
+    }
+    if line.kind == "question":
+        fields |= {"asks": line.text, "search": SEARCH}
+    tone: dict[str, Any] = {
+        "language": line.language,
+        "mood": line.mood,
+        "acknowledge": _acknowledgement(line),
+    }
+    return _compact(extracted(line.kind, **tone, **fields))
+
+
+def _phrase(request: Request) -> dict[str, Any]:
+    mark = REWORDED[re.findall(r'The language is "(\w+)', request.text)[-1]]
+    wording = request.text.rpartition("<wording>")[2].partition("</wording>")[0]
+    others = [mark + json.loads(line) for line in re.findall(r'^\d+\. (".*")$', request.text, re.M)]
+    return {"text": mark + wording, "others": others}
+
+
+def _check_phrase(request: Request) -> str:
     numbers = {json.loads(line): int(n) for n, line in re.findall(r'^(\d+)\. (".*")$', request.text, re.M)}
-    return {"number": numbers[text], "adds": False}
+    texts = map(json.loads, re.findall(r'^(?:Further text \d+: )?(".*")$', request.text, re.M))
+    first, *others = ({"number": numbers[text.partition(": ")[2]], "adds": False} for text in texts)
+    return json.dumps(first | ({"others": others} if others else {}), separators=(",", ":"))
 
 
-def _extract(request: Request) -> Any:
-    line = _line(request)
-    fields = {name: value for name in ("order_id", "symptom") if (value := getattr(line, name))}
-    return extracted(line.kind, language=line.language, mood=line.mood, **fields)
-
-
-def _peer(request: Request) -> Any:
+def _peer(request: Request) -> str:
     if "<wording>" in request.text:
         request.prompt = "phrase"
-        return _reworded(request)
+        return str(_phrase(request)["text"])
     if "<knowledge>" in request.text:
         request.prompt = "answer"
         return ANSWER
-    # Not named "extract", whose replies the server completes with onlyif's own fields.
-    line = _line(request)
+    request.prompt, line = "extract", _line(request)
     read = {name: getattr(line, name) for name in ("order_id", "symptom", "language", "mood")}
-    return read | {"is_question": line.kind == "question"}
+    return _compact(read | {"is_question": line.kind == "question"})
 
 
 class Model:
-    def __init__(self, server: MessagesServer) -> None:
-        self.server, self.token_seconds = server, 0.0
-        server.script("extract", self._paced(_extract))
-        server.script("phrase", self._paced(lambda request: {"text": _reworded(request)}))
-        server.script("check_phrase", self._paced(_check))
-        server.script("answer", self._paced(lambda _: {"known": True, "text": ANSWER, "lookups": []}))
+    def __init__(self, server: MessagesServer, extract_tokens: int = EXTRACT_TOKENS) -> None:
+        self.server, self.token_seconds, self._busy_until = server, 0.0, 0.0
+        self._shortest = round(median(tokens(_extraction(line)) for line in MESSAGES if not line.exact))
+        self._padding = max(0, extract_tokens - self._shortest)
+        self._scripts: dict[str, Callable[[Request], str]] = {
+            "extract": lambda request: _extraction(_line(request)) + "    " * self._padding,
+            "phrase": lambda request: _compact(_phrase(request)),
+            "check_phrase": _check_phrase,
+            "answer": lambda _: _compact({"known": True, "text": ANSWER}),
+            "check_answer": lambda _: _compact({"supported": True}),
+            "check_yes": lambda _: _compact({"yes": True}),
+            "*": _peer,
+        }
+        for prompt, script in self._scripts.items():
+            server.script(prompt, self._paced(script))
         server.script("read_part", journeys.reading)
         server.script("generate_route", journeys.route)
-        server.script("*", self._paced(_peer))
 
-    def _paced(self, script: Callable[[Request], Any]) -> Callable[[Request], Any]:
+    def _paced(self, script: Callable[[Request], str]) -> Callable[[Request], Any]:
         def paced(request: Request) -> Any:
             reply = script(request)
-            return Stall(self.token_seconds * tokens(as_text(reply)), reply) if self.token_seconds else reply
+            seconds = self.token_seconds * tokens(reply)
+            self._busy_until = max(self._busy_until, time.monotonic() + seconds)
+            return Stall(seconds, reply) if seconds else reply
 
         return paced
 
     async def url(self) -> str:
         return self.server.url
 
+    async def extract_tokens(self) -> int:
+        """The median length of onlyif's readings of the dialogues."""
+        return self._shortest + self._padding
+
     async def begin(self, latency: float, token_seconds: float = 0) -> None:
         """From now on a call takes `latency`, and `token_seconds` more for each token of its reply."""
         self.server.latency, self.token_seconds, self.server.requests = latency, token_seconds, []
 
     async def used(self) -> Counter[str]:
-        """Calls and tokens since `begin`."""
-        server = self.server
+        """Calls and tokens since `begin`, once the calls that were left for the background have ended."""
+        server, seen = self.server, -1
+        while len(server.requests) != seen or time.monotonic() < self._busy_until + QUIET_SECONDS:
+            seen = len(server.requests)
+            await asyncio.sleep(server.latency + QUIET_SECONDS)
         return Counter(
             calls=len(server.requests),
-            extractions=len(server.calls("extract") + server.calls("*")),
+            extractions=len(server.calls("extract")),
+            rewordings=len(server.calls("phrase")),
+            # A call with no script, or whose script failed, ends sooner than a real model's.
+            unscripted=sum(
+                one.prompt not in self._scripts or not one.output_tokens for one in server.requests
+            ),
             input_tokens=server.input_tokens,
             output_tokens=server.output_tokens,
         )
 
 
 @asynccontextmanager
-async def serve() -> AsyncIterator[Model]:
+async def serve(extract_tokens: int = EXTRACT_TOKENS) -> AsyncIterator[Model]:
     with MessagesServer() as server:
-        yield Model(server)
+        yield Model(server, extract_tokens)

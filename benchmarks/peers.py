@@ -10,15 +10,16 @@ from typing import Any
 
 from temporalio.client import Client
 
-from benchmarks.dialogues import DIALOGUES, MESSAGES, WARM_UP, Line, turns
+from benchmarks.dialogues import DIALOGUES, MESSAGES, TURNS, WARM_UP, Line, turns
 from benchmarks.driver import Played
 from benchmarks.rig import Broken, Child, note, scripted_model
 from onlyif import Settings
 from onlyif.runtime import server
 
-OURS, PYDANTIC, LANGGRAPH, OFF = "onlyif", "pydantic_ai", "langgraph", "_caches_off"
+OURS, PYDANTIC, LANGGRAPH, COLD = "onlyif", "pydantic_ai", "langgraph", "_cold"
+# A cold bot begins each round with an empty cache of rewordings, which then fills.
 # Pydantic AI ships no response cache, so its one figure serves in both comparisons.
-BOTS = [OURS, PYDANTIC, LANGGRAPH, OURS + OFF, LANGGRAPH + OFF]
+BOTS = [OURS, PYDANTIC, LANGGRAPH, OURS + COLD, LANGGRAPH + COLD]
 CALL_SECONDS = 0.8
 # In the dialogues: the time to a reply's first token, and for each token.
 FIRST_TOKEN_SECONDS, TOKEN_SECONDS = 0.5, 0.01
@@ -51,40 +52,55 @@ class Arena:
         latency: float = 0,
         apart: float = 0,
         token_seconds: float = 0,
+        known: bool = True,
     ) -> dict[str, Tally]:
-        """One bot plays at a time, and the order turns, so that a slow minute is shared among them."""
+        """One bot plays at a time, and the order turns, so that a slow minute is shared among them.
+
+        If the lines are `known` from the warm-up, only a cold bot may send them as they were written.
+        """
         tallies: dict[str, Tally] = defaultdict(Tally)
         needed = sum(not line.exact for lines in dialogues for line in lines)
         for round in range(count):
             for name in BOTS[round % len(BOTS) :] + BOTS[: round % len(BOTS)]:
+                bot, is_cold = self.bots[name], name.endswith(COLD)
+                if is_cold:
+                    bot.call("forget")
                 self.model.call("begin", latency, token_seconds)
-                tallies[name].plays.append(self.bots[name].call("play", dialogues, apart))
+                reworded = name == PYDANTIC or (known and not is_cold)
+                tallies[name].plays.append(bot.call("play", dialogues, apart, reworded))
                 used = self.model.call("used")
                 if used["extractions"] < needed:
                     raise Broken(f"{name} had the model read {used['extractions']} of {needed} free texts.")
+                if used["unscripted"]:
+                    raise Broken(
+                        f"{used['unscripted']} calls of {name} failed, or have no script in model.py."
+                    )
+                if is_cold and not used["rewordings"]:
+                    raise Broken(f"{name} reworded nothing, so its cache was not empty or did not fill.")
                 tallies[name].used += used
         return tallies
 
 
 @contextmanager
-def arena() -> Iterator[Arena]:
-    with scripted_model() as model, ExitStack() as stack:
+def arena(extract_tokens: int) -> Iterator[Arena]:
+    with scripted_model(extract_tokens) as model, ExitStack() as stack:
         bots = {
-            name: stack.enter_context(
-                Child("benchmarks.driver:serve", name, name.removesuffix(OFF), OFF not in name)
-            )
+            name: stack.enter_context(Child("benchmarks.driver:serve", name, name.removesuffix(COLD)))
             for name in BOTS
         }
         note("Warming up")
         # Lazy imports, connections and phrase caches: all as in a process that has been up for a while.
-        (ready := Arena(model, bots)).rounds(1, WARM_UP)
+        (ready := Arena(model, bots)).rounds(1, WARM_UP, known=False)
+        # Shows that what was left for the background has reached the caches.
+        ready.rounds(1, [TURNS])
         yield ready
 
 
 def _ratio(key: str, of: dict[str, float], peers: list[str]) -> Figures:
     """Ours over the peer with the lowest figure."""
     return {
-        key + off: of[OURS + off] / min(of.get(peer + off, of[peer]) for peer in peers) for off in ("", OFF)
+        key + cold: of[OURS + cold] / min(of.get(peer + cold, of[peer]) for peer in peers)
+        for cold in ("", COLD)
     }
 
 
@@ -127,18 +143,17 @@ def throughput(arena: Arena, quick: bool) -> Figures:
 
 def overhead(arena: Arena, quick: bool) -> Figures:
     tallies = arena.rounds(1 if quick else 2, [turns(3 if quick else 4)], CALL_SECONDS)
-    # A turn's calls follow one another, so it waits for their sum.
-    shares = {name: 1 - t.used["calls"] * CALL_SECONDS / sum(t.turns) for name, t in tallies.items()}
-    return {
-        "overhead_share": shares[OURS + OFF],
-        "overhead_share_caches_on": shares[OURS],
-        "overhead": shares,
-    }
+    shares = {}
+    for name, tally in tallies.items():
+        # These turns are in English and ask nothing, so with a cache a customer waits only for the reading.
+        waited_for = tally.used["calls" if name == PYDANTIC else "extractions"]
+        shares[name] = 1 - waited_for * CALL_SECONDS / sum(tally.turns)
+    return {"overhead_share": shares[OURS], "overhead_share" + COLD: shares[OURS + COLD], "overhead": shares}
 
 
 def dialogues(arena: Arena, quick: bool) -> Figures:
     # Once, since a second round would find its own lines in the caches.
-    tallies = arena.rounds(1, DIALOGUES, FIRST_TOKEN_SECONDS, APART, TOKEN_SECONDS)
+    tallies = arena.rounds(1, DIALOGUES, FIRST_TOKEN_SECONDS, APART, TOKEN_SECONDS, known=False)
     played = len(DIALOGUES)
     seconds = {name: sum(tally.turns) / played for name, tally in tallies.items()}
     return {
@@ -146,6 +161,7 @@ def dialogues(arena: Arena, quick: bool) -> Figures:
         **_ratio("dialogue_ratio_to_pydantic_ai", seconds, [PYDANTIC]),
         "dialogues": len(DIALOGUES),
         "messages": len(MESSAGES),
+        "extract_tokens": arena.model.call("extract_tokens"),
         "exact_share": mean(line.exact for line in MESSAGES),
         "dialogue_seconds": seconds,
         **{

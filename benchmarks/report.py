@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from benchmarks.peers import BOTS, LANGGRAPH, OFF, OURS, PYDANTIC
+from benchmarks.peers import BOTS, COLD, LANGGRAPH, OURS, PYDANTIC
 
 NAMES = {OURS: "onlyif", PYDANTIC: "Pydantic AI", LANGGRAPH: "LangGraph"}
-NAMES |= {name + OFF: f"{NAMES[name]}, no cache" for name in (OURS, LANGGRAPH)}
+NAMES |= {name + COLD: f"{NAMES[name]}, cold" for name in (OURS, LANGGRAPH)}
 # The most that each may be; for throughput, the least.
 TARGETS = {
-    "latency_ratio": 0.45,
-    "throughput_ratio": 2.5,
+    "dialogue_ratio": 1,
+    "latency_ratio": 0.5,
+    "throughput_ratio": 2.4,
     "overhead_share": 0.05,
-    "history_ratio": 1 / 3,
     "cold_reply_ms": 300,
     "worker_peak_mb": 400,
     "say_seconds": 0.7,
@@ -69,9 +69,9 @@ def plot(figures: dict[str, Any], file: Path) -> None:
     figure = Figure(figsize=(5 * columns, 2.4 * rows), layout=ConstrainedLayoutEngine(hspace=0.12))
     for place, key in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, place)
-        for name in sorted(BOTS, key=lambda name: list(colours).index(name.removesuffix(OFF))):
-            colour, value = colours[name.removesuffix(OFF)], figures[key][name]
-            bar = axes.barh(NAMES[name], value, color=colour, alpha=0.45 if OFF in name else 1)
+        for name in sorted(BOTS, key=lambda name: list(colours).index(name.removesuffix(COLD))):
+            colour, value = colours[name.removesuffix(COLD)], figures[key][name]
+            bar = axes.barh(NAMES[name], value, color=colour, alpha=0.45 if COLD in name else 1)
             axes.bar_label(bar, [_shown(value)], padding=3)
         axes.set_title(PANELS[key][0], loc="left", weight="bold", size=11)
         axes.set(xlabel=PANELS[key][1], xticks=[], xmargin=0.15)

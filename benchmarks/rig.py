@@ -16,11 +16,21 @@ from typing import Any
 from unittest import mock
 
 from onlyif import Settings
-from onlyif.runtime import server
+from onlyif.runtime import loops, server
 
 ROOT = Path(__file__).resolve().parent.parent
-# Any of these could point a measurement at a real model, cluster, database or tracing service.
-FOREIGN = ("ONLYIF_", "ANTHROPIC_", "TEMPORAL_", "OTEL_", "SAMPLE_", "LANGSMITH_", "LANGCHAIN_", "LOGFIRE_")
+# Any of these could point a measurement at a real model, cluster, database, channel or tracing service.
+FOREIGN: tuple[str, ...] = (
+    "ONLYIF_",
+    "ANTHROPIC_",
+    "TEMPORAL_",
+    "OTEL_",
+    "SAMPLE_",
+    "LANGSMITH_",
+    "LANGCHAIN_",
+    "LOGFIRE_",
+)
+FOREIGN += ("OPENAI_", "GOOGLE_", "OLLAMA_", "TWILIO_", "SLACK_", "CHATWOOT_")
 
 Started = tuple[subprocess.Popen[str], str]
 
@@ -52,19 +62,19 @@ def use_model(url: str) -> None:
 
 
 @contextmanager
-def scripted_model() -> Iterator["Child"]:
+def scripted_model(*options: Any) -> Iterator["Child"]:
     """An empty home with its server running, and the scripted model in a process of its own."""
-    with empty_home(), Child("benchmarks.model:serve") as model:
+    with empty_home(), Child("benchmarks.model:serve", *options) as model:
         asyncio.run(server.ensure(Settings.load()))
         use_model(model.call("url"))
         yield model
 
 
 @contextmanager
-def running(*arguments: str, ready: str, stderr: int | None = None) -> Iterator[Started]:
+def running(*arguments: str, ready: str, cwd: Path = ROOT, stderr: int | None = None) -> Iterator[Started]:
     """A Python program, and the line in which it said `ready`. It is killed at the end."""
     command = [sys.executable, "-u", *arguments]
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=stderr, text=True) as process:
+    with subprocess.Popen(command, cwd=cwd, stdout=subprocess.PIPE, stderr=stderr, text=True) as process:
         try:
             if not (line := next((line for line in process.stdout or () if ready in line), None)):
                 raise Broken(f"`python {' '.join(arguments)}` ended before it was ready. Run it to see why.")
@@ -73,12 +83,15 @@ def running(*arguments: str, ready: str, stderr: int | None = None) -> Iterator[
             process.kill()
 
 
-def worker() -> AbstractContextManager[Started]:
-    return running("worker.py", ready="Worker ready")
+def worker(cwd: Path = ROOT) -> AbstractContextManager[Started]:
+    return running("worker.py", ready="Worker ready", cwd=cwd)
 
 
 class Child:
-    """An object in a process of its own. `target` names an async context manager, as "module:function"."""
+    """An object in a process of its own. `target` names an async context manager, as "module:function".
+
+    Every child runs on the event loop that onlyif's own processes use, so the peers have it too.
+    """
 
     def __init__(self, target: str, *arguments: Any) -> None:
         context = multiprocessing.get_context("spawn")
@@ -117,4 +130,4 @@ def _serve(pipe: Connection, target: str, arguments: tuple[Any, ...]) -> None:
                     pipe.send((True, traceback.format_exc()))
 
     with suppress(EOFError, KeyboardInterrupt):
-        asyncio.run(answer())
+        loops.run(answer())

@@ -9,6 +9,7 @@ from statistics import mean, median
 
 import psutil
 
+from benchmarks.bots import Bot
 from benchmarks.dialogues import TURNS, Line, turns
 from benchmarks.driver import Driver
 from benchmarks.peers import AT_ONCE, Figures, history_bytes
@@ -30,7 +31,7 @@ def caller() -> Iterator[tuple[asyncio.Runner, Client, Driver]]:
             reply = await client.say("returns", id, text)
             return reply.step.name, reply.text
 
-        yield loop, client, Driver("c", say)
+        yield loop, client, Driver("c", Bot(say))
 
 
 def long(quick: bool) -> Figures:

@@ -1,5 +1,9 @@
-"""LangGraph with its SQLite checkpointer, written before each step, and its node cache on the phrasing."""
+"""LangGraph with its SQLite checkpointer, written before each step, and rewordings cached in memory.
 
+As with onlyif, a customer waits only for a translation. Any other new rewording is made after the reply.
+"""
+
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
@@ -7,19 +11,29 @@ from typing import Any, TypedDict
 from zoneinfo import ZoneInfo
 
 from langchain_anthropic import ChatAnthropic
-from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import END, StateGraph
-from langgraph.types import CachePolicy
 
 from activities import shop
-from benchmarks.bots import Say
-from benchmarks.bots.shared import ANSWER, ANTHROPIC, EXTRACT, PHRASE, SETTINGS, SHOP, Reading, Return, keep
+from benchmarks.bots import Bot
+from benchmarks.bots.shared import (
+    ANSWER,
+    ANTHROPIC,
+    EXTRACT,
+    LINES,
+    PHRASE,
+    SETTINGS,
+    SHOP,
+    Reading,
+    Return,
+    keep,
+)
 from onlyif import IdempotencyKey
 from rules.returns import ZONE
 
 model = ChatAnthropic(model=SETTINGS.model, max_tokens=8000, async_client=ANTHROPIC)  # type: ignore[call-arg]
 reader = model.with_structured_output(Reading, method="json_schema")
+rewordings: dict[str, asyncio.Task[str]] = {}
 
 
 class State(TypedDict, total=False):
@@ -50,23 +64,30 @@ async def rule(state: State) -> State:
     return {"request": request.model_dump()}
 
 
-def to_phrase(state: State) -> str:
-    return Return(**state["request"]).to_phrase()
+async def reword(prompt: str) -> str:
+    return (await model.ainvoke([("system", PHRASE), prompt])).text
 
 
 async def phrase(state: State) -> State:
-    return {"phrased": (await model.ainvoke([("system", PHRASE), to_phrase(state)])).text}
+    request = Return(**state["request"])
+    exact, neutral = request.to_phrase(request.mood), request.to_phrase("neutral")
+    if exact not in rewordings:
+        rewordings[exact] = asyncio.create_task(reword(exact))
+    for prompt in (exact, neutral):
+        if prompt in rewordings and rewordings[prompt].done():
+            return {"phrased": rewordings[prompt].result()}
+    return {"phrased": LINES[request.line] if request.language == "en" else await rewordings[exact]}
 
 
 builder = StateGraph(State).add_node(extract).add_node(rule).set_entry_point("extract")
 builder.add_conditional_edges("extract", lambda state: END if state["request"]["step"] else "rule")
-builder.add_node(phrase, cache_policy=CachePolicy(key_func=to_phrase)).add_edge("rule", "phrase")
+builder.add_node(phrase).add_edge("rule", "phrase")
 
 
 @asynccontextmanager
-async def start(name: str, cached: bool) -> AsyncIterator[Say]:
+async def start(name: str) -> AsyncIterator[Bot]:
     async with AsyncSqliteSaver.from_conn_string(str(SETTINGS.home / f"{name}.db")) as saver:
-        graph = builder.compile(saver, cache=InMemoryCache() if cached else None)
+        graph = builder.compile(saver)
 
         async def say(id: str, text: str, photo: bytes | None) -> tuple[str, str]:
             message: State = {"text": text, "photo": keep(photo)}
@@ -74,4 +95,4 @@ async def start(name: str, cached: bool) -> AsyncIterator[Say]:
             request = state["request"]
             return request["step"], state["answer"] + state["phrased"].format(**request["values"])
 
-        yield say
+        yield Bot(say, rewordings.clear)

@@ -1,4 +1,8 @@
-"""Pydantic AI on Temporal: three agents, awaited from one workflow's update. It ships no response cache."""
+"""Pydantic AI on Temporal: three agents, awaited from one workflow's update. It ships no response cache.
+
+It has the tuning that onlyif has and any user of Temporal could add: a lookup is a local activity, an answer
+is written beside the rest of the reply, and only a conversation's first message may start a workflow.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -18,7 +22,7 @@ from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from activities import shop
-from benchmarks.bots import Say
+from benchmarks.bots import Bot
 from benchmarks.bots.shared import ANSWER, ANTHROPIC, EXTRACT, PHRASE, SETTINGS, SHOP, Reading, Return, keep
 from onlyif import IdempotencyKey
 from onlyif.runtime import server
@@ -71,24 +75,28 @@ class Returns(PydanticAIWorkflow):
         async with self.lock:
             state = self.state
             reading = (await extract.run(state.to_read(text))).output if text else None
-            said = [(await answer.run(text)).output] if reading and reading.is_question else []
+            answering = asyncio.create_task(answer.run(text)) if reading and reading.is_question else None
             state.merge(reading, photo)
-            if said and state.closed:
-                return "answer", said[0]
+            if answering and state.closed:
+                return "answer", (await answering).output
             await state.decide(
                 workflow.now().astimezone(ZoneInfo(ZONE)).date(),
-                lambda id: workflow.execute_activity(find_order, id, start_to_close_timeout=TIMEOUT),
+                lambda id: workflow.execute_local_activity(find_order, id, start_to_close_timeout=TIMEOUT),
                 lambda order: workflow.execute_activity(create_label, order, start_to_close_timeout=TIMEOUT),
             )
-            said.append((await phrase.run(state.to_phrase())).output.format(**state.values))
-            return state.step, "\n".join(said)
+            line = (await phrase.run(state.to_phrase(state.mood))).output.format(**state.values)
+            return state.step, f"{(await answering).output}\n{line}" if answering else line
 
 
 @asynccontextmanager
-async def start(name: str, cached: bool) -> AsyncIterator[Say]:
+async def start(name: str) -> AsyncIterator[Bot]:
     client = await Client.connect((await server.ensure(SETTINGS)).address, plugins=[PydanticAIPlugin()])
+    started: set[str] = set()
 
     async def say(id: str, text: str, photo: bytes | None) -> tuple[str, str]:
+        if id in started:
+            return await client.get_workflow_handle(id).execute_update(Returns.say, args=[text, keep(photo)])
+        started.add(id)
         join = WorkflowIDConflictPolicy.USE_EXISTING
         begin = WithStartWorkflowOperation(
             Returns.run, Return(), id=id, task_queue=name, id_conflict_policy=join
@@ -103,4 +111,4 @@ async def start(name: str, cached: bool) -> AsyncIterator[Say]:
     async with Worker(
         client, task_queue=name, workflows=[Returns], activities=activities, workflow_runner=runner
     ):
-        yield say
+        yield Bot(say)
