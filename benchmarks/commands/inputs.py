@@ -52,7 +52,7 @@ class Pass:
 
 
 def write_application(folder: Path) -> None:
-    for part in ("workflows", "activities", "rules", "prompts", "knowledge"):
+    for part in ("workflows", "activities", "rules", "prompts", "knowledge", "evals"):
         shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
     for script in ("starter.py", "worker.py"):
         shutil.copy(ROOT / script, folder)

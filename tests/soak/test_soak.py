@@ -38,13 +38,14 @@ def test_nothing_is_lost_or_repeated_through_kills_faults_and_a_rule_change(requ
 
 
 @pytest.mark.timeout(300)
-def test_without_idempotency_keys_the_soak_finds_an_effect_repeated(request):
-    # With this seed, the one customer gets a label whose first response is lost.
+def test_without_idempotency_keys_the_soak_finds_an_effect_and_a_ticket_repeated(request):
+    # With this seed, the one customer gets a label and a ticket, and the first response to each is lost.
     code, result = soak(request, "--conversations=1", "--kills=0", "--seed=95", "--break-idempotency")
 
     assert code == 1
-    [story] = [found["story"] for found in result["violations"] if found["kind"] == REPEATED]
-    assert story.startswith("labels holds ['RL-")
+    label, ticket = [found["story"] for found in result["violations"] if found["kind"] == REPEATED]
+    assert label.startswith("labels holds ['RL-")
+    assert ticket.startswith("the help desk has tickets")
 
 
 @pytest.mark.slow
