@@ -133,7 +133,7 @@ async def test_a_yes_applies_first_then_the_new_request_is_served_then_the_first
     both = await chat.say("yes, and I want to complain")
     assert (both.effects, both.text) == (["reserve"], "About what, Kim?")
     resumed = await chat.say("the noise")
-    assert resumed.text == "Noted.\nBack to your earlier request: hire.\nReserved. How many stars?"
+    assert resumed.text == "Noted.\nBack to your earlier request: hire (North).\nReserved. How many stars?"
 
 
 async def test_yes_with_the_flows_own_verb_is_only_a_yes():

@@ -50,7 +50,8 @@ async def test_a_question_that_was_delivered_counts_as_put_although_a_message_ca
     inbox = deque([dump(chat.message(text="hi", channel={"name": "sms", "address": {"to": "1"}}))])
 
     async def execute(call):
-        inbox.append(dump(chat.message(text="hello")))
+        if call["name"] == "send_to_channel":
+            inbox.append(dump(chat.message(text="hello")))
         return {}
 
     read, decision = await take_turn(chat.input, inbox, chat._record, execute)

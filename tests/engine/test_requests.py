@@ -92,13 +92,13 @@ async def test_all_of_them_is_a_request_for_each(said):
 async def test_an_interruption_is_served_at_once_and_the_earlier_confirmation_is_asked_anew():
     done, replies = await play(extracted(order="W1"), asking(("address", {"order": "W2"})), "yes", "yes")
     assert done == ["address W2", "cancel W1"]
-    assert replies[2].text.endswith("Back to your earlier request: cancel an order.\nGo ahead with W1?")
+    assert replies[2].text.endswith("Back to your earlier request: cancel an order (W1).\nGo ahead with W1?")
 
 
 async def test_afterwards_means_afterwards():
     later = asking(("address", {"order": "W2"}, {"when": "afterwards"}))
     done, replies = await play(extracted(order="W1"), later, "yes", "yes")
-    assert done == ["cancel W1", "address W2"] and "Next: a new address." in replies[2].text
+    assert done == ["cancel W1", "address W2"] and "Next: a new address (W2)." in replies[2].text
 
 
 async def test_a_request_that_would_block_another_goes_after_it_even_once_it_has_its_yes():
