@@ -83,7 +83,7 @@ def imported(code, name, folder, monkeypatch):
 
 
 async def test_the_language_pages_flow_answers_from_the_customers_record(tmp_path, monkeypatch):
-    [(_, code)] = blocks(ROOT / "docs/language.md", "python")
+    (_, code), _ = blocks(ROOT / "docs/language.md", "python")
     page = imported(code, "language_page", tmp_path, monkeypatch)
     fakes = {
         "points_of": page.points_of.fn,
@@ -93,6 +93,14 @@ async def test_the_language_pages_flow_answers_from_the_customers_record(tmp_pat
     chat = onlyif.simulate(page.desk, fakes, state={"customer": "c1"})
     assert analysis.check(page.desk) == []
     assert "You have 120 points." in (await chat.say("How many points have I got?")).text
+
+
+async def test_the_language_pages_swap_reads_as_the_page_shows_it(tmp_path, monkeypatch):
+    _, (_, code) = blocks(ROOT / "docs/language.md", "python")
+    page = imported(code, "language_swap", tmp_path, monkeypatch)
+    assert analysis.check(page.swap) == []
+    said = await onlyif.simulate(page.swap).say()
+    assert ("text", f"{said.text}\n") in blocks(ROOT / "docs/language.md", "text")
 
 
 SHIPPING = """
@@ -154,8 +162,8 @@ async def test_a_customer_of_the_http_pages_application_can_chat(onlyif_env, mon
 def test_no_python_example_goes_unrun():
     """tests/channels runs the one in channels.md, and tests/test_refunds.py those in waiting.md."""
     counts = {page.stem: len(blocks(page, "python|py")) for page in PAGES if page.stem != "waiting"}
-    several = {"tutorial": 4, "prompts": 3, "testing": 3, "http": 2, "concepts": 2}
-    single = dict.fromkeys(["README", "reference", "telemetry", "language", "proof", "channels"], 1)
+    several = {"tutorial": 4, "prompts": 3, "testing": 3, "http": 2, "concepts": 2, "language": 2}
+    single = dict.fromkeys(["README", "reference", "telemetry", "proof", "channels"], 1)
     assert {page: count for page, count in counts.items() if count} == several | single
 
 
