@@ -1,6 +1,6 @@
 """Time a week's `report` and the console's Overview, with 20,000 conversations in that week.
 
-    python -m benchmarks.overview [--conversations 20000] [--real 300] [--repeats 5]
+    python -m benchmarks.overview [--conversations 20000] [--real 300] [--repeats 5] [--home FOLDER]
 
 Only --real of the conversations are real: three turns with the returns bot and a scripted model. The first
 report, which reads their histories, is timed on those alone. Each of the rest is a copy of a real one's
@@ -20,6 +20,7 @@ from collections.abc import Awaitable, Callable
 from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from itertools import cycle
+from pathlib import Path
 
 import psutil
 from playwright.async_api import async_playwright
@@ -32,7 +33,7 @@ from onlyif.ledger.index import Indexed
 from onlyif.ledger.indexing import index_of
 from onlyif.ledger.periods import Period
 from onlyif.ledger.summaries import Summary
-from onlyif.runtime import search
+from onlyif.runtime import search, server
 from onlyif.testing import MessagesServer
 from onlyif.web.server import http_server, listen
 
@@ -92,8 +93,8 @@ async def run_report(expected: int) -> None:
 
 async def time_page(client: Client, app: App, expected: int, repeats: int) -> dict[str, list[float]]:
     """From asking for the page, in a browser that is signed in."""
-    listener, server = listen("127.0.0.1", 0), http_server(client, app, TOKEN)
-    serving = asyncio.create_task(server.serve([listener]))
+    listener, web = listen("127.0.0.1", 0), http_server(client, app, TOKEN)
+    serving = asyncio.create_task(web.serve([listener]))
     figures, diagram = list[float](), list[float]()
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -107,28 +108,36 @@ async def time_page(client: Client, app: App, expected: int, repeats: int) -> di
                 times.append(await (await page.wait_for_function(f"() => {shown}")).json_value())
             if (count := await page.locator(".tile strong").first.inner_text()) != f"{expected:,}":
                 raise Broken(f"The Overview counted {count} requests.")
-    server.should_exit = True
+    web.should_exit = True
     await serving
     return {"Overview, figures": figures, "Overview, with its diagram": diagram}
 
 
-async def measure(conversations: int, real: int, repeats: int) -> dict[str, list[float]]:
-    app = App.load(ROOT)
+async def build(client: Client, conversations: int, real: int) -> list[float]:
+    """Gives the time of the first report."""
     with MessagesServer() as model:
         use_model(model.url)
         model.script("extract", read_order)
-        async with await connect(Settings.load(shutdown_grace=5), app=app, worker=True) as client:
-            note(f"Holding {real:,} conversations.")
-            await converse(client, real)
-            await client.stop_worker()
-            while len(await ledger.listing(client, status="finished", limit=None)) < real:
-                await asyncio.sleep(0.5)
-            times = {f"first report, of {real:,}": await timed(lambda: run_report(real), 1)}
-            note(f"Adding {conversations - real:,} copies.")
-            await add_copies(client, conversations - real)
-            times["report --since 7d"] = await timed(lambda: run_report(conversations), repeats)
-            times["ledger.report"] = await timed(lambda: ledger.report(client, since="7d"), repeats)
-            return times | await time_page(client, app, conversations, repeats)
+        note(f"Holding {real:,} conversations.")
+        async with await connect(Settings.load(shutdown_grace=5), app=App.load(ROOT), worker=True) as talking:
+            await converse(talking, real)
+    while len(await ledger.listing(client, status="finished", limit=None)) < real:
+        await asyncio.sleep(0.5)
+    first = await timed(lambda: run_report(real), 1)
+    note(f"Adding {conversations - real:,} copies.")
+    await add_copies(client, conversations - real)
+    return first
+
+
+async def measure(conversations: int, real: int, repeats: int) -> dict[str, list[float]]:
+    app, times = App.load(ROOT), {}
+    async with await connect(app=app, worker=False) as client:
+        if not (built := client.settings.home / f"built-{conversations}-{real}").exists():
+            times[f"first report, of {real:,}"] = await build(client, conversations, real)
+            built.touch()
+        times["report --since 7d"] = await timed(lambda: run_report(conversations), repeats)
+        times["ledger.report"] = await timed(lambda: ledger.report(client, since="7d"), repeats)
+        return times | await time_page(client, app, conversations, repeats)
 
 
 def main() -> None:
@@ -136,15 +145,19 @@ def main() -> None:
     parser.add_argument("--conversations", type=int, default=20_000)
     parser.add_argument("--real", type=int, default=300, help="how many of them go through a worker")
     parser.add_argument("--repeats", type=int, choices=range(1, 20), default=5)
+    parser.add_argument("--home", type=Path, help="keep the input here, to reuse within a day")
     options = parser.parse_args()
     if not 0 < options.real <= options.conversations:
         parser.error("--real must be from 1 to --conversations.")
     busy = psutil.cpu_percent(1)
-    try:
-        with empty_home():
+    with empty_home() as scratch:
+        os.environ["ONLYIF_HOME"] = str((options.home or scratch).resolve())
+        try:
             found = asyncio.run(measure(options.conversations, options.real, options.repeats))
-    except Broken as error:
-        sys.exit(f"Error: the run is not valid. {error}")
+        except Broken as error:
+            sys.exit(f"Error: the run is not valid. {error}")
+        finally:
+            server.stop(Settings.load())
     print(f"{os.cpu_count()} cores, {busy:.0f}% busy beforehand; {options.conversations:,} conversations")
     for name, times in found.items():
         median, target = statistics.median(times), TARGETS.get(name)

@@ -3,13 +3,13 @@
 import json
 import shutil
 import sys
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from importlib import import_module, invalidate_caches
 
 import pytest
 
 from onlyif import Unavailable, ledger
-from onlyif.ledger import figures, indexing
+from onlyif.ledger import figures, indexing, scanning
 from onlyif.runtime.rules import version_of
 from onlyif.store.cipher import new_key
 from onlyif.testing import extracted
@@ -84,6 +84,8 @@ async def test_only_what_has_changed_is_read_again_and_time_alone_abandons(
     clock.advance(days=1)
     assert await outcomes() == {"refunded": 1, "abandoned": 2}
     assert set(read) == {"moving", "stopped"}
+    # Or each update would list every open conversation.
+    assert await scanning.listed_since(client, datetime.now(UTC) + timedelta(minutes=1)) == {}
 
 
 @pytest.mark.parametrize("keyed", [False, True], ids=["plain", "with a key"])

@@ -45,7 +45,9 @@ async def listed_since(client: Client, since: datetime) -> dict[str, str | None]
             running = "ExecutionStatus = 'Running'"
             if await search.usable(client.temporal):
                 running += f" AND ({active} >= {moment} OR {active} IS NULL)"
-            query += f" AND (CloseTime >= {moment} OR ({running}))"
+            # Temporal's SQL stores give a running workflow a close time in the far future.
+            closed = f"ExecutionStatus != 'Running' AND CloseTime >= {moment}"
+            query += f" AND (({closed}) OR ({running}))"
         runs = [
             (run.start_time, run.id, version_of(run.raw_info))
             async for run in client.temporal.list_workflows(query, rpc_timeout=DEADLINE)
