@@ -68,6 +68,10 @@ async def test_without_search_attributes_lists_still_work_and_migrate_adds_them(
         await eventually(lambda: paged(client, queue=True), ["old"].__eq__)
         await eventually(lambda: paged(client, question="colour"), ["asked"].__eq__)
         assert not await search.usable(client.temporal)
+        patch.setattr("onlyif.ledger.indexing.OVERLAP_SECONDS", 0)
+        assert (await ledger.report(client, since="7d")).turns == 2
+        await client.say("desk", "asked")
+        assert (await ledger.report(client, since="7d")).turns == 3
         await client.stop_worker()
 
     client = await run_app(desk)

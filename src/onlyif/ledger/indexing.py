@@ -35,7 +35,8 @@ async def index_of(client: Client, period: Period) -> Index:
     """The index, with every conversation that has a turn in the period. It reads only what has changed."""
     index, now = await _index(client), time.time()
     wanted, progress = earliest_activity(period).timestamp(), await to_thread(index.progress)
-    if progress and progress.covers_from <= wanted:
+    is_update = progress is not None and progress.covers_from <= wanted
+    if progress and is_update:
         covers_from, start = progress.covers_from, progress.read_at - OVERLAP_SECONDS
     else:
         covers_from = start = min(wanted, progress.read_at - OVERLAP_SECONDS) if progress else wanted
@@ -43,7 +44,7 @@ async def index_of(client: Client, period: Period) -> Index:
     versions = await to_thread(index.expired, now)
     if now - start > SHORTEST_RETENTION_SECONDS:
         versions |= dict.fromkeys(await archived_since(client, since), "archived")
-    await _update(client, index, versions | await listed_since(client, since))
+    await _update(client, index, versions | await listed_since(client, since, is_update=is_update))
     await _take_in_erasures(client, index)
     await to_thread(index.note_progress, Progress(covers_from, now))
     return index

@@ -35,25 +35,36 @@ def version_of(run: WorkflowExecutionInfo) -> str | None:
     return f"{run.execution.run_id} {run.status} {active.data.decode() if active else ''}"
 
 
-async def listed_since(client: Client, since: datetime) -> dict[str, str | None]:
-    """By id: the version of each one that Temporal lists as active since then."""
-    queue, active, moment = client.settings.task_queue, search.ACTIVE.name, f"'{since.isoformat()}'"
+async def listed_since(client: Client, since: datetime, *, is_update: bool = False) -> dict[str, str | None]:
+    """By id: the version of each one that Temporal lists as active since then.
+
+    One with no search attributes may have been active at any time. An update leaves out those that began
+    earlier, since its caller has them already.
+    """
+    queue, runs = client.settings.task_queue, []
     # Earlier runs are listed too, since for a moment the next run is not. A failed run was refused.
-    query = f"{search.matching('TaskQueue', queue)} AND ExecutionStatus != 'Failed'"
+    ours = f"{search.matching('TaskQueue', queue)} AND ExecutionStatus != 'Failed'"
     with asking():
-        if since > EPOCH:
-            running = "ExecutionStatus = 'Running'"
-            if await search.usable(client.temporal):
-                running += f" AND ({active} >= {moment} OR {active} IS NULL)"
-            # Temporal's SQL stores give a running workflow a close time in the far future.
-            closed = f"ExecutionStatus != 'Running' AND CloseTime >= {moment}"
-            query += f" AND (({closed}) OR ({running}))"
-        runs = [
-            (run.start_time, run.id, version_of(run.raw_info))
-            async for run in client.temporal.list_workflows(query, rpc_timeout=DEADLINE)
-            if run.task_queue == queue and names.MEMO in run.raw_info.memo.fields
-        ]
+        narrower = await _conditions(client, since, is_update) if since > EPOCH else []
+        for query in [f"{ours} AND {condition}" for condition in narrower] or [ours]:
+            runs += [
+                (run.start_time, run.id, version_of(run.raw_info))
+                async for run in client.temporal.list_workflows(query, rpc_timeout=DEADLINE)
+                if run.task_queue == queue and names.MEMO in run.raw_info.memo.fields
+            ]
     return {id: version for _, id, version in sorted(runs, key=lambda run: run[0])}
+
+
+async def _conditions(client: Client, since: datetime, is_update: bool) -> list[str]:
+    """Each is a query of its own, since a store that is given an OR reads all its rows."""
+    active, moment = search.ACTIVE.name, f"'{since.isoformat()}'"
+    # With an upper bound, since Temporal's SQL stores give a running workflow a close time in the far future.
+    closed = f"CloseTime BETWEEN {moment} AND '{(datetime.now(UTC) + timedelta(days=365)).isoformat()}'"
+    running = "ExecutionStatus = 'Running'"
+    others = f"{running} AND StartTime >= {moment}" if is_update else running
+    if not await search.usable(client.temporal):
+        return [closed, others]
+    return [closed, f"{running} AND {active} >= {moment}", f"{others} AND {active} IS NULL"]
 
 
 async def archived_since(client: Client, since: datetime) -> set[str]:
