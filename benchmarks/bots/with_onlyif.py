@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from unittest import mock
 
 from benchmarks.bots import Bot
+from benchmarks.dialogues import WrongReply
 from benchmarks.rig import ROOT
 from onlyif import App, Settings, connect
 from onlyif.runtime.worker import plugin
@@ -26,6 +27,8 @@ async def start(name: str) -> AsyncIterator[Bot]:
 
         async def say(id: str, text: str, photo: bytes | None) -> tuple[str, str]:
             reply = await client.say("returns", id, text, attach=[("photo.png", photo)] if photo else [])
+            if reply.problem:
+                raise WrongReply(f"{id} got {reply.step.name}: {reply.problem}")
             return reply.step.name, reply.text
 
         def forget() -> None:
