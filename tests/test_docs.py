@@ -82,9 +82,9 @@ def imported(code, name, folder, monkeypatch):
     return importlib.import_module(name)
 
 
-async def test_the_language_pages_flow_answers_from_the_customers_record(tmp_path, monkeypatch):
-    (_, code), _ = blocks(ROOT / "docs/language.md", "python")
-    page = imported(code, "language_page", tmp_path, monkeypatch)
+async def test_the_knowledge_pages_flow_answers_from_the_customers_record(tmp_path, monkeypatch):
+    _, code = blocks(ROOT / "docs/knowledge.md", "python")[2]
+    page = imported(code, "knowledge_records", tmp_path, monkeypatch)
     fakes = {
         "points_of": page.points_of.fn,
         "extract": extracted("question", reads={"points_of": {}}),
@@ -95,8 +95,46 @@ async def test_the_language_pages_flow_answers_from_the_customers_record(tmp_pat
     assert "You have 120 points." in (await chat.say("How many points have I got?")).text
 
 
+async def test_the_knowledge_pages_flow_answers_from_its_page(tmp_path, monkeypatch):
+    (tmp_path / "knowledge").mkdir()
+    (tmp_path / "knowledge/returns.md").write_text("## Refund, money back\n\nIt takes five days.\n")
+    _, code = blocks(ROOT / "docs/knowledge.md", "python")[0]
+    page = imported(code, "knowledge_file", tmp_path, monkeypatch)
+    assert "It takes five days." in (await onlyif.simulate(page.desk).say("When is my refund?")).text
+
+
+async def test_the_knowledge_pages_flow_answers_from_its_own_search(tmp_path, monkeypatch):
+    _, code = blocks(ROOT / "docs/knowledge.md", "python")[1]
+    page = imported(code, "knowledge_search", tmp_path, monkeypatch)
+    fakes = {
+        "help_centre": page.help_centre.fn,
+        "extract": extracted("question", asks=["What does a berth cost?"], search=["mooring"]),
+        "answer": {"known": True, "text": "It is $40 a night."},
+    }
+    assert "$40 a night" in (await onlyif.simulate(page.desk, fakes).say("What does a berth cost?")).text
+
+
+PIN_FLOW = """
+from typing import Annotated
+from onlyif import Forgotten, State, Step, ask, conversation, finish
+
+{}
+@conversation(wording={{"pin": "Your PIN?", "done": "I have {{pin}}."}})
+async def flow(state: Card) -> Step:
+    await ask("pin")
+    return finish("done")
+"""
+
+
+async def test_the_privacy_pages_pin_is_not_shown_again(tmp_path, monkeypatch):
+    [(_, code)] = blocks(ROOT / "docs/privacy.md", "python")
+    chat = onlyif.simulate(imported(PIN_FLOW.format(code), "privacy_page", tmp_path, monkeypatch).flow)
+    await chat.say()
+    assert (await chat.say("7391")).text == "I have ••••."
+
+
 async def test_the_language_pages_swap_reads_as_the_page_shows_it(tmp_path, monkeypatch):
-    _, (_, code) = blocks(ROOT / "docs/language.md", "python")
+    [(_, code)] = blocks(ROOT / "docs/language.md", "python")
     page = imported(code, "language_swap", tmp_path, monkeypatch)
     assert analysis.check(page.swap) == []
     said = await onlyif.simulate(page.swap).say()
@@ -160,10 +198,13 @@ async def test_a_customer_of_the_http_pages_application_can_chat(onlyif_env, mon
 
 
 def test_no_python_example_goes_unrun():
-    """tests/channels runs the one in channels.md, and tests/test_refunds.py those in waiting.md."""
+    """Those in channels.md, waiting.md and handover.md are run by channels/, test_refunds and test_recipes."""
     counts = {page.stem: len(blocks(page, "python|py")) for page in PAGES if page.stem != "waiting"}
-    several = {"tutorial": 4, "prompts": 3, "testing": 3, "http": 2, "concepts": 2, "language": 2}
-    single = dict.fromkeys(["README", "reference", "telemetry", "proof", "channels"], 1)
+    several = {"tutorial": 4, "prompts": 3, "testing": 3, "http": 2, "concepts": 2}
+    several |= {"knowledge": 3, "handover": 3}
+    single = dict.fromkeys(
+        ["README", "reference", "telemetry", "proof", "channels", "language", "privacy"], 1
+    )
     assert {page: count for page, count in counts.items() if count} == several | single
 
 
