@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from onlyif.engine.forgetting import hidden
 from onlyif.engine.records import Branch, Conversation
 from onlyif.flow.calls import digest
 from onlyif.ledger.outcomes import ABANDONED_AFTER, Served, outcomes_of
@@ -127,7 +128,7 @@ def _customer_of(conversation: Conversation) -> dict[str, str]:
     trusted = conversation.identity or {name: state.get(name) for name in conversation.trusted or ()}
     named = {
         name: str(value)[:_NAME_CHARS]
-        for name, value in trusted.items()
+        for name, value in hidden(trusted, conversation.forgotten).items()
         if isinstance(value, str | int) and not isinstance(value, bool)
     }
     if conversation.channel and not named:
