@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import textwrap
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx2
@@ -17,7 +18,7 @@ import onlyif
 from onlyif import analysis, cli
 from onlyif.flow.wording import BUILT_IN
 from onlyif.model import providers
-from onlyif.testing import extracted
+from onlyif.testing import UNAVAILABLE, extracted
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -198,9 +199,9 @@ async def test_a_customer_of_the_http_pages_application_can_chat(onlyif_env, mon
 
 
 def test_no_python_example_goes_unrun():
-    """Those in channels.md, waiting.md and handover.md are run by channels/, test_refunds and test_recipes."""
+    """tests/channels, test_refunds and test_recipes run those in channels.md, waiting.md and handover.md."""
     counts = {page.stem: len(blocks(page, "python|py")) for page in PAGES if page.stem != "waiting"}
-    several = {"tutorial": 4, "prompts": 3, "testing": 3, "http": 2, "concepts": 2}
+    several = {"tutorial": 4, "prompts": 3, "testing": 3, "http": 2, "concepts": 3}
     several |= {"knowledge": 3, "handover": 3}
     single = dict.fromkeys(
         ["README", "reference", "telemetry", "proof", "channels", "language", "privacy"], 1
@@ -231,7 +232,44 @@ def test_the_readme_shows_the_real_returns_flow():
 
 def test_the_concepts_page_quotes_the_examples():
     source = "".join(path.read_text() for path in ROOT.glob("examples/*/workflows/*.py"))
-    assert [code for _, code in blocks(ROOT / "docs/concepts.md", "python") if code not in source] == []
+    assert [code for _, code in blocks(ROOT / "docs/concepts.md", "python")[1:] if code not in source] == []
+
+
+READINGS = {
+    "I need a room from March 12.": extracted(day="2027-03-12"),
+    "Yes, but make it 3 nights.": extracted("correction", confirm="yes", nights=3),
+    "Actually, make it 4 nights.": extracted("correction", nights=4),
+    "Never mind.": extracted("cancel"),
+    "Let me talk to a person.": extracted("person"),
+}
+
+
+@pytest.mark.parametrize("dialogue", [text for _, text in blocks(ROOT / "docs/concepts.md", "text")], ids=len)
+async def test_the_concepts_pages_dialogues_are_what_its_bot_says(dialogue, tmp_path, monkeypatch):
+    _, code = blocks(ROOT / "docs/concepts.md", "python")[0]
+    page = imported(code, "concepts_page", tmp_path, monkeypatch)
+    assert analysis.check(page.room) == []
+    rate, words = 80, ""
+    fakes = {
+        "price_of": lambda nights: rate * nights,
+        "book": UNAVAILABLE if "goes down" in dialogue else None,
+        "extract": lambda _: READINGS.get(words, extracted("other")),
+    }
+    chat = onlyif.simulate(page.room, fakes, at=datetime(2027, 3, 1, 9, tzinfo=UTC))
+    said = []
+    if dialogue.startswith("Service:"):
+        said.append(await chat.say(set={"day": "2027-03-12", "nights": 2}))
+    for line in dialogue.splitlines():
+        if line.startswith("Customer:"):
+            words = line.removeprefix("Customer: ")
+            said.append(await chat.say(words))
+        elif "The price rises" in line:
+            rate = 90
+        elif "hands the conversation back" in line:
+            said.append(await chat.hand_back())
+        elif "Four hours pass" in line:
+            said += await chat.advance(hours=4, minutes=30)
+    assert [reply.text for reply in said if reply.text] == re.findall(r"^Service: +(.*)", dialogue, re.M)
 
 
 def test_the_reference_names_every_command_setting_public_name_and_built_in_line():
