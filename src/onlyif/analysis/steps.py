@@ -9,7 +9,7 @@ from typing import Any
 from onlyif.analysis import hints
 from onlyif.analysis.expressions import Expressions, spreads
 from onlyif.analysis.graph import Node
-from onlyif.analysis.logic import ALWAYS, Formula
+from onlyif.analysis.logic import ALWAYS, NEVER, Formula
 from onlyif.analysis.problems import Place
 from onlyif.analysis.values import Term, Value, marks_of, unknown
 from onlyif.flow.flows import Flow
@@ -69,7 +69,7 @@ def make_step(
     reason = _spelled_out(walk, options.get("because", nothing))
     # A `because` whose type lists some strings may still be None, so only one that is written out counts.
     ends = walk.where(options.get("because", nothing), lambda term: _is_text(term) and bool(term.value))
-    ends = ALWAYS if kind in ("reply", "finish", "handoff") else ends
+    ends = ALWAYS if kind in ("reply", "finish", "handoff") else NEVER if kind == "wait" else ends
     if kind == "instruct" and not (walk.flow.extract or walk.flow.kind == "job"):
         walk.report(node, "Nothing reads the customer's report in a flow with extract=False. Use `reply`.")
     for (named, because, text), when in walk.combinations([name, reason, verbatim]):
@@ -179,7 +179,9 @@ def _faults(step: Step, flow: Flow) -> Iterator[str]:
             )
             return
     if wording is None:
-        if step.text is None and flow.kind == "conversation" and step.kind not in WAITING_KINDS:
+        has_built_in_line = step.kind in WAITING_KINDS and not step.because
+        if step.text is None and flow.kind == "conversation" and not has_built_in_line:
+            key = step.wording_key if step.kind in WAITING_KINDS else key
             yield f"The step {key!r} has no wording. Add {key!r} to the wording of {flow.name}."
         return
     lines = {key: wording}

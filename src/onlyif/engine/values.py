@@ -7,6 +7,7 @@ from contextlib import suppress
 from copy import deepcopy
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import pairwise
 from traceback import walk_tb
 from typing import Any
 
@@ -69,6 +70,25 @@ def with_value(state: dict[str, Any], path: str, value: Any) -> dict[str, Any]:
         parent[int(last) : int(last) + 1] = [] if value is None else [value]
     else:
         raise ValueError(f"there is no {path}")
+    return state
+
+
+def with_room(flow: Flow, state: dict[str, Any], path: str) -> dict[str, Any]:
+    """A copy of the state that has the rows and models which this path goes through."""
+    name, *steps = path.split(".")
+    if not steps:
+        return state
+    state = deepcopy(state)
+    default = flow.state.model_fields[name].get_default(call_default_factory=True)
+    parent: Any = state
+    state.setdefault(name, jsonable(default))
+    for part, following in pairwise([name, *steps]):
+        key = int(part) if part.isdecimal() and isinstance(parent, list) else part
+        if not value_at(parent, part):
+            parent[key] = [] if following.isdecimal() else {}
+        parent = parent[key]
+        if isinstance(parent, list):
+            parent += [{} for _ in range(len(parent), int(following) + 1)]
     return state
 
 

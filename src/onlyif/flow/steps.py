@@ -56,7 +56,7 @@ class Step:
 
     @property
     def can_be_answered(self) -> bool:
-        return self.kind not in ("reply", "finish", "handoff") and not self.because
+        return self.kind == "wait" or (self.kind not in ("reply", "finish", "handoff") and not self.because)
 
     @property
     def wording_key(self) -> str:
@@ -136,9 +136,20 @@ def approval(name: str, /, *, until: datetime | date | None = None, **values: An
     return Step("approval", name, values, until=until)
 
 
-def wait(name: str, key: object = "", /, *, until: datetime | date | None = None, **values: Any) -> Step:
-    """Wait for the event with this name and key, or until a moment. Either runs the flow again."""
-    return Step("wait", name, values, key=str(key), until=until)
+def wait(
+    name: str,
+    key: object = "",
+    /,
+    *,
+    until: datetime | date | None = None,
+    because: str | None = None,
+    **values: Any,
+) -> Step:
+    """Wait for the event with this name and key, or until a moment. Either runs the flow again.
+
+    `because` names other wording, such as a reminder for a second wait for the same event.
+    """
+    return Step("wait", name, values, because, key=str(key), until=until)
 
 
 def reply(name: str = "reply", /, *, text: str | None = None, **values: Any) -> Step:

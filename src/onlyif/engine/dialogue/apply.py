@@ -335,7 +335,7 @@ class _Application:
             hedged = merge.replaced or merge.problems or wants_person or self.intent == "correction"
             if self.verdict is False or (self.verdict and not hedged):
                 self.notices += verdicts.answer(self.requests, self.asked, self.verdict)
-            elif hedged or self.doubtful or any(isinstance(act, Unclear) for act in acts):
+            elif hedged or self.doubtful or any(isinstance(act, Unclear | NeedsTime) for act in acts):
                 questions.take_back(request)
         elif self.verdict is False and not self.asked:
             self.notices += verdicts.no_to_nothing_open(self.requests)
@@ -381,7 +381,7 @@ class _Application:
                 continue
             place += not ask.afterwards
             is_sibling = ask.flow == requests.focus.flow and happened(self.notices, "changed")
-            if not (ask.afterwards or follows or is_sibling):
+            if flow in requests.flow.goes_after or not (ask.afterwards or follows or is_sibling):
                 lifecycle.move(request, "interrupting")
         if self.asks:
             self._note("added")

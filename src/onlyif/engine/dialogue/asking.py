@@ -23,8 +23,12 @@ def as_put(requests: Requests, said: list[Notice], notices: list[Notice], has_wr
     if happened(notices, "wants_repeat"):
         last = saying(question.line)
     elif has_written and last.kind == "repeated" and _is_in_mind(requests, question, before):
-        if question.kind == "ask" and happened(notices, "needs_time"):
-            return [*before, saying(requests.remark("take_your_time").line)]
+        if happened(notices, "needs_time"):
+            patience = requests.remark("take_your_time")
+            if question.kind == "ask":
+                return [*before, saying(patience.line)]
+            # A confirmation is still put, or an "ok" to this line would be a yes.
+            before = [*before, patience]
         if question.kind == "confirm" and not question.by_engine:
             is_mandated = question.line.text in mandated(requests.turn.entry)
             own = None if is_mandated else closing_question(question.line.text)

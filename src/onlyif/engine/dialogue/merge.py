@@ -18,6 +18,7 @@ from onlyif.engine.values import (
     root,
     schema_at,
     value_at,
+    with_room,
     with_value,
     writable,
 )
@@ -64,7 +65,16 @@ class Merge:
             self._attach(file, filled, given)
 
     def put(self, path: str, value: Any, given: set[str] | frozenset[str] = frozenset()) -> None:
-        self._replace(path, accept(self.flow, self.request.state, path, value, self.now), given)
+        self._replace(path, self._accepting(path, value), given)
+
+    def _accepting(self, path: str, value: Any) -> dict[str, Any]:
+        """Only a row that the flow asks about is added, so a model cannot invent one."""
+        state, question = self.request.state, self.request.question
+        row = path.rpartition(".")[0]
+        for asked in [*self.request.offers, *([question.name] if question and question.kind == "ask" else [])]:
+            if row and asked.rpartition(".")[0] == row:
+                state = with_room(self.flow, state, asked)
+        return accept(self.flow, state, path, value, self.now)
 
     def clear(self, path: str) -> None:
         if value_at(self.request.state, path) is not None:
@@ -138,6 +148,15 @@ class Merge:
         self.request.mentions = {}
         self.request.before_correction = None
 
+    def drop_secrets(self) -> list[Any]:
+        """Take out the values of `Forgotten` fields that are not `Kept`. What rests on them stays."""
+        request = self.request
+        names = {name for name, spec in self.flow.fields.items() if spec.forgotten and not spec.kept}
+        dropped = [request.state[name] for name in sorted(names) if name in request.state]
+        request.state = {name: value for name, value in request.state.items() if name not in names}
+        request.given = {path: value for path, value in request.given.items() if root(path) not in names}
+        return dropped
+
     def snapshot(self) -> Form:
         return Form.model_validate(self.request.model_dump(include=set(Form.model_fields)))
 
@@ -176,7 +195,7 @@ class Merge:
 
     def _typed(self, path: str, value: Any) -> Any:
         try:
-            return value_at(accept(self.flow, self.request.state, path, value, self.now), path)
+            return value_at(self._accepting(path, value), path)
         except ValueError:
             return None
 

@@ -166,9 +166,18 @@ def _settle(requests: Requests, message: Message) -> Notice:
 
 def take_event(requests: Requests, message: Message) -> list[Notice]:
     outcome = events.receive(requests.conversation, message, requests.turn.now)
-    if outcome == "taken":
-        return []
     event = f"{message.name} {message.key}".strip()
+    if outcome == "taken":
+        awaited = [
+            " ".join(missing).strip()
+            for request in requests.conversation.open_requests
+            for missing in request.schedule.missing_events
+        ]
+        if requests.due() or not awaited:
+            return []
+        # It may be early, but it may as well be misnamed.
+        told = f"Nothing waits for the event {event}, so it is kept for later. Awaited: {', '.join(awaited)}."
+        return [_for_sender(requests, "kept", told)]
     if outcome == "repeat that a request waits for":
         why = f"the event {event} came again with the same data, and a later request waits for a new one"
         desk.call_attention(requests.conversation, why)

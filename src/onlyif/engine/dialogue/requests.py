@@ -8,6 +8,7 @@ from onlyif import limits
 from onlyif.engine.context import Turn
 from onlyif.engine.dialogue import customer, desk, events, journal, lifecycle, questions, schedule
 from onlyif.engine.dialogue.merge import Merge
+from onlyif.engine.forgetting import forget
 from onlyif.engine.records import Conversation, Notice, NoticeKind, Request
 from onlyif.engine.respond.lines import notice_of
 from onlyif.engine.respond.locale import Words
@@ -127,6 +128,7 @@ class Requests:
         schedule.clear(request)
         if not with_person:
             journal.clear(request)
+            forget(self.conversation, self.merge(request).drop_secrets())
         if not request.unsettled:
             self.conversation.others = [other for other in self.conversation.others if other is not request]
 

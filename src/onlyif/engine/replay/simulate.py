@@ -81,17 +81,22 @@ class Simulation:
     async def event(self, name: str, key: object = "", data: Any = None, *, replace: bool = False) -> Reply:
         return await self._one(kind="event", name=name, key=str(key), data=jsonable(data), replace=replace)
 
-    async def approve(self, approval: str | None = None) -> Reply:
-        return await self._one(kind="approve", answers=approval)
+    async def approve(self, approval: str | None = None, reason: str = "", by: str | None = None) -> Reply:
+        return await self._one(kind="approve", answers=approval, text=reason, by=by)
 
-    async def deny(self, approval: str | None = None) -> Reply:
-        return await self._one(kind="deny", answers=approval)
+    async def deny(self, approval: str | None = None, reason: str = "", by: str | None = None) -> Reply:
+        return await self._one(kind="deny", answers=approval, text=reason, by=by)
 
     async def settle(self, *, done: bool, result: Any = None, key: str | None = None) -> Reply:
         return await self._one(kind="settle", done=done, data=jsonable(result), answers=key)
 
-    async def hand_back(self, *, set: Mapping[str, Any] | None = None) -> Reply:
-        return await self._one(kind="hand_back", fields=jsonable(set or {}))
+    async def take_over(self, reason: str, *, by: str | None = None) -> Reply:
+        return await self._one(kind="take_over", text=reason, by=by)
+
+    async def hand_back(
+        self, *, set: Mapping[str, Any] | None = None, by: str | None = None, done: bool = False
+    ) -> Reply:
+        return await self._one(kind="hand_back", fields=jsonable(set or {}), by=by, done=done or None)
 
     async def advance(self, **duration: float) -> list[Reply]:
         """`await chat.advance(days=3)` lets time pass. Gives what the deadlines and reminders said."""

@@ -63,6 +63,9 @@ def read_clauses(situation: Situation, flow: Flow, text: str) -> Found:
         if other.trigger:
             masked = re.sub(rf"(?:{other.trigger.pattern})\w*", _blank, masked, flags=re.I)
     moments = _moment_fields(specs, asked)
+    if own and (path := situation.asked_field) and "." in path:
+        form = schema_at(flow, path).get("format")
+        moments |= {form: path} if form in ("date", "time") else {}
     number = situation.asked_field if own and asked not in situation.request.offers else None
     number = number if number and is_number(schema_at(flow, number)) else None
     # "Me and 3" is not 3.

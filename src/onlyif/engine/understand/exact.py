@@ -8,7 +8,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from onlyif.engine.understand.acts import Goodbye, Reading, Situation, Unclear, Values, Verdict
 from onlyif.engine.understand.choices import named, several, sole_choice
-from onlyif.engine.values import accept, is_number, readings_of, root, schema_at, value_at
+from onlyif.engine.values import accept, is_number, readings_of, root, schema_at, value_at, with_room
 from onlyif.engine.words import fold, plain, true_or_false, yes_or_no
 
 _COURTESY = re.compile(
@@ -22,9 +22,19 @@ WANTS_PERSON = re.compile(
     rf"|\b{_PERSON} (?:\w+ )?(?:i (?:can|could)|to) (?:talk|speak|chat) (?:to|with)\b"
     rf"|^is (?:there )?(?:an? )?(?:real |live )?{_PERSON}(?: there| available)?$"
 )
+GIVES_UP = r"(?:(?:oh|ah|ok|okay|no|actually|sorry) ){0,2}(?:never ?mind|nvm|forget (?:about )?it)"
+# Why a request is no longer needed. Other words beside "never mind" may be a correction, or "go on".
+_SOLVED = (
+    r"(?:(?:it|that|everything|all|(?:the|my) \w+)(?:'s| is| has| seems(?: to be)?)? |its )?(?:all |now )?"
+    r"(?:works|worked|working|fixed(?: itself)?|sorted(?: itself out)?|solved|fine|good|(?:came |come )?back(?: on)?)"
+    r"(?: fine)?(?: again)?(?: now)?"
+    r"|i(?:'ve| have)? (?:fixed|sorted|solved|found) it(?: myself)?|i(?:'ve| have)? changed my mind"
+    r"|i (?:don't|do not|no longer) need (?:it|that|this)(?: any ?more| now)?|no need|thanks|thank you"
+)
 CANCEL = re.compile(
     r"(?:(?:please|no|actually|let's|i want to) )?"
     r"(?:cancel|stop|never ?mind|forget it|start (?:over|again)|restart)(?: (?:it|that|this))?(?: please)?"
+    rf"|(?:(?:{_SOLVED}) (?:so )?){{0,2}}{GIVES_UP}(?: (?:{_SOLVED})){{0,3}}"
 )
 ANOTHER_ONE = re.compile(r"(?:yes )?(?:i (?:do )?want |i'd like )?(?:another|a second)(?: one)?(?: please)?")
 
@@ -103,6 +113,7 @@ def _accepted(situation: Situation, path: str, text: str) -> Any:
     if not situation.flow.fields[root(path)].extractable:
         return None
     try:
-        return value_at(accept(situation.flow, situation.request.state, path, text, situation.now), path)
+        state = with_room(situation.flow, situation.request.state, path)
+        return value_at(accept(situation.flow, state, path, text, situation.now), path)
     except ValueError:
         return None

@@ -10,10 +10,14 @@ _FILLER = r"(?:ok|okay|alright|all right|right|sure|yes|sorry|please|thanks|um+|
 _WHILE = (
     r"(?:a|one|1|a few|a couple of|two|2|five|5) (?:more )?(?:moment|mo|minute|min|sec|second|bit|tick)s?"
 )
+# These answer no question, as "five minutes" or "will do" might.
 _HOLD = (
-    rf"(?:(?:wait|hold on|hang on|hold please)(?: {_WHILE})?"
-    rf"|(?:just |give me |gimme |give it |i need )?{_WHILE}"
-    r"|bear with me|brb|be right back|on it|will do|almost (?:there|done)|nearly (?:there|done)"
+    rf"(?:(?:wait|hold on|hang on|hold please)(?: {_WHILE})?|(?:give me|gimme) {_WHILE}"
+    r"|(?:just )?(?:a|one) (?:moment|mo|sec)|just a (?:minute|second)|bear with me|brb|be right back"
+    r"|(?:let me|lemme) (?:check|see|look|find)(?: (?:it|that|this))?)"
+)
+_DOING_IT = (
+    rf"(?:{_HOLD}|(?:just |give it |i need )?{_WHILE}|on it|will do|almost (?:there|done)|nearly (?:there|done)"
     r"|(?:let me|lemme|i'll|i will) (?:try|check|see|look|do|find|get)(?: (?:it|that|this))?(?: now)?)"
 )
 # Only verbs of passing states: "it's working" and "it's blinking" are reports.
@@ -52,5 +56,5 @@ def pacing(situation: Situation, text: str, may_be_report: bool) -> NeedsTime | 
         return None
     if _is_only(_REPEAT, text):
         return WantsRepeat()
-    delays = _HOLD if may_be_report else f"(?:{_HOLD}|{_UNDER_WAY})"
-    return NeedsTime() if question.instruction and _is_only(delays, text) else None
+    delays = _DOING_IT if may_be_report else f"(?:{_DOING_IT}|{_UNDER_WAY})"
+    return NeedsTime() if _is_only(delays if question.instruction else _HOLD, text) else None

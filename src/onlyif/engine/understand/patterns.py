@@ -22,7 +22,7 @@ from onlyif.engine.understand.acts import (
 )
 from onlyif.engine.understand.choices import described, several
 from onlyif.engine.understand.clauses import CORRECTS, Found, clauses_in, read_clauses
-from onlyif.engine.understand.exact import CANCEL, WANTS_PERSON, is_code
+from onlyif.engine.understand.exact import CANCEL, GIVES_UP, WANTS_PERSON, is_code
 from onlyif.engine.values import is_number, root, schema_at, value_at
 from onlyif.engine.words import NEGATION, fold, may_object, only_approves, wants_another, yes_or_no
 from onlyif.flow.flows import Flow
@@ -208,7 +208,7 @@ def _whole_answer(situation: Situation, path: str, text: str, found: Found) -> d
         if len(set(found.verdicts)) != 1 or found.leftover or (found.verdicts[0] and only_approves(text)):
             return {}
         return {path: found.verdicts[0]}
-    if _STALLS.fullmatch(fold(text)):
+    if _STALLS.fullmatch(fold(text)) or re.match(rf"{GIVES_UP}\b", fold(text)):
         return {}
     if schema.get("type") == "array" and _NOTHING.fullmatch(fold(text)):
         return {path: []}
