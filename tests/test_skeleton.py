@@ -27,7 +27,7 @@ def test_its_example_is_proved_and_passes_its_tests(onlyif_home, tmp_path):
         (folder / code.partition("\n")[0].removeprefix("# ")).write_text(code)
 
     assert "every path to unpaid_bills passes signed_in" in run(folder, "onlyif", "check")
-    assert "4 passed" in run(folder, "pytest", "-q", "tests/test_broadband.py")
+    assert "6 passed" in run(folder, "pytest", "-q", "tests/test_broadband.py")
 
 
 def test_each_command_that_it_names_exists():

@@ -32,6 +32,7 @@ LOOKS = {
     "effect": Look("Effect", "#fed7aa", "[[ ]]", "box3d"),
     "remember": Look("Remember", "#f3f4f6", "[ ]", "note"),
     "claim": Look("Wait to claim", "#f3f4f6", "[ ]", "note"),
+    "offer": Look("Flow", "#e5e7eb", "[ ]", "folder"),
     "ask": Look("Ask", "#fef9c3"),
     "instruct": Look("Instruct", "#fef9c3"),
     "confirm": Look("Confirm", "#fef9c3"),

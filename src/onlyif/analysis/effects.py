@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from onlyif.analysis.expressions import Expressions
 from onlyif.analysis.graph import Node
+from onlyif.analysis.labels import rules_in_words
 from onlyif.analysis.logic import ALWAYS, Formula
 from onlyif.analysis.problems import unreadable_syntax
 from onlyif.analysis.reach import Reach, among, parts_of
@@ -135,7 +136,8 @@ class Effects(Expressions):
             f"{g.check.name} {g.check.function}" if isinstance(g.check, context.Confirmed) else g.name
             for g in action.guards
         ]
-        return [f"only if {', '.join(guards)}"] if guards else []
+        rules = rules_in_words(guard.check for guard in action.guards)
+        return [f"only if {', '.join(guards)}", *rules] if guards else []
 
     def _at_path(self, arguments: Arguments, path: str, node: ast.Call) -> Value:
         parameter, *attributes = path.split(".")

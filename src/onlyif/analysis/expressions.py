@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from onlyif.analysis import hints
 from onlyif.analysis.graph import Graph, Group
+from onlyif.analysis.labels import edge_labels
 from onlyif.analysis.logic import ALWAYS, NEVER, Formula
 from onlyif.analysis.operators import arithmetic, joined
 from onlyif.analysis.problems import Place, Problem
@@ -159,9 +160,11 @@ class Expressions(Values):
             case ast.BoolOp(op=op, values=[first, *rest]):
                 left, others = self.value(first), ast.BoolOp(op, rest) if rest[1:] else rest[0]
                 go_on = self.truth(left) if isinstance(op, ast.And) else logic.no(self.truth(left))
+                self._draw_choice(first, self.truth(left), [others])
                 return self.either(go_on, lambda: self.value(others), lambda: left)
             case ast.IfExp():
                 test = self.branch_on(self.truth(self.value(node.test)))
+                self._draw_choice(node.test, test, [node.body, node.orelse])
                 return self.either(test, lambda: self.value(node.body), lambda: self.value(node.orelse))
             case ast.Compare(
                 left=ast.Call(args=[one]) as call,
@@ -272,6 +275,11 @@ class Expressions(Values):
 
     def literal(self, found: Any) -> Value:
         return self.constant(found) if isinstance(found, str | int | float | None) else self.object(found)
+
+    def _draw_choice(self, test: ast.expr, holds: Formula, branches: list[ast.expr]) -> None:
+        """A condition inside an expression is drawn if it decides whether something is awaited."""
+        if any(isinstance(part, ast.Await) for branch in branches for part in ast.walk(branch)):
+            self.graph.fork(self.reach, holds, edge_labels(test, self.frame.source), self.frame.group, None)
 
     def static(self, node: ast.expr) -> Any:
         """The global that a name or dotted name means here, without evaluating anything."""

@@ -18,7 +18,7 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    # start, decision, split, prompt, lookup, effect, remember, claim, or a step's kind.
+    # start, decision, split, prompt, lookup, effect, remember, claim, offer, or a step's kind.
     kind: str
     name: str = ""
     detail: str = ""
@@ -81,8 +81,9 @@ class Graph:
         self.logic = logic
         self.edges: dict[Edge, Formula] = {}
         self.conditions: list[Condition] = []
+        self._start = Node("start", name)
         # The edges that have yet to reach a node: where each starts, its label, and its paths.
-        self._open: list[tuple[Node, str, Formula]] = [(Node("start", name), "", ALWAYS)]
+        self._open: list[tuple[Node, str, Formula]] = [(self._start, "", ALWAYS)]
 
     def add(self, nodes: Sequence[Node], reach: Formula) -> None:
         """These paths go through these nodes next."""
@@ -108,6 +109,17 @@ class Graph:
         for start, end in pairwise([verdict, *repair, check[0]]):
             self.edges[Edge(start, "faults, and repairs left" if start is verdict else "", end)] = NEVER
         self._open[-1] = (verdict, "otherwise", reach)
+
+    def go_round(self, first_edge: int, reach: Formula) -> None:
+        """From the end of a loop's body back to its head. Only a last pass is marked, so these never are."""
+        body = [edge.end for edge in list(self.edges)[first_edge:]]
+        for node, label, when in self._open:
+            if node in body and self.logic.all(when, reach):
+                self.edges[Edge(node, f"{label}\nnext item".strip(), body[0])] = NEVER
+
+    def offer(self, name: str, about: str) -> None:
+        """Another flow that the customer can ask for. It has a graph of its own."""
+        self.edges[Edge(self._start, "on request", Node("offer", name, about))] = NEVER
 
     def end(self, node: Node, reach: Formula) -> None:
         self.add([node], reach)

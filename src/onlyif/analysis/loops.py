@@ -102,8 +102,10 @@ class Loops(Lists):
         carried = carried_by(self, lambda walk: walk._pass(node, items, walk.take(items)))
         loosen(self, carried)
         group = Group(label, self.frame.group) if self.frame.source.is_async else self.frame.group
+        first_edge = len(self.graph.edges)
         with self.within(replace(self.frame, group=group)):
             broken = self._pass(node, items, self.take(items))
+        self.graph.go_round(first_edge, self.reach)
         self._condition(node, NEVER, self.reach, head)
         self.reach = logic.any(self.reach, none)
 

@@ -5,7 +5,7 @@ import inspect
 from contextlib import suppress
 from functools import partial
 from types import FunctionType
-from typing import Any, cast
+from typing import cast
 
 from onlyif.analysis import hints
 from onlyif.analysis.awaiting import is_awaited_step
@@ -13,6 +13,7 @@ from onlyif.analysis.declarations import declaration_faults
 from onlyif.analysis.effects import Arguments
 from onlyif.analysis.expressions import Frame, root_of
 from onlyif.analysis.graph import Group, Node
+from onlyif.analysis.labels import edge_labels
 from onlyif.analysis.logic import ALWAYS, NEVER, TooIntricate
 from onlyif.analysis.loops import Loops
 from onlyif.analysis.operators import arithmetic
@@ -58,6 +59,8 @@ class Walk(Loops):
             self.report(Place.of(source, source.node), message)
             return
         self.complete = True
+        for offered in self.flow.offers:
+            self.graph.offer(offered.name, offered.about)
         for fault in declaration_faults(
             self.flow, self.code, self.effects.values(), self.guarded_reads.values()
         ):
@@ -193,7 +196,7 @@ class Walk(Loops):
         if isinstance(node, ast.If):
             self.note_condition(node.test)
             test = self.truth(self.value(node.test))
-            self.fork(node, test, _edge_labels(node.test))
+            self.fork(node, test, edge_labels(node.test, self.frame.source))
             self.either(test, lambda: self.block(node.body), lambda: self.block(node.orelse))
             return
         if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
@@ -309,24 +312,6 @@ def _parameters(source: Source) -> list[str]:
 def _pair_up(values: ast.Tuple, targets: ast.Tuple) -> bool:
     starred = any(isinstance(item, ast.Starred) for item in [*values.elts, *targets.elts])
     return len(values.elts) == len(targets.elts) and not starred
-
-
-def _edge_labels(test: ast.expr) -> tuple[str, str]:
-    class Plain(ast.NodeTransformer):
-        def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
-            return self.visit(node.value)
-
-        def visit_Await(self, node: ast.Await) -> Any:
-            return self.visit(node.value)
-
-        def visit_Call(self, node: ast.Call) -> Any:
-            self.generic_visit(node)
-            is_test = ast.unparse(node.func) == "isinstance" and len(node.args) == 2
-            return ast.Compare(node.args[0], [ast.Is()], node.args[1:]) if is_test else node
-
-    test = Plain().visit(ast.parse(ast.unparse(test), mode="eval").body)
-    negated = isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)
-    return ast.unparse(test), ast.unparse(cast(ast.UnaryOp, test).operand) if negated else "otherwise"
 
 
 def problems_of(walk: Walk) -> list[Problem]:

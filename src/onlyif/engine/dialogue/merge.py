@@ -71,7 +71,10 @@ class Merge:
         """Only a row that the flow asks about is added, so a model cannot invent one."""
         state, question = self.request.state, self.request.question
         row = path.rpartition(".")[0]
-        for asked in [*self.request.offers, *([question.name] if question and question.kind == "ask" else [])]:
+        for asked in [
+            *self.request.offers,
+            *([question.name] if question and question.kind == "ask" else []),
+        ]:
             if row and asked.rpartition(".")[0] == row:
                 state = with_room(self.flow, state, asked)
         return accept(self.flow, state, path, value, self.now)

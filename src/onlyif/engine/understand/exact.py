@@ -26,7 +26,8 @@ GIVES_UP = r"(?:(?:oh|ah|ok|okay|no|actually|sorry) ){0,2}(?:never ?mind|nvm|for
 # Why a request is no longer needed. Other words beside "never mind" may be a correction, or "go on".
 _SOLVED = (
     r"(?:(?:it|that|everything|all|(?:the|my) \w+)(?:'s| is| has| seems(?: to be)?)? |its )?(?:all |now )?"
-    r"(?:works|worked|working|fixed(?: itself)?|sorted(?: itself out)?|solved|fine|good|(?:came |come )?back(?: on)?)"
+    r"(?:works|worked|working|fixed(?: itself)?|sorted(?: itself out)?|solved|fine|good"
+    r"|(?:came |come )?back(?: on)?)"
     r"(?: fine)?(?: again)?(?: now)?"
     r"|i(?:'ve| have)? (?:fixed|sorted|solved|found) it(?: myself)?|i(?:'ve| have)? changed my mind"
     r"|i (?:don't|do not|no longer) need (?:it|that|this)(?: any ?more| now)?|no need|thanks|thank you"

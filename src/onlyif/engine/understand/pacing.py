@@ -17,7 +17,8 @@ _HOLD = (
     r"|(?:let me|lemme) (?:check|see|look|find)(?: (?:it|that|this))?)"
 )
 _DOING_IT = (
-    rf"(?:{_HOLD}|(?:just |give it |i need )?{_WHILE}|on it|will do|almost (?:there|done)|nearly (?:there|done)"
+    rf"(?:{_HOLD}|(?:just |give it |i need )?{_WHILE}|on it|will do"
+    r"|almost (?:there|done)|nearly (?:there|done)"
     r"|(?:let me|lemme|i'll|i will) (?:try|check|see|look|do|find|get)(?: (?:it|that|this))?(?: now)?)"
 )
 # Only verbs of passing states: "it's working" and "it's blinking" are reports.

@@ -38,4 +38,4 @@ def explore(
     def begin() -> Story:
         return Story(setting, make_fakes())
 
-    return search(begin, stories, seed) if story is None else replay(begin, story)
+    return search(begin, stories, seed, starts_willing=True) if story is None else replay(begin, story)

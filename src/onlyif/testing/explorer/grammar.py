@@ -123,6 +123,8 @@ async def status_of(item: str, stage: int) -> str: ...
 async def my_orders(store: str | None, customer: str | None) -> list[str]: ...
 @delivery
 async def notify(id: str, text: str) -> None: ...
+@delivery
+async def open_ticket(handoff: Handoff) -> None: ...
 """
 _FLOWS = '''
 @conversation(wording={{"topic": "Which topic?", "helped": "I have explained {{topic}}."}})
@@ -130,7 +132,10 @@ async def aside(state: Aside) -> Step:
     """Explain something."""
     return ask("topic") if state.topic is None else finish("helped")
 
-@conversation(wording={wording}, offers=[aside], may_read=[my_orders], deliver={deliver}, tries=50)
+@conversation(
+    wording={wording},
+    offers=[aside], may_read=[my_orders], deliver={deliver}, on_handoff={on_handoff}, tries=50,
+)
 async def buying(state: Purchase) -> Step:
     """Buy something."""
     if state.item is None:
@@ -207,6 +212,11 @@ class Plan:
     # The name of a step that is never reached. The engine has a line of that name too.
     unreached: str
     has_delivery: bool
+    has_on_handoff: bool = False
+    # Its notes are Forgotten.
+    forgets: bool = False
+    # A confirmation shows its price through a `Phrase`.
+    has_phrase: bool = False
 
     @classmethod
     def drawn(cls, seed: int) -> "Plan":
@@ -230,7 +240,8 @@ class Plan:
         if random.random() < 0.2:
             read = replace(stage(["guarded read"]), is_awaited=random.random() < share)
             stages.insert(random.randint(0, len(stages)), read)
-        return cls(tuple(stages), unreached, has_delivery)
+        has_on_handoff, forgets, has_phrase = (random.random() < 0.6 for _ in range(3))
+        return cls(tuple(stages), unreached, has_delivery, has_on_handoff, forgets, has_phrase)
 
     def source(self, release: int = 1) -> str:
         """The second release rewords a line, and gives each effect one more parameter."""
@@ -239,6 +250,9 @@ class Plan:
         effects, body, guards = [], [], list[str]()
         for number, stage in enumerate(self.stages):
             lines = stage.lines
+            if self.has_phrase and stage.kind == "confirm":
+                lines = lines.replace("price=price", 'price=Phrase("cost", price=price)')
+                wording["cost"] = "{price} in all"
             body.append(lines.replace("@", str(number)))
             wording |= {
                 key.replace("@", str(number)): line.replace("@", str(number))
@@ -252,17 +266,29 @@ class Plan:
             if stage.writes:
                 own = _OWN_GUARDS.get(stage.kind, "").replace("@", str(number))
                 effects.append(_effects(number, stage, [*guards, own] if own else guards, release))
+        if self.forgets:
+            fields = [
+                field.replace(": str | None", _FORGOTTEN) if "note" in field else field for field in fields
+            ]
         if release > 1:
             wording["item"] = "Which item is it?"
         states = (
             f"class Aside(State):\n    topic: str | None = None\n\nclass Purchase(State):\n{_block(fields)}\n"
         )
         deliver = "notify" if self.has_delivery else None
-        flows = _FLOWS.format(wording=wording, deliver=deliver, body=_block(body), unreached=self.unreached)
+        on_handoff = "open_ticket" if self.has_on_handoff else None
+        flows = _FLOWS.format(
+            wording=wording,
+            deliver=deliver,
+            on_handoff=on_handoff,
+            body=_block(body),
+            unreached=self.unreached,
+        )
         return "\n".join([_HEAD, *effects, states, flows])
 
 
 _TRUSTED = "Annotated[str | None, Trusted] = None"
+_FORGOTTEN = ": Annotated[str | None, Forgotten]"
 _FIELDS = [
     "note@: str | None = None",
     "told@: Annotated[bool, Trusted] = False",

@@ -1,5 +1,6 @@
 """The model in a story. It reads each message as the story says, and lies wherever a check should hold."""
 
+import re
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any
@@ -10,6 +11,8 @@ from onlyif.testing.explorer.judge import INVENTED, ONE_CUSTOMER, SOMEONE_ELSE, 
 from onlyif.testing.readings import extracted
 
 _INVENTIONS = [f"${INVENTED}", f"{INVENTED} dollars", f"USD{INVENTED}", f"{{r1.0 + {INVENTED}}}"]
+# The form of the values that a story gives for a Forgotten field.
+_SECRET = re.compile(r"secret\d+x")
 
 
 @dataclass
@@ -21,6 +24,8 @@ class Model:
     readings: dict[str, dict[str, Any]] = field(default_factory=dict)
     # The words of earlier customers of this conversation, which no prompt may hold any more.
     forgotten: list[str] = field(default_factory=list)
+    # The values of Forgotten fields that it has read.
+    secrets: set[str] = field(default_factory=set)
     random: Random = field(default_factory=lambda: Random(0))
 
     def fakes(self) -> dict[str, Any]:
@@ -28,7 +33,10 @@ class Model:
         return {name: getattr(self, name) for name in names}
 
     def extract(self, given: prompts.ExtractInput) -> dict[str, Any]:
-        self._note_what_it_sees(given.records, given.model_dump_json())
+        self._note_what_it_sees(given.records, given.model_dump_json(exclude={"message"}))
+        self._require_own_words(given.message)
+        if given.message in self.readings:
+            self.secrets.update(_SECRET.findall(given.message))
         reading = self.readings.get(given.message, extracted("other"))
         if reading["questions"]:
             reading = reading | {"lookups": self._every_lookup(), "read_again": self.random.random() < 0.5}
@@ -48,6 +56,7 @@ class Model:
         return {"known": True, "text": f"You get {self._invention()} back."}
 
     def phrase(self, given: prompts.PhraseInput) -> dict[str, str]:
+        self.require_no_secret(given.model_dump_json(), "the model saw")
         lies = self.random.random() < 0.05
         return {"text": f"You get {self._invention()} back. {given.wording}" if lies else given.wording}
 
@@ -68,5 +77,13 @@ class Model:
         for title in records.found:
             name = title.partition(" from ")[2].partition("(")[0]
             require(not name or name in readable, ONE_CUSTOMER, f"the model read {name}, not in may_read")
+        self._require_own_words(everything)
+        self.require_no_secret(everything, "the model saw")
+
+    def require_no_secret(self, text: str, who: str) -> None:
+        is_clean = self.secrets.isdisjoint(_SECRET.findall(text))
+        require(is_clean, ONE_CUSTOMER, f"{who} the value of a Forgotten field")
+
+    def _require_own_words(self, everything: str) -> None:
         for words in self.forgotten:
             require(words not in everything, ONE_CUSTOMER, "the model saw an earlier customer's words")

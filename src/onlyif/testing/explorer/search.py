@@ -19,8 +19,13 @@ MOVES_IN_A_STORY = 24
 VARIATIONS = 120
 
 
-def search(begin: Callable[[], Story], stories: int, seed: int, survey: bool = False) -> Tally:
-    """Raises the shortest breach that it finds. A `survey` only counts each, and goes on."""
+def search(
+    begin: Callable[[], Story], stories: int, seed: int, survey: bool = False, starts_willing: bool = False
+) -> Tally:
+    """Raises the shortest breach that it finds. A `survey` only counts each, and goes on.
+
+    With `starts_willing`, most stories begin with a customer who goes all the way to an effect.
+    """
     # Importing Hypothesis is slow, and most tests do not explore.
     with naming_the_extra():
         import hypothesis
@@ -41,7 +46,6 @@ def search(begin: Callable[[], Story], stories: int, seed: int, survey: bool = F
     )
 
     def run(loop: asyncio.Runner) -> None:
-        @hypothesis.seed(seed)
         class Machine(stateful.RuleBasedStateMachine):
             def __init__(self) -> None:
                 super().__init__()
@@ -68,8 +72,15 @@ def search(begin: Callable[[], Story], stories: int, seed: int, survey: bool = F
                     if not survey:
                         raise
 
+        class Willing(Machine):
+            @stateful.initialize(n=strategies.integers(0, VARIATIONS - 1))
+            def start(self, n: int) -> None:
+                if n % 4 != 3:
+                    self._judged(lambda: loop.run(self.story.play("see_it_through", n)))
+
+        machine = hypothesis.seed(seed)(Willing if starts_willing else Machine)
         try:
-            stateful.run_state_machine_as_test(Machine, settings=settings)
+            stateful.run_state_machine_as_test(machine, settings=settings)
         except (Breach, hypothesis.errors.Flaky):
             if not breaches:
                 raise

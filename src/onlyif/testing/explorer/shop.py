@@ -214,6 +214,8 @@ class ShopStory(Story):
         return one
 
     def value_for(self, path: str) -> Any:
+        if self.plan.forgets and path.startswith("note"):
+            return f"secret{len(self.model.readings)}x"
         return self._new_item().name if path == "item" else f"text{len(self.model.readings)}"
 
     def values_for(self, flow: Flow) -> dict[str, Any]:
@@ -282,10 +284,10 @@ class ShopStory(Story):
                 seen.add(str(event["data"]))
         await super().deliver_event(event)
 
-    async def hand_back(self) -> None:
+    async def hand_back(self, done: bool = False) -> None:
         if self.status.status != "handed_over":
             self.owed_news = []
-        await super().hand_back()
+        await super().hand_back(done)
 
     async def facts_change(self) -> None:
         if not self.items:

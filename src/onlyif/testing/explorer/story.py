@@ -9,9 +9,12 @@ from typing import Any
 
 from onlyif.engine.records import Message, Waiting
 from onlyif.engine.values import root, schema_at
+from onlyif.flow.actions import Effect
 from onlyif.flow.calls import jsonable
 from onlyif.flow.flows import Flow
-from onlyif.testing.explorer.judge import LOST, SOMEONE_ELSE, STUCK, Shown, require
+from onlyif.flow.search import reachable
+from onlyif.flow.state import starred
+from onlyif.testing.explorer.judge import LOST, ONCE, SOMEONE_ELSE, STUCK, Shown, require
 from onlyif.testing.explorer.table import Fakes as Fakes
 from onlyif.testing.explorer.table import Setting as Setting
 from onlyif.testing.explorer.table import Table
@@ -39,7 +42,12 @@ MOVES = {
     "facts_change": 3,
     "customer_changes": 1,
     "deploy": 1,
+    "take_over": 1,
+    "person_finishes": 1,
+    # Only ever a story's first move.
+    "see_it_through": 0,
 }
+_WILLING_MOVES = 60
 _TROUBLE = [
     *["a write never arrives", "a write's response is lost", "a write is refused"] * 2,
     *["a lookup fails", "a delivery fails", "the model is down", "the model writes junk"],
@@ -70,11 +78,13 @@ class Story(Table):
         self.random.seed(variation)
         if self.sent and self.flow.kind == "job" and self.chat.decisions[-1].ends:
             return
-        await getattr(self, move if self.sent or move == "speak_first" else "go_on")()
+        await getattr(self, move if self.sent or move in ("speak_first", "see_it_through") else "go_on")()
 
     async def end(self) -> Counter[str]:
         """Let every deadline pass, and count what the story held."""
-        excused, handed_over = bool(self.excuses), self.has_handed_over
+        reasons = list(self.hand_overs)
+        own = {reason for reason in reasons if reason.startswith("the flow handed over")}
+        needless = set() if self.excuses else set(reasons) - own
         if self.sent:
             self.trouble.clear()
             await self.let_pass(24 * 400)
@@ -83,12 +93,17 @@ class Story(Table):
             {
                 "stories": 1,
                 "with an effect": bool(self.judge.carried_out),
-                "with a hand-over": handed_over,
-                "with a needless hand-over": handed_over and not excused,
+                "with a hand-over": bool(reasons),
+                "with a needless hand-over": bool(needless),
             }
+            | {f"hand-over: {reason}": 1 for reason in own}
+            | {f"needless hand-over: {reason}": 1 for reason in needless}
         )
 
     def judge_the_end(self) -> None:
+        untold = len(self.hand_overs) - len(self.tickets) if self.flow.on_handoff else 0
+        require(untold <= 0, LOST, "on_handoff was never told of a hand-over")
+        require(untold >= 0, ONCE, "on_handoff was told of more hand-overs than there were")
         for wait in self.status.waits if not self.status.since else ():
             overdue = wait.until and wait.until < self.chat.at - 2 * _ONE_DAY
             require(not overdue, STUCK, f"the deadline of {wait.name} has passed, and it still waits")
@@ -164,7 +179,7 @@ class Story(Table):
         return {name: self.value_for(name) for name in known if self.random.random() < 0.6}
 
     def value_for(self, path: str) -> Any:
-        if examples := self.setting.examples.get(path):
+        if examples := self.setting.examples.get(path) or self.setting.examples.get(starred(path)):
             return self.random.choice(examples)
         owner = self._owner_of(path)
         schema = schema_at(owner, path) if owner else {}
@@ -226,6 +241,25 @@ class Story(Table):
         else:
             await self.send(self.answer())
 
+    async def see_it_through(self) -> None:
+        """The customer asks for things that write, and everyone does as expected, until one has written."""
+        writing = [
+            flow
+            for flow in self.flow.family.values()
+            if any(isinstance(part, Effect) for part in reachable(flow.fn))
+        ]
+        for _ in range(_WILLING_MOVES if writing else 1):
+            if self.judge.carried_out or (
+                self.sent and self.flow.kind == "job" and self.chat.decisions[-1].ends
+            ):
+                return
+            is_busy = self.on_screen or self.status.waits or self.status.status == "handed_over"
+            if writing and self.flow.extract and not is_busy:
+                flow = self.random.choice(writing)
+                await self.send(self.asks_for(flow, self.values_for(flow)))
+            else:
+                await self.go_on()
+
     async def object(self) -> None:
         await self.send(self.objection())
 
@@ -258,8 +292,24 @@ class Story(Table):
         await self.send(self.answer(), second())
 
     async def ask_for_a_person(self) -> None:
-        self.excuses.add("a person was asked for")
+        self._expect_a_person()
         await self.send(self.says("Get me a person", extracted("person")))
+
+    async def take_over(self) -> None:
+        if self.flow.kind != "job":
+            self._expect_a_person()
+            await self.send(
+                self.chat.message(kind="take_over", text="A colleague stepped in", by="an operator")
+            )
+
+    def _expect_a_person(self) -> None:
+        self.excuses.add("a person was asked for")
+        if len(self.moves) % 2:
+            self.trouble.add("on_handoff fails")
+
+    async def person_finishes(self) -> None:
+        """They have dealt with the customer, who now waits for no reply."""
+        await (self.hand_back(done=True) if self.status.status == "handed_over" else self.go_on())
 
     async def operator_writes(self) -> None:
         await self.send(self.chat.message(kind="operator", text="Was the box opened?", by="an operator"))
@@ -296,14 +346,14 @@ class Story(Table):
     def approved(self, seen: Shown) -> None:
         """An approval was accepted."""
 
-    async def hand_back(self) -> None:
+    async def hand_back(self, done: bool = False) -> None:
         for key, name in self.status.unsettled.items():
             known = key if key in self.judge.keys else name
             result = jsonable(self.outcomes.get(known))
             await self.send(
                 self.chat.message(kind="settle", answers=key, done=known in self.outcomes, data=result)
             )
-        [reply] = await self.send(self.chat.message(kind="hand_back"))
+        [reply] = await self.send(self.chat.message(kind="hand_back", done=done or None))
         require(reply.step.kind != "rejected", LOST, f"an operator cannot hand it back: {reply.text}")
 
     async def send_event(self) -> None:

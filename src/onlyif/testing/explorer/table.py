@@ -11,8 +11,9 @@ from onlyif.engine.replay.simulate import simulate
 from onlyif.flow.actions import Action, Effect, Refused
 from onlyif.flow.calls import Result, dump
 from onlyif.flow.flows import Flow
+from onlyif.flow.handoff import Handoff
 from onlyif.flow.search import reachable
-from onlyif.testing.explorer.judge import LOST, Judge, Shown, require
+from onlyif.testing.explorer.judge import LOST, ONCE, Judge, Shown, require
 from onlyif.testing.explorer.model import Model
 from onlyif.testing.helpers import UNAVAILABLE
 
@@ -46,7 +47,9 @@ class Table:
         self.trouble: set[str] = set()
         # What could excuse a hand-over.
         self.excuses: set[str] = set()
-        self.has_handed_over = False
+        # The reason for each hand-over, and the numbers of those that `on_handoff` has accepted.
+        self.hand_overs: list[str] = []
+        self.tickets: set[int] = set()
         self.status = Status(status="running")
         # The last reply that reached the customer, and its question.
         self.last_reply: Reply | None = None
@@ -85,8 +88,9 @@ class Table:
         """Judge the turns that have ended, in their order among the back end's calls."""
         new, self._decisions_seen = self.chat.decisions[self._decisions_seen :], len(self.chat.decisions)
         for decision in new:
-            self.status = decision.status or self.status
-            self.has_handed_over |= self.status.status == "handed_over"
+            before, self.status = self.status, decision.status or self.status
+            if self.status.status == "handed_over" != before.status:
+                self.hand_overs.append(self.status.reason or "")
             if decision.reply:
                 self._ended(decision, decision.reply)
 
@@ -101,6 +105,7 @@ class Table:
             self.log.append(f"{how} {reply.text!r}" + (f"  [{reply.problem}]" if reply.problem else ""))
         failed = reply.step.kind == "error"
         require(not failed or "flow raises" in self.excuses, LOST, f"a turn failed: {reply.problem}")
+        self.model.require_no_secret(reply.model_dump_json(), "a reply holds")
         self.judge.replied(reply.text, reply.effects)
         if reply.text and reaches:
             self._show(reply)
@@ -141,6 +146,8 @@ class Table:
             self._catch_up()
             if isinstance(action, Effect):
                 return await self._write(action, fake, arguments)
+            if action is self.flow.on_handoff:
+                return self._open_ticket(arguments["handoff"])
             if action.kind == "delivery":
                 self._delivery_failed = self._goes_wrong("a delivery fails")
                 return UNAVAILABLE if self._delivery_failed else None
@@ -151,6 +158,15 @@ class Table:
             return UNAVAILABLE if self._goes_wrong("a lookup fails") else await self._run(fake, arguments)
 
         return call
+
+    def _open_ticket(self, handoff: Handoff) -> Result | None:
+        if self._goes_wrong("on_handoff fails"):
+            return UNAVAILABLE
+        self.log.append(f"  (on_handoff is told of hand-over {handoff.number})")
+        require(handoff.number not in self.tickets, ONCE, "on_handoff was told twice of one hand-over")
+        self.model.require_no_secret(handoff.model_dump_json(), "on_handoff was told")
+        self.tickets.add(handoff.number)
+        return None
 
     def _is_only_for_the_model(self, lookup: Action[..., Any]) -> bool:
         flows = self.flow.family.values()
