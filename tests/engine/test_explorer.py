@@ -7,7 +7,7 @@ import pytest
 
 from onlyif import State, Step, conversation, finish
 from onlyif.engine import consulting, understand
-from onlyif.engine.dialogue import customer, desk, events, questions, schedule, withdrawing
+from onlyif.engine.dialogue import customer, desk, events, questions, schedule, secrets, telling, withdrawing
 from onlyif.engine.execute.gate import Gate
 from onlyif.engine.execute.reaching import Reaching
 from onlyif.engine.execute.replaying import Replaying
@@ -109,4 +109,18 @@ def test_the_judge_notices_a_yes_to_a_question_that_never_arrived(monkeypatch):
     assert replay(begin, story)["with an effect"] == 0
     monkeypatch.setattr(questions, "bind", the_open_question)
     with pytest.raises(AssertionError, match="Consent"):
+        replay(begin, story)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "breach"),
+    [(telling, "_note_hand_over", "never told"), (secrets, "forget", "value of a Forgotten field")],
+)
+def test_the_judge_notices_an_untold_hand_over_and_a_leaked_secret(module, name, breach, monkeypatch):
+    stages = tuple(Stage(kind, True, True, "None") for kind in ("question", "confirm", "write"))
+    begin = partial(ShopStory, Plan(stages, "closing", True, True, forgets=True, has_phrase=True))
+    story = "go_on:1 go_on:0 chat_idly:1 ask_for_a_person:1 go_on:1 ask_for_a_person:4"
+    assert replay(begin, story)["with a hand-over"]
+    monkeypatch.setattr(module, name, nothing)
+    with pytest.raises(AssertionError, match=breach):
         replay(begin, story)

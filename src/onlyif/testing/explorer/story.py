@@ -42,8 +42,6 @@ MOVES = {
     "facts_change": 3,
     "customer_changes": 1,
     "deploy": 1,
-    "take_over": 1,
-    "person_finishes": 1,
     # Only ever a story's first move.
     "see_it_through": 0,
 }
@@ -230,7 +228,7 @@ class Story(Table):
         """Whoever is waited for does what is expected."""
         waits = self.status.waits
         if self.status.status == "handed_over":
-            await self.hand_back()
+            await self.hand_back(done=self.random.random() < 0.3)
         elif waits and not (self.status.question and self.random.random() < 0.7):
             wait = self.random.choice(waits)
             if wait.kind == "approval":
@@ -292,24 +290,14 @@ class Story(Table):
         await self.send(self.answer(), second())
 
     async def ask_for_a_person(self) -> None:
-        self._expect_a_person()
-        await self.send(self.says("Get me a person", extracted("person")))
-
-    async def take_over(self) -> None:
-        if self.flow.kind != "job":
-            self._expect_a_person()
-            await self.send(
-                self.chat.message(kind="take_over", text="A colleague stepped in", by="an operator")
-            )
-
-    def _expect_a_person(self) -> None:
+        """Or an operator steps in unasked."""
         self.excuses.add("a person was asked for")
-        if len(self.moves) % 2:
+        if self.random.random() < 0.5:
             self.trouble.add("on_handoff fails")
-
-    async def person_finishes(self) -> None:
-        """They have dealt with the customer, who now waits for no reply."""
-        await (self.hand_back(done=True) if self.status.status == "handed_over" else self.go_on())
+        if self.flow.kind != "job" and self.random.random() < 0.4:
+            await self.send(self.chat.message(kind="take_over", text="I will see to it", by="an operator"))
+        else:
+            await self.send(self.says("Get me a person", extracted("person")))
 
     async def operator_writes(self) -> None:
         await self.send(self.chat.message(kind="operator", text="Was the box opened?", by="an operator"))
