@@ -134,6 +134,27 @@ async def test_the_privacy_pages_pin_is_not_shown_again(tmp_path, monkeypatch):
     assert (await chat.say("7391")).text == "I have ••••."
 
 
+INVOICE_FLOW = """
+from datetime import timedelta
+from onlyif import State, Step, conversation, finish, now, wait
+
+@conversation(wording={{"invoice": "Send it.", "reminder": "Still missing.", "lapsed": "Late.", "ok": "Ok."}})
+async def flow(state: State) -> Step:
+    claim = "7"
+{}
+    return finish("ok")
+"""
+
+
+async def test_the_rare_cases_wait_reminds_after_five_days_and_lapses_after_ten(tmp_path, monkeypatch):
+    [(_, code)] = blocks(ROOT / "docs/rare-cases.md", "python")
+    source = INVOICE_FLOW.format(textwrap.indent(code, "    "))
+    chat = onlyif.simulate(imported(source, "rare_cases_page", tmp_path, monkeypatch).flow)
+    assert (await chat.say()).text == "Send it."
+    told = [[reply.text for reply in await chat.advance(days=days)] for days in (4, 2, 3, 2)]
+    assert told == [[], ["Still missing."], [], ["Late."]]
+
+
 async def test_the_language_pages_swap_reads_as_the_page_shows_it(tmp_path, monkeypatch):
     [(_, code)] = blocks(ROOT / "docs/language.md", "python")
     page = imported(code, "language_swap", tmp_path, monkeypatch)
@@ -204,7 +225,7 @@ def test_no_python_example_goes_unrun():
     several = {"tutorial": 4, "prompts": 3, "testing": 3, "http": 2, "concepts": 3}
     several |= {"knowledge": 3, "handover": 3}
     single = dict.fromkeys(
-        ["README", "reference", "telemetry", "proof", "channels", "language", "privacy"], 1
+        ["README", "reference", "telemetry", "proof", "channels", "language", "privacy", "rare-cases"], 1
     )
     assert {page: count for page, count in counts.items() if count} == several | single
 
