@@ -225,7 +225,10 @@ async def test_a_withdrawal_undoes_what_it_can_and_leaves_what_stands():
         return finish("done")
 
     chat = start(flow)
-    assert await steps(chat, "hello", "never mind") == ["guests", "stands"]
+    await chat.say("hello")
+    reply = await chat.say("never mind")
+    assert reply.step.name == "stands"
+    assert "taken back what I could" in reply.text
     assert len(chat.called("release")) == 1
 
 

@@ -123,6 +123,7 @@ async def test_a_channel_gets_one_message_that_holds_the_hand_over():
     sent = [call["message"] for call in chat.called("send_to_channel")]
     [message] = [one for one in sent if "handoff" in one]
     assert message["text"] == ""
+    assert [one.get("kind") for one in sent if one["text"]] == ["handoff", None]
     assert message["handoff"]["reason"] == "the customer asked for a person"
 
 

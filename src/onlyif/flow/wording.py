@@ -34,6 +34,7 @@ BUILT_IN = {
     "cancelled": "All right, I've dropped that request.",
     "undone": "All right, I've dropped that request, and taken back what I had arranged for it.",
     "stands": "All right, I'll go no further. What was already done stands.",
+    "partly_undone": "All right, I'll go no further. I've taken back what I could, and the rest stands.",
     "cannot_undo": "Part of that may already have been done, so I can't drop it myself.",
     "denied": "I'm sorry, that was not approved.",
     "approval": "That needs a colleague's approval. I'll write as soon as I have their answer.",

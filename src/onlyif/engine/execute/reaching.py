@@ -74,7 +74,7 @@ class Reaching:
         if request.status == "withdrawing" or effects.any_undone(request):
             # An undone effect is never resumed from.
             await (run := self._new_run(Terms())).undo()
-            notices += steps.take(run, EngineStep("finish", self._how_it_was_dropped()))
+            notices += steps.take(run, self._how_it_was_dropped())
             return True
         if (terms := await terms_for(requests, request, self.occasion)) is None:
             requests.merge(request).take_back_correction()
@@ -96,11 +96,13 @@ class Reaching:
         notices += steps.take(run, instead)
         return True
 
-    def _how_it_was_dropped(self) -> str:
+    def _how_it_was_dropped(self) -> Step:
         request = self.request
         if effects.meant_to_stand(request, self.requests.turn.app):
-            return "stands"
-        return "undone" if request.effects else "cancelled"
+            return EngineStep(
+                "finish", "stands", because="partly_undone" if effects.any_undone(request) else None
+            )
+        return EngineStep("finish", "undone" if request.effects else "cancelled")
 
     async def _step_of(self, run: FlowRun) -> Step:
         requests, request = self.requests, self.request

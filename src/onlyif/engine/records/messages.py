@@ -145,6 +145,7 @@ class Outgoing(BaseModel):
 
     text: str
     # The id of the open question. If this message puts it: "ask" or "confirm", its name, and its choices.
+    # `kind` is "handoff" in the message that tells the customer of a hand-over.
     question: str | None = None
     kind: ReplyKind = "reply"
     name: str = ""

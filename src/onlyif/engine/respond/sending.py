@@ -6,7 +6,7 @@ from onlyif import limits
 from onlyif.engine import memory
 from onlyif.engine.context import Turn
 from onlyif.engine.kinds import kind_of
-from onlyif.engine.records import Conversation, Line, Notice, Offer, Outgoing
+from onlyif.engine.records import Conversation, Line, Notice, Offer, Outgoing, happened
 from onlyif.engine.respond.locale import render, show, without_choices
 from onlyif.engine.respond.voice import Voice
 from onlyif.flow.calls import Call, digest, dump
@@ -31,6 +31,8 @@ async def word(turn: Turn, conversation: Conversation, said: list[Notice], voice
         message.kind, message.name = step.kind, step.field or step.name
         labelled = zip(step.choices, spoken[-1][1], strict=False)
         message.choices = [Offer(value=value, label=label) for value, label in labelled]
+    elif happened(said, "handed_over"):
+        message.kind = "handoff"
     return message
 
 
