@@ -19,7 +19,7 @@ from onlyif import ledger
 from onlyif.runtime import names, server
 from onlyif.store.cipher import new_key
 from onlyif.testing import MessagesServer, extracted, photo_file
-from tests.formats import waits
+from tests.formats import guided, waits
 
 HERE = Path(__file__).parent
 BOOK = HERE.parent / "itinerary/lantern.txt"
@@ -53,6 +53,7 @@ async def converse(home):
         "key": key,
         "replies": ledgers,
         "waits": await stop_in_each_wait(),
+        "guided": await stop_in_guided_steps(),
     }
 
 
@@ -71,6 +72,16 @@ async def stop_in_each_wait():
                 await client.approve(id, by="manager")
         await client.event("approval", "receipt", "H1")
         return {id: (await ledger.read(client, id)).status for id in ("opener", "job", *amounts)}
+
+
+async def stop_in_guided_steps():
+    """One stands at an instruction below an effect. The team has yet to hear of the other's hand-over."""
+    settings, stories = onlyif.Settings.load(task_queue="guided"), {"instructed": "shut", "untold": "person"}
+    async with await onlyif.connect(settings, app=onlyif.App(guided.door)) as client:
+        for id, last in stories.items():
+            for text in ("hello", "7391", last):
+                await client.say("door", id, text)
+    return list(stories)
 
 
 def main():

@@ -18,7 +18,7 @@ from onlyif.runtime import server
 from onlyif.testing import photo_file
 from rules.itinerary.policy import POLICY
 from rules.itinerary.records import Route
-from tests.formats import waits
+from tests.formats import guided, waits
 
 HERE = Path(__file__).parent
 
@@ -31,7 +31,7 @@ def sample(request, onlyif_home):
     server.stop(onlyif.Settings.load())
 
 
-async def test_a_stored_home_replays_and_each_waiting_conversation_goes_on(sample):
+async def test_a_stored_home_replays_and_each_waiting_conversation_goes_on(sample, until):
     async with await onlyif.connect() as client:
         client.clock = lambda: datetime.fromisoformat(sample["at"])
         replayer = Replayer(workflows=[], plugins=[onlyif.OnlyifPlugin()])
@@ -74,6 +74,8 @@ async def test_a_stored_home_replays_and_each_waiting_conversation_goes_on(sampl
         assert (await client.say("returns", "encrypted", attach=[photo_file()])).step.name == "label_created"
     if "waits" in sample:
         await each_kind_of_wait_goes_on(sample["waits"])
+    if "guided" in sample:
+        await guided_steps_go_on(sample["guided"], until)
 
 
 async def each_kind_of_wait_goes_on(statuses):
@@ -95,3 +97,18 @@ async def each_kind_of_wait_goes_on(statuses):
         assert (await client.event("job", "payment")).step.name == "collected"
         client.clock = lambda: waits.DEADLINE
         assert (await client.wake("deadline")).effects == ["release"]
+
+
+async def guided_steps_go_on(ids, until):
+    settings, app = onlyif.Settings.load(task_queue="guided"), onlyif.App(guided.door)
+    guided.HELP_DESK.update(is_up=True, tickets=[])
+    async with await onlyif.connect(settings, app=app) as client:
+        replayer = Replayer(workflows=[], plugins=[onlyif.OnlyifPlugin(app)])
+        for id in ids:
+            await replayer.replay_workflow(await client.temporal.get_workflow_handle(id).fetch_history())
+            assert "7391" not in [turn.messages[0].text for turn in (await ledger.read(client, id)).turns]
+
+        reply = await client.say("door", "instructed", "open")
+        assert (reply.step.name, reply.effects) == ("done", [])
+        await until(lambda: guided.HELP_DESK["tickets"])
+        assert [ticket.id for ticket in guided.HELP_DESK["tickets"]] == ["untold"]
