@@ -2,11 +2,12 @@
 
 import re
 from functools import partial
+from importlib import import_module
 
 import pytest
 
 from onlyif import State, Step, conversation, finish
-from onlyif.engine import consulting, understand
+from onlyif.engine import consulting
 from onlyif.engine.dialogue import customer, desk, events, questions, schedule, secrets, telling, withdrawing
 from onlyif.engine.execute.gate import Gate
 from onlyif.engine.execute.reaching import Reaching
@@ -54,10 +55,6 @@ def always(*_):
     return True
 
 
-async def unverified(reading, *_, **__):
-    return reading
-
-
 def the_open_question(conversation, message):
     question = conversation.request and conversation.request.question
     return question.id if question and question.id else "none"
@@ -74,7 +71,6 @@ BREAKS = {
     "retrying": (1, "Nothing is stuck", [(schedule, "retry_later", always)]),
     "which request is withdrawn": (4, "Withdrawal", [(withdrawing, "_meant", nothing)]),
     "identity": (1, "One customer", [(customer, "is_someone_else", nothing)]),
-    "a second reading of a yes": (0, "Consent", [(understand, "verify_against_message", unverified)]),
     "whose records": (
         0,
         "One customer",
@@ -124,3 +120,12 @@ def test_the_judge_notices_an_untold_hand_over_and_a_leaked_secret(module, name,
     monkeypatch.setattr(module, name, nothing)
     with pytest.raises(AssertionError, match=breach):
         replay(begin, story)
+
+
+def test_the_judge_notices_a_refusal_that_is_taken_for_a_yes(monkeypatch):
+    stages = tuple(Stage(kind, True, True, "None") for kind in ("confirm", "write"))
+    begin = partial(ShopStory, Plan(stages, "closing", has_delivery=True))
+    assert replay(begin, "go_on:1 object:1")["with an effect"] == 0
+    monkeypatch.setattr(import_module("onlyif.engine.understand.by_model"), "refuses_in", nothing)
+    with pytest.raises(AssertionError, match="Consent"):
+        replay(begin, "go_on:1 object:1")
