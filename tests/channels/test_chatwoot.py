@@ -194,7 +194,6 @@ def test_a_signature_lasts_five_minutes(stand_in):
 @pytest.mark.parametrize(
     "other",
     [
-        {"message_type": "outgoing", "sender": {"type": "user"}},
         {"message_type": "outgoing", "sender": {"type": "agent_bot"}},
         {"message_type": "template", "sender": None},
         {"private": True},
@@ -232,3 +231,17 @@ def test_an_address_is_a_conversation_and_who_writes_in_it():
     assert [chatwoot.clean(typed) for typed in (" #42 / Ann/B ", "42")] == ["42/Ann/B", "42/"]
     with pytest.raises(InputError, match="as 42/c1"):
         chatwoot.clean("../contacts")
+
+
+@pytest.mark.parametrize("agent", ["writes", "takes it and resolves it"])
+async def test_a_yes_after_an_agent_has_stepped_in_confirms_nothing(line, agent):
+    chat = await asked_to_pay(line)
+    if agent == "writes":
+        wrote = {"message_type": "outgoing", "sender": {"type": "user"}}
+        await chat.tell(chat.service.hook(json.loads(chat.service.message("A voucher?").body) | wrote))
+    else:
+        await chat.tell(chat.service.move("open"))
+        await chat.tell(chat.service.move("resolved"))
+        chat.service.status = "pending"
+    assert (await chat.say("yes"))[0].endswith("Pay 40?")
+    assert await chat.say("yes") == ["With a fee?"]

@@ -82,6 +82,8 @@ class Chatwoot(Channel):
                 yield from _written(body, attributes)
             elif (body.get("sender") or {}).get("type") == "agent_bot":
                 yield from _news_of_ours(body, attributes)
+            elif body["event"] == "message_created" and body["message_type"] == "outgoing":
+                yield Incoming(id=str(body["id"]), kind="agent_wrote", **_whose(body["conversation"]))
 
     def media_sources(self) -> Mapping[str, Mapping[str, str]]:
         return {prefix: {} for prefix in (f"{self._host}/rails/active_storage", *self.listed("files_url"))}

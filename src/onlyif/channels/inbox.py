@@ -67,6 +67,11 @@ async def accept(client: Client, channel: Service, incoming: Incoming) -> None:
 
 async def _take_note(sender: Sender, name: str, incoming: Incoming, arrived: datetime) -> bool:
     """Record what must hold at once, with or without a worker. True if the conversation is to be told."""
+    if incoming.kind == "agent_wrote" or (incoming.holder and incoming.holder.who != "bot"):
+        # Their next "yes" may be meant for a person, so it does not answer the bot's last question.
+        await sender.note("asked", None)
+    if incoming.kind == "agent_wrote":
+        return False
     if incoming.kind in ("stop", "undelivered"):
         await sender.note("missed", name)
     if incoming.holder and await sender.holder(incoming.holder) is incoming.holder:

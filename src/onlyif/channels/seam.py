@@ -53,7 +53,8 @@ class Incoming(BaseModel):
     # "undelivered": a text to `sender` did not arrive, and `text` says why. "stop" opts them out.
     # "start" opts them in again, and is an ordinary message from one who had not opted out.
     # "moved" tells only that the conversation has another `holder`.
-    kind: Literal["message", "undelivered", "stop", "start", "moved"] = "message"
+    # "agent_wrote" tells that someone other than the bot has written to `sender`.
+    kind: Literal["message", "undelivered", "stop", "start", "moved", "agent_wrote"] = "message"
     text: str = ""
     files: list[File] = []
     # When it was written, in seconds since 1970, if the service says.

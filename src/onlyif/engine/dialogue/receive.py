@@ -109,6 +109,7 @@ def _take_over(requests: Requests, reason: str) -> list[Notice]:
     """The customer is told nothing, now or when they write: that is left to the person."""
     notices = [] if requests.conversation.handed_over else [requests.hand_over(reason)]
     desk.acknowledge(requests.conversation)
+    questions.cover(requests.focus)
     return [notice.model_copy(update={"line": None}) for notice in notices]
 
 
