@@ -193,6 +193,14 @@ async def test_an_audit_says_who_agreed_and_fails_without_evidence(
     assert "pay_large in large, turn 3: x: no yes was found." in failed.stderr
 
 
+async def test_a_misspelt_flow_is_refused_and_does_not_pass_for_a_clean_audit(run_app, command):
+    await run_app(*FLOWS)
+    for name in ("audit", "report"):
+        ran = await command(name, "--flow", "refnd")
+        assert ran.exit_code != 0
+        assert "no flow named 'refnd'" in ran.output + str(ran.exception)
+
+
 async def test_missing_turns_fail_an_audit_and_an_unnamed_approver_does_not(run_app, eventually):
     client = await run_app(*FLOWS, turns_per_run=2)
     await talk(client, "c", LARGE, "yes")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import UTC
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -37,6 +38,8 @@ def report(
     found = connected(
         lambda client: ledger.report(client, since=since, until=until, flow=flow, rebuild=rebuild)
     )
+    if flow and not found.conversations:
+        _check_flow(flow)
     _note_incomplete(found)
     _print_data(found, as_csv) if as_json or as_csv else _print_report(found)
 
@@ -55,6 +58,8 @@ def audit(
 
     _check_one_format(as_json, as_csv)
     found = connected(lambda client: ledger.audit(client, since=since, until=until, flow=flow, full=full))
+    if flow and not (found.effects or found.erased):
+        _check_flow(flow)
     _note_incomplete(found)
     _print_data(found, as_csv) if as_json or as_csv else _print_audit(found, full)
     if found.erased:
@@ -69,6 +74,17 @@ def audit(
 def _check_one_format(as_json: bool, as_csv: bool) -> None:
     if as_json and as_csv:
         raise InputError("Give --json or --csv, not both.")
+
+
+def _check_flow(name: str) -> None:
+    """A misspelt name finds nothing, which must not pass for a quiet week or a clean audit."""
+    from onlyif.engine.app import App
+
+    if not Path("workflows").is_dir():
+        return note(
+            f"Nothing was found for {name!r}. The name can be checked only in the application's folder."
+        )
+    App.load().flow(name)
 
 
 def _note_incomplete(found: "Report | Audit") -> None:

@@ -28,6 +28,8 @@ class Auditing(Wanted):
 async def report(site: Here, wanted: Annotated[Wanted, Query()]) -> ledger.Report | Response:
     """How requests ended, where customers left, hand-overs, unanswered questions, turns and cost."""
     found = await ledger.report(site.client, **wanted.model_dump(exclude={"format"}))
+    if wanted.flow and not found.conversations:
+        site.app.flow(wanted.flow)  # It refuses a misspelt name.
     return _download("report.csv", found.csv()) if wanted.format == "csv" else found
 
 
@@ -55,6 +57,8 @@ async def traffic(
 async def audit(site: Here, wanted: Annotated[Auditing, Query()]) -> ledger.Audit | Response:
     """Every effect, with its guards and the yeses behind them."""
     found = await ledger.audit(site.client, **wanted.model_dump(exclude={"format"}))
+    if wanted.flow and not (found.effects or found.erased):
+        site.app.flow(wanted.flow)  # A misspelt name must not pass.
     return _download("audit.csv", found.csv()) if wanted.format == "csv" else found
 
 
