@@ -1,4 +1,4 @@
-"""A flow of awaited steps, for samples from format 3 on. Stored conversations stand in it, so never edit it."""
+"""A flow of awaited steps, for samples from format 3 on. They stand in it, so never edit it."""
 
 from typing import Annotated
 

@@ -77,7 +77,7 @@ async def test_conversations_outlive_worker_and_server_and_go_on_under_an_edited
 def test_commands_at_once_on_an_empty_home_share_a_server_and_an_edit_applies_at_once(project, embedded):
     commands = [project.spawn("starter.py", "say", "returns", f"c{n}", "#4523", "--json") for n in range(3)]
     replies = [json.loads(command.communicate(timeout=100)[0]) for command in commands]
-    assert list(replies[0]) == ["id", "step", "text", "state", "effects", "question", "files"]
+    assert list(replies[0]) == ["id", "step", "text", "state", "effects", "question", "files", "unanswered"]
     assert [reply["step"] for reply in replies] == [
         {"kind": "finish", "name": "label_created", "choices": []}
     ] * 3

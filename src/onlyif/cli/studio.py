@@ -191,6 +191,7 @@ def make_test(
     import asyncio
 
     from onlyif.engine.app import App
+    from onlyif.engine.forgetting import HIDDEN
     from onlyif.ledger import read
     from onlyif.studio.regression import written
     from onlyif.studio.whatif import judge
@@ -207,6 +208,8 @@ def make_test(
         raise InputError(f"{path} cannot be written: {error.strerror}. Name another with --out.") from None
     print(f"Wrote {path}")
     note("It holds the customer's words and data, and `erase` cannot reach it. Edit them before you commit.")
+    if ledger.conversation.forgotten:
+        return note(f"Forgotten values stand in it as {HIDDEN}. It passes once you put test values there.")
     for number, finding in asyncio.run(judge(app, ledger)):
         if finding.kind != "assumed":
             return note(f"It fails under today's rules, at turn {number}: {finding.text}")

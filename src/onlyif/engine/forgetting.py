@@ -3,6 +3,7 @@
 The conversation notes a digest of each such text. Whatever shows stored data passes it through `hidden`.
 """
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ from onlyif.flow.calls import digest
 from onlyif.flow.flows import Flow
 
 HIDDEN = "••••"
+# A date or a decimal is one word. Words of under four characters are too common to hide inside a line.
+_WORD = re.compile(r"(?=[\w./:-]{4})\w+(?:[./:-]\w+)*")
 
 
 def forget(conversation: Conversation, value: Any) -> None:
@@ -21,7 +24,7 @@ def forget(conversation: Conversation, value: Any) -> None:
 
 
 def hidden(value: Any, forgotten: Collection[str]) -> Any:
-    """This JSON without what was forgotten. Only a whole value or line matches, never a part of one."""
+    """This JSON without what was forgotten. Only a whole value, line or word matches."""
     if not forgotten or value is None or isinstance(value, bool):
         return value
     if isinstance(value, dict):
@@ -29,7 +32,7 @@ def hidden(value: Any, forgotten: Collection[str]) -> Any:
     if isinstance(value, list | tuple):
         return [hidden(item, forgotten) for item in value]
     lines = str(value).split("\n")
-    shown = [HIDDEN if digest(line.strip()) in forgotten else line for line in lines]
+    shown = [_line_without(line, forgotten) for line in lines]
     return value if shown == lines else "\n".join(shown)
 
 
@@ -46,6 +49,12 @@ def forgotten_values(flow: Flow, values: dict[str, Any]) -> dict[str, Any]:
 def masked(flow: Flow, values: dict[str, Any]) -> dict[str, Any]:
     """A request's values, which still tell that a Forgotten field is set."""
     return values | dict.fromkeys(forgotten_values(flow, values), HIDDEN)
+
+
+def _line_without(line: str, forgotten: Collection[str]) -> str:
+    if digest(line.strip()) in forgotten:
+        return HIDDEN
+    return _WORD.sub(lambda word: HIDDEN if digest(word[0]) in forgotten else word[0], line)
 
 
 def _lines(value: Any) -> Iterator[str]:

@@ -50,7 +50,9 @@ class Ending:
 
 async def take(turn: Turn, conversation: Conversation) -> Ending:
     requests, consultation = Requests(turn, conversation), Consultation(turn, conversation)
+    had_unread, forgotten_before = bool(conversation.backlog.unread), conversation.forgotten
     ending = Ending([*backlog.take_unsent(conversation), *adapt(requests), *receive(requests, turn.message)])
+    secrets.notice_in_state(requests)
     heard = Heard()
     is_silent = turn.message.kind in ("operator", "undelivered", "opted_out")
     if not (is_silent or conversation.handed_over or happened(ending.notices, "for_sender")):
@@ -67,7 +69,10 @@ async def take(turn: Turn, conversation: Conversation) -> Ending:
         )
         return ending
     ending.spoken = await reply(requests, consultation, heard, ending.notices)
-    if spoken := ending.spoken:
+    if had_unread and conversation.forgotten != forgotten_before:
+        # A transcript is read from history, which learns only from this turn's end what to hide in it.
+        telling.leave_to_timer(turn, conversation)
+    elif spoken := ending.spoken:
         was_sent = spoken.delivered or turn.message.kind == "say"
         last_words = utterances([turn.message], spoken.message.text if was_sent else "")
         await telling.tell(turn, conversation, last_words)
@@ -120,6 +125,7 @@ async def _read(requests: Requests, prompted: bool) -> tuple[Heard, list[Notice]
         try:
             reading = await understand(turn, conversation, message)
         except (CallFailed, OverLimit) as error:
+            secrets.notice_in_message(requests, message, None)
             # It may have been a "no", so a yes that has not been acted on does not outlive it.
             questions.take_back(requests.focus)
             if not is_temporary(error):

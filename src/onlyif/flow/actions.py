@@ -242,7 +242,7 @@ class Effect(Action[P, R]):
     async def attempt(self, *args: Any, **kwargs: Any) -> R | Refused:
         """The same call, but a guard that is false gives `Refused`, with the guard's name as its reason."""
         run = context.running(f"The effect {self.name}")
-        value: R | Refused = await run.attempt_effect(self, self.bind(*args, **kwargs))
+        value: R | Refused = await run.perform_effect(self, self.bind(*args, **kwargs), is_attempt=True)
         return value
 
     def identity(self, arguments: dict[str, Any]) -> str:

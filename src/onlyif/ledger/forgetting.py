@@ -23,6 +23,10 @@ def hide_in_turn(turn: Turn, forgotten: Collection[str]) -> None:
     for call in turn.calls:
         call.input = hidden(call.input, forgotten)
         call.output = hidden(call.output, forgotten)
+        call.cause = hidden(call.cause, forgotten)
+        call.faults = hidden(call.faults, forgotten)
+    if turn.reply:
+        turn.reply.problem = hidden(turn.reply.problem, forgotten)
 
 
 def _hide_in_message(message: Message, forgotten: Collection[str]) -> None:

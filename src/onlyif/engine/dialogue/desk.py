@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from onlyif import limits
+from onlyif.engine.forgetting import hidden
 from onlyif.engine.records import Conversation, EndedApproval, Message, Notice, Question
 
 
@@ -10,7 +11,7 @@ def hand_over(conversation: Conversation, reason: str) -> None:
     desk = conversation.desk
     desk.hand_overs += not conversation.handed_over
     desk.served_by = "person"
-    desk.reason = reason[: limits.REASON_CHARS]
+    desk.reason = hidden(reason, conversation.forgotten)[: limits.REASON_CHARS]
 
 
 def hand_back(conversation: Conversation) -> None:
@@ -38,7 +39,7 @@ def go_on_from_limit(conversation: Conversation) -> None:
 
 
 def call_attention(conversation: Conversation, why: str) -> None:
-    conversation.desk.alert = why[: limits.REASON_CHARS]
+    conversation.desk.alert = hidden(why, conversation.forgotten)[: limits.REASON_CHARS]
 
 
 def note_operator(conversation: Conversation, message: Message, turn: int) -> None:

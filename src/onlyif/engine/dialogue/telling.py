@@ -36,7 +36,7 @@ async def tell(turn: Turn, conversation: Conversation, last_words: list[Utteranc
 
 
 def leave_to_timer(turn: Turn, conversation: Conversation) -> None:
-    """For a turn that failed, and so can make no more calls."""
+    """For a turn that cannot make the calls itself."""
     _note_hand_over(turn, conversation)
     if conversation.telling.untold:
         _try_later(turn, conversation.telling, conversation.telling.failure)

@@ -163,9 +163,6 @@ class FlowRun:
         self.path_at_effect = len(self.path)
         return await self.gate.perform(effect, arguments, is_attempt)
 
-    async def attempt_effect(self, effect: Effect[..., Any], arguments: dict[str, Any]) -> Any:
-        return await self.perform_effect(effect, arguments, is_attempt=True)
-
     def require_guards(self, lookup: Lookup[..., Any], call: Call) -> None:
         self.gate.require_guards(lookup, call)
 

@@ -12,7 +12,7 @@ from onlyif.engine.dialogue.receive import take_event
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.dialogue.standing import choices_of, status_of
 from onlyif.engine.execute.failures import record_lost
-from onlyif.engine.forgetting import masked
+from onlyif.engine.forgetting import hidden, masked
 from onlyif.engine.records import (
     Branch,
     Conversation,
@@ -175,7 +175,7 @@ def _reply(requests: Requests, spoken: Spoken) -> Reply:
         question=None if conversation.handed_over else spoken.message.question,
         files=spoken.message.files,
         labels=[offer.label for offer in spoken.message.choices or offers],
-        problem=spoken.problem and spoken.problem[:2000],
+        problem=spoken.problem and hidden(spoken.problem[:2000], conversation.forgotten),
     )
 
 
