@@ -66,6 +66,7 @@ from .flow.steps import reply as reply
 from .flow.steps import wait as wait
 from .flow.wording import Phrase as Phrase
 from .flow.wording import Verbatim as Verbatim
+from .flow.wording import Words as Words
 from .model.prices import estimate as estimate
 from .runtime.client import Client as Client
 from .runtime.client import connect as connect

@@ -5,7 +5,22 @@ from typing import Annotated
 import pytest
 from pydantic import Field, field_validator
 
-from onlyif import Chosen, State, Step, Trusted, ask, confirm, conversation, finish, instruct, reply, simulate
+from onlyif import (
+    Choice,
+    Chosen,
+    Phrase,
+    State,
+    Step,
+    Trusted,
+    Words,
+    ask,
+    confirm,
+    conversation,
+    finish,
+    instruct,
+    reply,
+    simulate,
+)
 from onlyif.flow.state import REPORTED
 from onlyif.testing import extracted
 
@@ -76,7 +91,7 @@ async def test_sympathy_opens_one_reply_and_costs_no_call():
     chat = reading(
         swapping, extracted("request", acknowledge="sympathy"), extracted(order="W1", acknowledge="sympathy")
     )
-    assert (await chat.say("it came torn")).text == "I'm sorry to hear that.\nWhich order is it?"
+    assert (await chat.say("it came torn")).text == "I'm sorry to hear that. Which order is it?"
     assert (await chat.say("W1, so sad")).text.startswith("Which size?")
     assert len(chat.called("extract")) == 2
 
@@ -84,7 +99,7 @@ async def test_sympathy_opens_one_reply_and_costs_no_call():
 async def test_sympathy_outlasts_a_burst():
     chat = reading(swapping, extracted("request", acknowledge="sympathy"), extracted(order="W1"))
     *_, last = await chat.send(chat.message(text="it came torn"), chat.message(text="it is W1"))
-    assert last.text.startswith("I'm sorry to hear that.\nWhich size?")
+    assert last.text.startswith("I'm sorry to hear that. Which size?")
 
 
 @pytest.mark.parametrize("own", [{"order": "Hi! Which order?"}, {"engine.greeting": ""}])
@@ -117,6 +132,101 @@ async def test_a_value_for_another_request_moves_the_focus_only_if_it_is_wanted_
     said = await chat.say("for W2, blue small")
     assert said.state["order"] == in_focus
     assert ("noted that for later: a swap (W2)" in said.text) == (when == "now")
+
+
+async def test_a_value_for_later_is_not_remarked_on_if_it_is_old_or_the_focus_moves_too():
+    first = extracted("request", order="W1", requests={"swap": {"order": "W2"}})
+    for own, later in [({}, {"order": "W2"}), ({"size": "red small"}, {"size": "red small"})]:
+        second = extracted(requests={"swap": later}, **own)
+        second["requests"][0] |= {"number": 2}
+        chat = reading(swapping, first, second)
+        await chat.say("W1 and W2")
+        said = await chat.say("and for W2 as well")
+        assert said.state["order"] == "W1" and "noted" not in said.text
+
+
+async def test_a_long_value_is_not_announced():
+    first = extracted("request", order="W1", size="red small")
+    first["requests"] = extracted(requests={"swap": {"size": "whichever size would fit my brother best"}})[
+        "requests"
+    ]
+    first["requests"][0]["when"] = "afterwards"
+    said = await reading(swapping, first).say("W1 in red small, and then one for my brother")
+    assert "the rest: a swap.\n" in said.text
+
+
+@pytest.mark.parametrize(("values", "is_said"), [({}, False), ({"size": "red small"}, True)])
+async def test_a_replaced_request_is_said_to_be_dropped_only_if_it_was_put_for_a_yes(values, is_said):
+    first = extracted("request", order="W1", **values)
+    chat = reading(swapping, first, extracted("cancel", requests={"swap": {"order": "W2"}}))
+    await chat.say("swap W1")
+    said = await chat.say("leave that, and swap W2")
+    assert said.state["order"] == "W2" and ("dropped" in said.text) == is_said
+
+
+@pytest.mark.parametrize(("times", "is_whole"), [(1, False), (20, True)])
+async def test_after_a_long_answer_the_confirmation_is_whole_and_the_check_sees_the_turns(times, is_whole):
+    chat = reading(
+        swapping,
+        extracted(order="W1", size="red small"),
+        extracted("question", asks="Is it cotton?"),
+        answer={"known": True, "text": "It is all cotton. " * times},
+    )
+    await chat.say("W1 in red small")
+    assert ("You swap order W1" in (await chat.say("is it cotton?")).text) == is_whole
+    assert "W1 in red small" in str(chat.called("check_answer"))
+
+
+def with_default(*others):
+    async def swap(state: Swap) -> Step:
+        """A swap."""
+        size = await ask("size", choices=[Choice("usual", default=True), *others])
+        await confirm("swap", order="W1", size=size)
+        return finish("done", order="W1")
+
+    return conversation(wording=WORDING)(swap)
+
+
+async def test_a_default_is_taken_until_the_customer_takes_it_back():
+    chat = reading(with_default("large"), extracted("request"), extracted("correction", size=None))
+    assert "for size usual" in (await chat.say("a swap")).text
+    assert (await chat.say("another size")).step.name == "size"
+
+
+@pytest.mark.parametrize(("others", "step"), [((), "swap"), (("large",), "size")])
+async def test_a_default_stands_in_for_a_miss_only_if_there_is_nothing_else(others, step):
+    chat = reading(
+        with_default(*others), extracted(size="tiny"), pick={"numbers": [], "why": "None is tiny."}
+    )
+    said = await chat.say("a tiny one")
+    assert said.text.startswith("None is tiny.") and said.step.name == step
+
+
+async def test_a_record_can_show_itself_as_a_phrase_with_words_to_translate():
+    class Shirt(State):
+        def as_phrase(self):
+            return Phrase("shirt", name="Polo", feature=Words("water resistance"))
+
+    @conversation(wording={"done": "You get {shirt}.", "shirt": "{name} ({feature})"})
+    async def gift(state: State) -> Step:
+        """A gift."""
+        return finish("done", shirt=Shirt())
+
+    japanese = {"You get {shirt}.": "{shirt}をお届けします。", "water resistance": "防水"}
+    chat = reading(
+        gift,
+        extracted("request", language="ja"),
+        phrase=lambda given: {
+            "text": japanese[given.wording],
+            "others": [japanese[one] for one in given.others],
+        },
+        check_phrase=lambda given: {
+            "number": given.lines.index("You get {shirt}.") + 1,
+            "adds": False,
+            "others": [{"number": given.lines.index("water resistance") + 1, "adds": False}],
+        },
+    )
+    assert (await chat.say("贈り物をください")).text == "Polo (防水)をお届けします。"
 
 
 async def test_no_menu_for_someone_who_has_asked_for_something():

@@ -59,7 +59,7 @@ def prompts(chat):
 async def test_a_replys_lines_take_one_call_and_one_check():
     chat = chat_in("ja", translator(), {}, acknowledge="sympathy")
     said = await chat.say("壊れました")
-    assert said.text == "«I'm sorry to hear that.»\n«Who are you? «I need one name.»»"
+    assert said.text == "«I'm sorry to hear that.» «Who are you? «I need one name.»»"
     assert prompts(chat) == ["extract", "phrase", "check_phrase"]
 
 
@@ -81,7 +81,7 @@ async def test_whichever_parts_fail_a_line_is_in_one_language(seed):
     failing = {marked(text) for text in Random(seed).sample(texts, seed % 3)}
     fakes = translator(lambda _, text: "Free money" if text in failing else text)
     said = await chat_in("pt", fakes, {}, acknowledge="greeting").say("bom dia")
-    hello, question = said.text.split("\n")
+    hello, question = said.text.split(" ", 1)
     assert hello == ("Hello!" if "«Hello!»" in failing else "«Hello!»")
     is_whole = failing <= {"«Hello!»"}
     assert question == ("«Who are you? «I need one name.»»" if is_whole else "Who are you? I need one name.")
@@ -114,7 +114,7 @@ async def test_in_the_flows_language_the_next_customer_gets_the_rewording():
 async def test_the_engines_english_lines_are_translated_for_a_flow_in_another_language():
     german = conversation(wording=WORDING, locale="de_DE")(greet)
     said = await chat_in("de", translator(), {}, german, acknowledge="greeting").say("guten Tag")
-    assert said.text == "«Hello!»\nWho are you? I need one name."
+    assert said.text == "«Hello!» Who are you? I need one name."
 
 
 async def test_a_rewording_made_later_counts_against_the_limit():

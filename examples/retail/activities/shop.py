@@ -45,8 +45,8 @@ async def orders_of(customer: str, store: Store = STORE) -> list[Order]:
     return [_order(store.get("orders", id)) for id in store.get("users", customer)["orders"]]
 
 
-@lookup
-async def in_stock(customer: str, product: str, store: Store = STORE) -> list[Item]:
+@lookup(public=True)
+async def in_stock(product: str, store: Store = STORE) -> list[Item]:
     """The variants in stock, cheapest first, by a product's name (singular), its id or an item's id."""
     wanted, products = _letters(product), store.find("products", "1")
     exact = [
@@ -158,8 +158,9 @@ def _name(user: Record) -> str:
 def _method(method: Record) -> Method:
     if "balance" in method:
         return Method(id=method["id"], name="gift card", balance=dollars(method["balance"]))
-    name = f"{method['brand'].title()} ending in {method['last_four']}" if "brand" in method else "PayPal"
-    return Method(id=method["id"], name=name)
+    if "brand" in method:
+        return Method(id=method["id"], name=method["brand"].title(), last_four=method["last_four"])
+    return Method(id=method["id"], name="PayPal")
 
 
 def _item(item: Record, copy: int = 1) -> Item:

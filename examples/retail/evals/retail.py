@@ -143,7 +143,7 @@ class Tools:
 
     async def in_stock(self, product: str) -> Any:
         """The variants in stock, cheapest first, by a product's name (singular) or an item's id."""
-        return await self._read("in_stock", customer="", product=product)
+        return await self._read("in_stock", product=product)
 
     def cancel_order(self, order_id: str, reason: str) -> str:
         """Cancel a pending order. The reason is "no longer needed" or "ordered by mistake"."""

@@ -5,13 +5,18 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from onlyif import Choice, Money, Phrase
+from onlyif import Choice, Money, Phrase, Words
 
 Reason = Literal["no longer needed", "ordered by mistake"]
 
 
 def dollars(amount: float | Decimal) -> Money:
     return Money(amount=round(Decimal(str(amount)), 2), currency="USD")
+
+
+def option(value: str) -> str:
+    """A word of the catalogue, such as "blue", is translated. A code, such as "XL" or "8GB", is not."""
+    return Words(value) if value.islower() and not any(map(str.isdigit, value)) else value
 
 
 class Address(BaseModel):
@@ -34,24 +39,30 @@ class Item(BaseModel):
     options: dict[str, str]
     price: Money
 
-    def __str__(self) -> str:
-        return f"{self.name} (${self.price.amount:,})"
+    def as_phrase(self) -> Phrase:
+        return Phrase("item", name=self.name, price=self.price)
 
     @property
-    def in_full(self) -> str:
-        options = ", ".join(f"{name}: {value}" for name, value in self.options.items())
-        return f"{self.name} ({options}), ${self.price.amount:,}"
+    def in_full(self) -> Phrase:
+        options = [
+            Phrase("option", name=Words(name), value=option(one)) for name, one in self.options.items()
+        ]
+        return Phrase("item_in_full", name=self.name, options=options, price=self.price)
 
 
 class Swap(BaseModel):
     old: Item
     new: Item
 
-    def __str__(self) -> str:
+    def as_phrase(self) -> Phrase:
         """Only what changes."""
         old, new = self.old.options, self.new.options
-        changes = [f"{name} {old.get(name, '')} → {new[name]}" for name in new if new[name] != old.get(name)]
-        return f"{self.old.name}: {', '.join(changes)}"
+        changes = [
+            Phrase("change", name=Words(name), old=option(old.get(name, "")), new=option(new[name]))
+            for name in new
+            if new[name] != old.get(name)
+        ]
+        return Phrase("changes", name=self.old.name, price=self.new.price, changes=changes)
 
 
 class Method(BaseModel):
@@ -59,9 +70,13 @@ class Method(BaseModel):
     name: str
     # Only a gift card has one.
     balance: Money | None = None
+    # Only a credit card has them.
+    last_four: str | None = None
 
-    def __str__(self) -> str:
-        return self.name
+    def as_phrase(self) -> Phrase:
+        if self.last_four:
+            return Phrase("card", brand=self.name, digits=self.last_four)
+        return Phrase("paypal" if self.balance is None else "gift_card")
 
 
 class Profile(BaseModel):
@@ -91,6 +106,11 @@ def may_change(customer: str | None, order: Order) -> bool:
 
 def may_send_back(customer: str | None, order: Order) -> bool:
     return order.customer == customer and order.status == "delivered"
+
+
+def may_ask_to_return(customer: str | None, order: Order) -> bool:
+    """A customer who names a pending order is told that it can be cancelled."""
+    return may_send_back(customer, order) or may_change(customer, order)
 
 
 def may_swap(customer: str | None, order: Order) -> bool:
@@ -138,7 +158,7 @@ def difference(swaps: list[Swap]) -> Money:
 
 def order_choices(orders: list[Order]) -> list[Choice]:
     def details(order: Order) -> dict[str, object]:
-        items = {item.id: item.in_full for item in order.items}
+        items = {item.id: [item.name, item.options, str(item.price.amount)] for item in order.items}
         return {"status": order.status, "to": order.address, "items": items}
 
     return [Choice(order.id, str(order), details(order)) for order in orders]
@@ -157,7 +177,7 @@ def one_each(swaps: list[Swap], offered: dict[str, Swap]) -> bool:
 
 
 def swap_choices(swaps: dict[str, Swap], items: list[Item]) -> list[Choice]:
-    def label(swap: Swap) -> Phrase | str:
+    def label(swap: Swap) -> Phrase:
         if swap.new == swap.old:
             return Phrase("keep", item=swap.old.in_full)
         if sum(item.name == swap.old.name for item in items) > 1:
@@ -172,5 +192,14 @@ def by_choice(order: Order, methods: list[Method]) -> dict[str, Method]:
     return {"original" if method.id == order.paid_with else method.id: method for method in methods}
 
 
-def method_choices(methods: dict[str, Method]) -> list[Choice]:
-    return [Choice(key, one.name, "original" if key == "original" else None) for key, one in methods.items()]
+def method_choices(methods: dict[str, Method], is_charge: bool) -> list[Choice]:
+    """A refund goes back the way it came, unless the customer says otherwise. For a charge, they choose."""
+    default = next(iter(methods)) if len(methods) == 1 else None if is_charge else "original"
+    return [
+        Choice(key, one, "original" if key == "original" else None, default=key == default)
+        for key, one in methods.items()
+    ]
+
+
+def balances(methods: list[Method]) -> list[Money]:
+    return [method.balance for method in methods if method.balance is not None]

@@ -113,6 +113,7 @@ async def test_what_is_missing_is_asked_for() -> None:
         ("cancel", {"order_id": "#W1001"}, "reason"),
         ("order_address", {"order_id": "#W1001"}, "address"),
         ("default_address", {}, "address"),
+        ("return_items", {}, "order_id"),
         ("return_items", {"order_id": "#W1002"}, "items"),
         (
             "change_items",
@@ -128,7 +129,7 @@ async def test_wrong_zip_codes_lock_a_name_across_conversations() -> None:
     assert (await chat.gives(name=" sample  ONE")).step.name == "zip"
     assert (await chat.bot.say("10001")).step.name == "menu"
     for zip in [*(f"2222{n}" for n in range(shop.MAX_GUESSES)), "10001"]:
-        assert "doesn't match" in (await Chat(None, chat.shop).gives(name="Sample One", zip=zip)).text
+        assert "can't find" in (await Chat(None, chat.shop).gives(name="Sample One", zip=zip)).text
     chat.shop.store.db.execute("UPDATE guesses SET at = at - 3601")
     assert (await Chat(None, chat.shop).gives(name="Sample One", zip="10001")).step.name == "menu"
 
@@ -156,8 +157,8 @@ async def test_some_of_the_items_may_stay_as_they_are() -> None:
     both = {"order_id": "#W1002", "items": ["101", "201"], "method": "original"}
     reply = await Chat().asks("change_items", new_items=["101>101", "201>202"], **both)
     assert reply.text.splitlines() == [
-        "Swap in order #W1002:",
-        "- Kettle: material steel → glass",
+        "I can swap this in order #W1002:",
+        "- Kettle, now $35.00: material steel → glass",
         "Refund: $5.00 (Visa ending in 4242)",
         "Its other items can't be sent back later. Shall I go ahead?",
     ]
@@ -169,7 +170,55 @@ async def test_some_of_the_items_may_stay_as_they_are() -> None:
 async def test_the_items_are_shown_before_the_question_of_how_to_pay() -> None:
     reply = await Chat().asks("change_items", order_id="#W1001", new_items=["201>203"])
     assert reply.step.name == "method"
-    assert "- Kettle: material steel → copper\nCharge: $55.00\nWhich payment method" in reply.text
+    assert "- Kettle, now $95.00: material steel → copper\nCharge: $55.00\nWhich payment method" in reply.text
+
+
+async def test_a_refund_goes_to_the_original_method_unless_another_is_named() -> None:
+    chat = Chat()
+    reply = await chat.asks("return_items", order_id="#W1002", items=["301"])
+    assert reply.step.kind == "confirm" and "$30.00 (Visa ending in 4242)" in reply.text
+    assert "$30.00 (gift card)" in (await chat.gives(method="gift card")).text
+
+
+async def test_a_refund_that_can_go_only_one_way_needs_one_yes() -> None:
+    chat = Chat("c2", pick={"numbers": [], "why": "It can go only to PayPal."})
+    reply = await chat.asks("return_items", order_id="#W2002", method="my Amex")
+    assert reply.step.kind == "confirm" and reply.text.startswith("It can go only to PayPal.")
+    assert (await chat.bot.say("yes")).effects == ["request_return"]
+
+
+async def test_a_refusal_to_charge_gives_the_amount_and_the_balance() -> None:
+    chat = Chat()
+    profile = await chat.shop.profile_of(customer="c1")
+    chat = Chat(profile_of=profile.model_copy(update={"methods": profile.methods[2:]}))
+    reply = await chat.asks("change_items", order_id="#W1001", new_items=["201>203"])
+    assert reply.step.name == "no_method" and "$55.00" in reply.text and "$35.00" in reply.text
+
+
+async def test_a_pending_order_cannot_be_returned_but_can_be_cancelled() -> None:
+    reply = await Chat().asks("return_items", order_id="#W1001")
+    assert reply.step.name == "not_shipped" and "cancel" in reply.text
+
+
+async def test_an_address_is_not_changed_to_itself() -> None:
+    same = {"address1": "1 First Street", "city": "New York", "state": "NY", "zip": "10001"}
+    assert (await Chat().asks("default_address", address=same)).step.name == "lives_there"
+    assert (await Chat().asks("order_address", order_id="#W1001", address=same)).step.name == "goes_there"
+
+
+async def test_stock_is_told_without_a_sign_in() -> None:
+    chat = Chat(None, answer={"known": True, "text": "We have {count(r1)}."})
+    chat.reading = extracted("question", asks="How many?", reads={"in_stock": {"product": "kettle"}})
+    assert "We have 3." in (await chat.bot.say("How many kettles are there?")).text
+
+
+async def test_an_item_from_another_order_can_be_added_to_a_return() -> None:
+    shares = [{"field": "items", "value": f'["{id}"]', "number": n} for n, id in ((2, "301"), (4, "102"))]
+    chat = Chat(pick={"numbers": [2, 4], "each": True, "values": shares})
+    await chat.asks("return_items", order_id="#W1002", items=["301"])
+    reply = await chat.gives(items=["301", "a large T-shirt"], order_id="those with the lamp and the T-shirt")
+    assert "Desk Lamp" in reply.text and "#W1005" in reply.text
+    assert [(await chat.bot.say("yes")).effects for _ in range(2)] == [["request_return"]] * 2
 
 
 async def test_only_the_warnings_that_apply_are_given() -> None:

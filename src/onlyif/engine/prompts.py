@@ -204,6 +204,8 @@ class CheckAnswerInput(BaseModel):
     records: Records
     # The flow's own lines: this reply's, what has been done, and what is waited for.
     told: list[str]
+    # The last few turns, which say what the question and the answer refer to.
+    recent: list[tuple[str, str]] = []
 
 
 class Supported(BaseModel):

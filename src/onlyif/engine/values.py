@@ -16,13 +16,13 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from onlyif.engine.dates import find_date, find_time, is_only_a_moment
-from onlyif.engine.respond.locale import Words
 from onlyif.engine.words import true_or_false
 from onlyif.errors import DefinitionError, faults_of
 from onlyif.flow.calls import jsonable
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import State
 from onlyif.flow.trip import require_same
+from onlyif.flow.wording import Words
 
 # In place of a value: {DESCRIBED: "the address on my other order"}, for the records to settle later.
 DESCRIBED = "$described"

@@ -19,11 +19,13 @@ class Choice:
     """A value to pick, and what is shown for it. With no label, that is the value.
 
     The model sees `details` too, so that it can tell which choice a description means.
+    The `default` is taken without asking if the customer has named none, so show it in a confirmation.
     """
 
     value: Any
     label: Any = None
     details: Any = None
+    default: bool = False
 
     @property
     def shown(self) -> Any:

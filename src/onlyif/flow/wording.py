@@ -92,6 +92,10 @@ class Phrase:
         object.__setattr__(self, "values", values)
 
 
+class Words(str):
+    """Text that may be translated, such as a catalogue's word for a colour. Never wrap a customer's data."""
+
+
 class Verbatim(str):
     """Wording that no model may reword, such as mandated text. Only `rewordings.json` translates it."""
 

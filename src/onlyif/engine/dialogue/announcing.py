@@ -5,11 +5,12 @@ from typing import Any
 from onlyif.engine.dialogue import attention
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.records import Notice, Request
-from onlyif.engine.respond.locale import Joined, Words
+from onlyif.engine.respond.locale import Joined
 from onlyif.engine.values import load
+from onlyif.flow.wording import Words
 
-# A longer value is a story, and no label.
-LABEL_CHARS = 60
+# A longer value is an address or a story, and no label.
+LABEL_CHARS = 36
 
 
 def announce(requests: Requests) -> list[Notice]:

@@ -10,7 +10,6 @@ from onlyif.engine.dialogue.merge import Merge, field_name
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Inquiry, Message, Notice, NoticeKind, Question, Request, happened
-from onlyif.engine.respond.locale import Words
 from onlyif.engine.understand.acts import (
     Ask,
     Goodbye,
@@ -29,6 +28,7 @@ from onlyif.engine.values import root, schema_at, value_at, writable
 from onlyif.engine.words import fold, may_object, may_withdraw
 from onlyif.flow.calls import jsonable
 from onlyif.flow.state import REPORTED, Attachment
+from onlyif.flow.wording import Words
 
 
 def apply(requests: Requests, message: Message, reading: Reading) -> list[Notice]:
@@ -201,12 +201,14 @@ class _Application:
                 lifecycle.want(request)
             elif request.status != "withdrawing":
                 self.notices += requests.prepare(request)
-                self._lift_noes(request, self._give(request, ask.changes, []), asked_again=True)
+                merge = self._give(request, ask.changes, [])
+                self._lift_noes(request, merge, asked_again=True)
                 self._note("added")
                 if self._only_adds_to(request, ask):
-                    self.notices.append(
-                        requests.remark("noted_for_later", request=name_of(requests, request))
-                    )
+                    # If the request in focus moves on too, the reply shows that the message was heard.
+                    if merge.changed and not (self.changes or self.verdict):
+                        name = name_of(requests, request)
+                        self.notices.append(requests.remark("noted_for_later", request=name))
                 elif not ask.afterwards:
                     lifecycle.move(request, "interrupting")
                 elif request.waiting:

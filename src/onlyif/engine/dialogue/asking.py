@@ -8,6 +8,8 @@ from onlyif.engine.respond.lines import closing_question, mandated
 
 # After this long, the customer may no longer have the question in mind.
 FRESH_FOR = timedelta(hours=1)
+# Nor after an answer of more characters than this.
+SHORT_ANSWER = 200
 
 
 def as_put(requests: Requests, said: list[Notice], notices: list[Notice], has_written: bool) -> list[Notice]:
@@ -46,7 +48,8 @@ def _is_in_mind(requests: Requests, question: Question, before: list[Notice]) ->
         or (notice.step and notice.step.name == "can_type")
         for notice in before
     )
-    return bool(question.put_in) and question.delivered and is_fresh and is_alone
+    is_near = all(len(one.line.text) <= SHORT_ANSWER for one in before if one.line)
+    return bool(question.put_in) and question.delivered and is_fresh and is_alone and is_near
 
 
 def _without_menu(requests: Requests, asked: Notice, line: Line) -> list[Notice]:

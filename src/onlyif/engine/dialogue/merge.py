@@ -9,7 +9,6 @@ from pydantic_core import PydanticUndefined
 
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Form, Offer, Request
-from onlyif.engine.respond.locale import Words
 from onlyif.engine.values import (
     DESCRIBED,
     accept,
@@ -26,6 +25,7 @@ from onlyif.engine.words import plain
 from onlyif.flow.calls import jsonable
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import Attachment
+from onlyif.flow.wording import Words
 
 MENTION_CHARS = 2_000
 
@@ -52,7 +52,9 @@ class Merge:
         given = {root(path) for path, value in changes.items() if value is not None}
         # A time depends on its day, and another change can withdraw what was offered.
         forms, has_day = {path: schema_at(self.flow, path).get("format") for path in changes}, True
-        for path in sorted(changes, key=lambda path: (self._is_chosen(path), forms[path] == "time")):
+        # What rests on another field comes after it, or its description would be withdrawn with the offers.
+        paths = sorted(changes, key=lambda path: bool(self.flow.fields[root(path)].rests_on))
+        for path in sorted(paths, key=lambda path: (self._is_chosen(path), forms[path] == "time")):
             try:
                 self._give(path, changes[path] if has_day or forms[path] != "time" else None, given)
             except ValueError as error:

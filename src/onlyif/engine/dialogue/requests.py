@@ -11,10 +11,10 @@ from onlyif.engine.dialogue.merge import Merge
 from onlyif.engine.forgetting import forget
 from onlyif.engine.records import Conversation, Notice, NoticeKind, Request
 from onlyif.engine.respond.lines import notice_of
-from onlyif.engine.respond.locale import Words
 from onlyif.flow.flows import Flow
 from onlyif.flow.step_wording import EngineStep
 from onlyif.flow.steps import Step
+from onlyif.flow.wording import Words
 
 
 @dataclass(frozen=True)

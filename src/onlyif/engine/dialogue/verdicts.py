@@ -4,8 +4,8 @@ from onlyif.engine.dialogue import questions
 from onlyif.engine.dialogue.merge import Merge
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.records import Notice, Question
-from onlyif.engine.respond.locale import Words
 from onlyif.engine.words import fold, may_object
+from onlyif.flow.wording import Words
 
 
 def answer(requests: Requests, question: Question, yes: bool) -> list[Notice]:

@@ -17,7 +17,12 @@ def _withdrawable(requests: Requests) -> list[Request]:
 
 def withdraw(requests: Requests, message: Message, number: int | None, asks_for_more: bool) -> list[Notice]:
     if meant := _meant(requests, message, number):
-        return [*requests.withdraw(meant), Notice(kind="added")]
+        is_replaced = asks_for_more and meant is requests.focus and not questions.seeks_consent(meant)
+        notices = requests.withdraw(meant)
+        if is_replaced:
+            # It never came to a confirmation, and the reply is about the request that takes its place.
+            notices = [notice.model_copy(update={"line": None}) for notice in notices]
+        return [*notices, Notice(kind="added")]
     if asks_for_more:
         return []
     notices = (

@@ -46,6 +46,8 @@ async def choose(requests: Requests, request: Request, step: Step, consultation:
         )
         for one in step.choices
     ]
+    defaults = [offer.value for offer, one in zip(offers, step.choices, strict=True) if one.default][:1]
+    was_offered = path in request.offers
     merge.offer(path, within_room(offers))
     many, before = schema_at(flow, path).get("type") == "array", value_at(request.state, path)
     mention, picked = request.mentions.get(path), Picked(numbers=[])
@@ -54,6 +56,8 @@ async def choose(requests: Requests, request: Request, step: Step, consultation:
         # Once the sole choice has been asked about, only the customer can pick it.
         was_asked = step.because or (request.question and request.question.name == path)
         values = [offers[0].value] if step.take_sole and len(offers) == 1 and not was_asked else []
+        # A default that the customer has taken back is not taken again.
+        values = values or ([] if was_asked or was_offered else defaults)
     elif (exact := _named(merge, path, mention, offers, many)) is not None:
         values = exact if many else [exact]
     elif turn.has_model and turn.kind.has_customer:
@@ -88,6 +92,11 @@ async def choose(requests: Requests, request: Request, step: Step, consultation:
         return Choosing(taken, [*said, *why])
     fits = [offer for n, offer in enumerate(offers, 1) if n in picked.fitting] or fitting(mention, offers)
     why = why or [requests.remark("ambiguous" if len(fits) > 1 else "not_offered", "not_taken")]
+    if defaults and len(step.choices) == 1:
+        # Nothing else can be had. They asked for something else, so no effect runs without a yes.
+        merge.put(path, defaults if many else defaults[0], set(map(root, request.mentions)))
+        questions.doubt_reading(request, True)
+        return Choosing(True, [*said, *why])
     if len(fits) < 2 or many:
         # For a list, the other parts of the answer may need any of the choices.
         return Choosing(False, [*said, *why])

@@ -12,12 +12,13 @@ from onlyif.engine.execute.halts import NeedsPerson
 from onlyif.engine.execute.run import FlowRun
 from onlyif.engine.records import Deadline, Line, Notice, NoticeKind, Offer, Request, Waiting
 from onlyif.engine.respond.lines import line_of, notice_of
-from onlyif.engine.respond.locale import Joined, Words, show, tag
+from onlyif.engine.respond.locale import Joined, show, tag
 from onlyif.engine.values import load, schema_at, writable
 from onlyif.flow.calls import size_of
 from onlyif.flow.flows import Flow
 from onlyif.flow.step_wording import EngineStep
 from onlyif.flow.steps import WAITING_KINDS, Step
+from onlyif.flow.wording import Words
 
 MOST_BUTTONS = 12
 

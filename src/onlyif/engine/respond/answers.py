@@ -120,6 +120,7 @@ async def _checked(text: str, given: AnswerInput, told: list[str]) -> str | None
         knowledge=given.knowledge,
         records=Records(found=given.records.found),
         told=told,
+        recent=given.recent,
     )
     try:
         verdict = await CHECK_ANSWER.attempt(question)

@@ -6,13 +6,13 @@ from typing import Any
 from onlyif.engine.forgetting import HIDDEN, forgotten_values
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Line, Notice, NoticeKind, StepView
-from onlyif.engine.respond.locale import Words, fixed_values, tag
+from onlyif.engine.respond.locale import fixed_values, tag
 from onlyif.errors import DefinitionError
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import Artifact, State
 from onlyif.flow.step_wording import engine_line, texts_in_code, wording_of
 from onlyif.flow.steps import Choice, Step
-from onlyif.flow.wording import BUILT_IN, Verbatim, placeholders, sentences
+from onlyif.flow.wording import BUILT_IN, Verbatim, Words, placeholders, sentences
 
 
 def _wording(step: Step, flow: Flow, entry: Flow) -> str:

@@ -13,11 +13,7 @@ from onlyif.engine.records import Line
 from onlyif.errors import DefinitionError
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import Attachment, Money
-from onlyif.flow.wording import PLACEHOLDER, Phrase, placeholders
-
-
-class Words(str):
-    """Text of the engine's or the author's own, which may be translated. A customer's data never is."""
+from onlyif.flow.wording import PLACEHOLDER, Phrase, Words, placeholders
 
 
 class Joined(str):
@@ -63,6 +59,8 @@ def tag(value: Any, flow: Flow) -> Any:
             return tag(sorted(value, key=str), flow)
         case Attachment():
             return value.name
+        case _ if hasattr(value, "as_phrase"):
+            return _tag_phrase(value.as_phrase(), flow)
     return "" if value is None else str(value)
 
 
@@ -97,7 +95,8 @@ def words_in(tagged: Any) -> list[str]:
         case ["words", text]:
             return [text]
         case ["phrase", wording, values]:
-            return [wording, *words_in(["list", *(values[name] for name in sorted(values))])]
+            own = [wording] if any(map(str.isalpha, PLACEHOLDER.sub("", wording))) else []
+            return [*own, *words_in(["list", *(values[name] for name in sorted(values))])]
         case ["list" | "joined", *parts]:
             return [words for part in parts for words in words_in(part)]
     return []

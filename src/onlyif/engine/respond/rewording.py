@@ -37,8 +37,8 @@ def _fault_of_form(reworded: str, wording: str) -> str | None:
     if placeholders(reworded) != placeholders(wording):
         return "placeholders changed"
     new, old = (ascii_digits(PLACEHOLDER.sub("", text)) for text in (reworded, wording))
-    # Chinese can say it in a fifth of the characters.
-    if not len(old.strip()) / 6 <= len(new.strip()) <= 3 * len(old) + 120:
+    # Chinese can say it in a fifth of the characters, and a label such as "water resistance" in two.
+    if not reworded or not len(old.strip()) // 6 <= len(new.strip()) <= 3 * len(old) + 120:
         return "wrong length"
     # "Shall I book it?" must not become "I have booked it." Greek asks with a semicolon.
     # Japanese and Thai, among others, can ask with a word alone: there `check_phrase` decides.

@@ -25,7 +25,11 @@ async def word(turn: Turn, conversation: Conversation, said: list[Notice], voice
     else:
         spoken = [(render(line, flow), [show(label, flow) for label in line.choices]) for line in lines]
     files = [file for line in lines for file in line.files]
-    message = Outgoing(text="\n".join(text for text, _ in spoken), files=files)
+    texts = [text for text, _ in spoken]
+    if texts[1:] and said[0].kind == "acknowledged":
+        # A greeting opens the first line, as a person would write it.
+        texts[:2] = [" ".join(texts[:2])]
+    message = Outgoing(text="\n".join(texts), files=files)
     message.question = question.id if question and question.put_in else None
     if said and said[-1].is_question and (step := said[-1].step):
         message.kind, message.name = step.kind, step.field or step.name
