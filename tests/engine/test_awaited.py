@@ -4,6 +4,7 @@ from datetime import date, timedelta
 from typing import Annotated
 
 import pytest
+from pydantic import BaseModel
 
 import onlyif
 from onlyif import (
@@ -266,3 +267,53 @@ async def test_a_flow_knows_its_conversations_id():
 
     chat = start(flow)
     assert (await chat.say("hello")).text == chat.input.id
+
+
+async def test_an_event_ends_only_one_of_two_waits_for_the_same_item():
+    @hotel
+    async def flow(state: Stay) -> Step:
+        for _ in range(2):
+            await reset_lock()
+            await wait("scan", "key")
+        return finish("done")
+
+    chat = start(flow)
+    await chat.say("hello")
+    assert (await chat.event("scan", "key", {"desk": 1})).step.name == "scan"
+    assert len(chat.called("reset_lock")) == 2
+    assert (await chat.event("scan", "key", {"desk": 2})).step.name == "done"
+
+
+async def test_a_customer_who_needs_a_moment_at_a_confirmation_is_not_handed_over():
+    @hotel
+    async def flow(state: Stay) -> Step:
+        await confirm("stay", room="a", price=5)
+        return finish("done")
+
+    chat = start(flow, extract=extracted("wait"))
+    await chat.say()
+    for _ in range(6):
+        assert (await chat.say("let me go and fetch my card")).text.startswith("Take your time")
+
+
+class Guest(BaseModel):
+    name: str
+    is_child: bool = False
+    diet: str | None = None
+
+
+class Party(State):
+    party: list[Guest] = []
+
+
+async def test_the_engines_own_question_shows_a_models_parts_in_words():
+    @hotel
+    async def flow(state: Party) -> Step:
+        await wait("scan")
+        await reset_lock()
+        return finish("done")
+
+    chat = start(flow)
+    await chat.say(set={"party": [{"name": "Ada"}]})
+    await chat.say("no, hang on")
+    assert "(party: name Ada / is child no)" in (await chat.event("scan")).text

@@ -217,7 +217,7 @@ def accept(flow: Flow, state: dict[str, Any], path: str, value: Any, now: dateti
         fault = error.errors()[0]
         if fault["type"] == "string_pattern_mismatch":
             raise Unusable(_expected_form(flow, name)) from None
-        reason = fault["msg"].removeprefix("Value error, ")
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "It should")
         reason = reason[:1].lower() + reason[1:] if reason[1:2].islower() else reason
         raise (Unusable if _has_fixed_text(fault) else ValueError)(reason) from None
     state = state | typed.model_dump(mode="json", include={name})

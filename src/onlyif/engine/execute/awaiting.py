@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from onlyif.engine.dialogue import clock, events, journal, questions
 from onlyif.engine.execute.halts import Reached
-from onlyif.engine.records import Question
+from onlyif.engine.records import Event, Question
 from onlyif.engine.values import root, value_at
 from onlyif.errors import DefinitionError
 from onlyif.flow.calls import digest, jsonable
@@ -26,6 +26,7 @@ class Awaiting:
         # The yes that a trial runs without. It came in time, so its deadline does not pass.
         self.on_trial: Question | None = None
         self._seen: Counter[str] = Counter()
+        self._given: list[Event] = []
 
     def answer_to(self, step: Step) -> Any:
         if step.instruction:
@@ -70,12 +71,20 @@ class Awaiting:
         run, deadline = self.run, self._deadline(step)
         name, key = events.identity(step.name, step.key)
         found = events.find(run.requests.conversation, name, key, self.request.number, run.replaying.reached)
-        if found and (deadline is None or found.at < deadline):
+        if found and self._has_served(found):
+            run.note_missing(name, key)
+        elif found and (deadline is None or found.at < deadline):
+            self._given.append(found)
             data = run.event(name, key)
             return True if data == {} else data
         if deadline and run.turn.now >= deadline:
             return None
         raise Reached(step)
+
+    def _has_served(self, event: Event) -> bool:
+        """An earlier wait of this run gave it, and an effect has used it up since."""
+        is_used = event.used_by.get(self.request.number) in self.run.replaying.reached
+        return is_used and any(event is given for given in self._given)
 
     def _deadline(self, step: Step) -> datetime | None:
         """Later runs get the same clock above it, so `now() + WEEK` does not slide."""

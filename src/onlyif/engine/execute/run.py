@@ -216,11 +216,14 @@ class FlowRun:
             self.requests.conversation, name, key, self.request.number, self.replaying.reached
         )
         if found is None:
-            if (name, key) not in self.missing_events:
-                self.missing_events.append((name, key))
+            self.note_missing(name, key)
             return None
         self.gate.relied_on.append(Relied(event=found))
         return events.typed(self.turn.entry, name, found.model_copy(deep=True).data)
+
+    def note_missing(self, name: str, key: str) -> None:
+        if (name, key) not in self.missing_events:
+            self.missing_events.append((name, key))
 
     def note_branch(self, function: str, condition: str, verdict: bool) -> None:
         self.path.append((function, condition, verdict))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import BaseModel
+
 from onlyif import limits
 from onlyif.engine import memory
 from onlyif.engine.dialogue import clock, desk, events, lifecycle, questions, schedule
@@ -121,11 +123,28 @@ def own_question(requests: Requests, request: Request) -> Step:
         if flow.fields[name].forgotten:
             continue
         labels = [offer.label for offer in request.offers.get(name, []) if offer.value == stored]
-        values += ["; ", field_name(name), ": ", labels[0] if labels else getattr(state, name)]
+        values += [
+            "; ",
+            field_name(name),
+            ": ",
+            labels[0] if labels else _in_words(flow, getattr(state, name)),
+        ]
     shown = {"request": Words(flow.title), "values": Joined(flow, " (", *values[1:], ")") if values else ""}
     if request.maybe_withdrawn:
         return EngineStep("confirm", questions.WITHDRAWAL, shown, because="check_withdrawal")
     return EngineStep("confirm", questions.REVIEW, shown, because="check_reading")
+
+
+def _in_words(flow: Flow, value: Any) -> Any:
+    """A model is shown by its parts that have a value, and never as Python writes it."""
+    if isinstance(value, list):
+        return [_in_words(flow, item) for item in value]
+    if not isinstance(value, BaseModel) or tag(value, flow) != BaseModel.__str__(value):
+        return value
+    parts = [
+        (" / ", field_name(name), " ", _in_words(flow, part)) for name, part in value if part is not None
+    ]
+    return Joined(flow, *[piece for part in parts for piece in part][1:])
 
 
 def _is_about_withdrawal(step: Step) -> bool:

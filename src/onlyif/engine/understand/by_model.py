@@ -158,7 +158,7 @@ def _acts(found: Extraction, situation: Situation, text: str) -> list[Act]:
         acts.append(WantsRepeat())
     else:
         acts += map(Query, questions or ([text] if found.kind in ("question", "repeat") else []))
-    if found.kind == "wait" and situation.asked_field:
+    if found.kind == "wait" and situation.question:
         acts.append(NeedsTime())
     return acts + ([Person()] if found.kind == "person" else [Goodbye()] if found.kind == "goodbye" else [])
 
