@@ -13,6 +13,7 @@ from onlyif.engine.execute.gate import Gate
 from onlyif.engine.execute.reaching import Reaching
 from onlyif.engine.execute.replaying import Replaying
 from onlyif.engine.respond import answers
+from onlyif.flow.step_wording import EngineStep
 from onlyif.testing import explore
 from onlyif.testing.explorer.__main__ import stories_of
 from onlyif.testing.explorer.grammar import Plan, Stage
@@ -80,7 +81,11 @@ BREAKS = {
         ],
     ),
     "a read's guards": (1, "Guards", [(consulting.Consultation, "_guards_hold", always)]),
-    "leaving what stands": (17, "Truth", [(Reaching, "_how_it_was_dropped", lambda _: "undone")]),
+    "leaving what stands": (
+        17,
+        "Truth",
+        [(Reaching, "_how_it_was_dropped", lambda _: EngineStep("finish", "undone"))],
+    ),
     "grounding": (0, "Truth", [(answers, "grounded", lambda text, *_: text)]),
 }
 
