@@ -159,3 +159,20 @@ def private(question: str, customer: str) -> str: ...
 def test_what_cannot_serve_as_knowledge_is_refused(given, error):
     with pytest.raises(DefinitionError, match=error):
         conversation(knowledge=given)(desk)
+
+
+@pytest.mark.parametrize(
+    ("page", "term"),
+    [
+        ("子猫も可。", "猫"),
+        ("可以带猫", "猫は"),
+        ("배송비는 무료입니다", "배송비"),
+        ("배송비는 무료입니다", "배송비가"),
+        ("책은 무료입니다", "책"),
+        ("Free can\u00adcellation", "cancellation"),
+        ("Free cancellation¹", "cancellation"),
+        ("Die Straße", "STRASSE"),
+    ],
+)
+def test_a_word_is_found_whatever_touches_it(tmp_path, page, term):
+    assert page in search(library(tmp_path, page), "", [term])[0]

@@ -67,3 +67,79 @@ def test_without_the_extra_a_page_is_named_with_what_to_install(tmp_path, monkey
     assert "Install onlyif[documents]" in why
     with pytest.raises(DefinitionError, match=r"terms.pdf cannot serve as knowledge.*onlyif\[documents\]"):
         read_file(tmp_path / "terms.pdf")
+
+
+def html_page(folder, html):
+    (folder / "page.html").write_text(f"<meta charset=utf-8>{html}", encoding="utf-8")
+    return read_file(folder / "page.html").texts["page"]
+
+
+def word_page(folder, body, styles=""):
+    namespace = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
+    with ZipFile(folder / "page.docx", "w") as file:
+        file.writestr("word/document.xml", f"<w:document {namespace}><w:body>{body}</w:body></w:document>")
+        file.writestr("word/styles.xml", f"<w:styles {namespace}>{styles}</w:styles>")
+    return read_file(folder / "page.docx").texts["page"]
+
+
+def run(text, settings=""):
+    return f"<w:r><w:rPr>{settings}</w:rPr><w:t>{text}</w:t></w:r>"
+
+
+@pytest.mark.parametrize(
+    ("html", "read"),
+    [
+        ("$19<sup>99</sup>", "$19.99"),
+        ("<sup>$</sup><span>19</span><sup>99</sup>", "$19.99"),
+        ("$19.<sup>99</sup> or $18<sup>.99</sup>", "$19.99 or $18.99"),
+        ("1.299<sup>99</sup> €", "1.299,99 €"),
+        ("$19<span style='vertical-align: super'>99</span>", "$19.99"),
+        ("$40<sup>1</sup> or $4.50<sup>12</sup>", "$40^1 or $4.50^12"),
+        ("<p>$40<sup>12</sup><p><sup>12</sup> Weekdays", "$40^12\n\n^12 Weekdays"),
+        ("$40<sup><a href='#n'>12</a></sup>", "$40^[12](#n)"),
+        ("10<sup>12</sup> m<sup>2</sup> of H<sub>2</sub>O, 1<sup>st</sup>", "10^12 m^2 of H2O, 1st"),
+    ],
+)
+def test_raised_digits_do_not_join_a_number(tmp_path, html, read):
+    assert html_page(tmp_path, html) == read
+
+
+def test_hidden_html_is_dropped(tmp_path):
+    html = (
+        "<p hidden>Draft<p style='color:red; DISPLAY : none !important'>Old<p style='visibility:hidden'>Ours"
+        "<p hidden=until-found>Folded<p style='display:block'>Shown"
+    )
+    assert html_page(tmp_path, html) == "Folded\n\nShown"
+
+
+def test_hidden_word_text_is_dropped_and_a_footnotes_mark_stays_apart(tmp_path):
+    styles = (
+        '<w:style w:type="paragraph" w:styleId="Note"><w:rPr><w:vanish/></w:rPr></w:style>'
+        '<w:style w:type="paragraph" w:styleId="Aside"><w:basedOn w:val="Note"/></w:style>'
+    )
+    price = run("$30") + run("Ours", "<w:vanish/>") + run("1", '<w:vertAlign w:val="superscript"/>')
+    aside = '<w:pPr><w:pStyle w:val="Aside"/></w:pPr>' + run("Ours") + run("Shown", '<w:vanish w:val="0"/>')
+    assert word_page(tmp_path, f"<w:p>{price}</w:p><w:p>{aside}</w:p>", styles) == "$30^1\n\nShown"
+
+
+def test_a_merged_html_cell_is_repeated_wherever_it_reaches(tmp_path):
+    html = (
+        "<table><tr><th>Zone<th>Size<th>Fee<tr><td rowspan=2>EU<td>S|M<td rowspan=2>$5<tr><td>L"
+        "<tr><td colspan=2>UK<td rowspan=x>$7<tr><td colspan=999>Ask</table>"
+    )
+    rows = ["| EU | S¦M | $5 |", "| EU | L | $5 |", "| UK | UK | $7 |", "| Ask | Ask | Ask |"]
+    assert html_page(tmp_path, html).splitlines()[2:] == rows
+
+
+def test_a_word_table_keeps_its_columns(tmp_path):
+    def cell(text, settings=""):
+        return f"<w:tc><w:tcPr>{settings}</w:tcPr><w:p>{run(text)}</w:p></w:tc>"
+
+    rows = [
+        cell("Zone") + cell("Fee"),
+        cell("EU", '<w:vMerge w:val="restart"/>') + cell("$5"),
+        cell("", "<w:vMerge/>") + cell("$9"),
+        '<w:trPr><w:gridBefore w:val="1"/></w:trPr>' + cell("$2"),
+    ]
+    table = "<w:tbl>" + "".join(f"<w:tr>{row}</w:tr>" for row in rows) + "</w:tbl>"
+    assert word_page(tmp_path, table).splitlines()[2:] == ["| EU | $5 |", "| EU | $9 |", "|  | $2 |"]

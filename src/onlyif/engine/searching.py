@@ -20,6 +20,12 @@ PASSAGE_CHARS = 2_000
 FOUND_CHARS = 16_000
 FOUND_PASSAGES = 30
 QUERY_WORDS = 60
+_JOINED = re.compile(f"{UNSPACED.pattern}|[가-힣]+")
+_HAN = "[\u3400-\u9fff]"
+# A Chinese character, or the first syllable of a Korean word.
+_WORD_LETTER = re.compile(f"{_HAN}|(?<![가-힣])[가-힣]")
+# In Japanese, such a word stands between kana, as 猫 does in 猫は.
+_LONE_HAN = re.compile(f"(?<!{_HAN}){_HAN}(?!{_HAN})")
 # An index serves one search at a time. Those that wait must not hold the threads that other lookups need.
 _searcher = ThreadPoolExecutor(1, "onlyif-search")
 
@@ -39,13 +45,24 @@ def is_searched(flow: Flow) -> bool:
     return sum(map(len, flow.knowledge.values())) > whole
 
 
+def _evened(text: str) -> str:
+    """Without what a reader takes for no difference, such as a soft hyphen or a footnote's mark."""
+    text = re.sub(r"\u00ad\n?|[\u200d\u2060\ufeff]", "", text)
+    return unicodedata.normalize("NFKC", re.sub("[²³¹⁰⁴-⁹™]+", " ", text)).casefold()
+
+
 def _spaced(text: str) -> str:
-    """Where a script has no spaces, each pair of neighbouring letters stands for a word."""
+    """Where words or their endings have no space between them, each pair of letters stands for a word."""
 
     def pairs(run: re.Match[str]) -> str:
         return "".join(f" {run[0][n : n + 2]} " for n in range(max(1, len(run[0]) - 1)))
 
-    return text if text.isascii() else UNSPACED.sub(pairs, unicodedata.normalize("NFKC", text))
+    return text if text.isascii() else _JOINED.sub(pairs, _evened(text))
+
+
+def _letters(text: str) -> str:
+    """The letters that can be a word alone, which no pair would match."""
+    return "" if text.isascii() else " ".join(_WORD_LETTER.findall(_evened(text)))
 
 
 def _words(text: str) -> list[str]:
@@ -59,22 +76,24 @@ def index_of(flow: Flow) -> sqlite3.Connection:
     # Many scripts write their vowels as marks, which are part of a word.
     tokenizer = "porter unicode61 categories 'L* N* Co M*'"
     index.execute(
-        f'CREATE VIRTUAL TABLE passages USING fts5(heading, body, shown UNINDEXED, tokenize="{tokenizer}")'
+        "CREATE VIRTUAL TABLE passages "
+        f'USING fts5(heading, body, letters, shown UNINDEXED, tokenize="{tokenizer}")'
     )
     rows = (
-        (_spaced(heading), _spaced(passage), f"## {heading}\n{passage}")
+        (_spaced(heading), _spaced(passage), _letters(f"{heading} {passage}"), f"## {heading}\n{passage}")
         for name, page in (flow.knowledge.items() if is_searched(flow) else ())
         for headings, body in sections(page)
         for heading in [f"{name}: {' > '.join(headings)}"]
         for passage in passages(body, PASSAGE_CHARS)
     )
-    index.executemany("INSERT INTO passages VALUES (?, ?, ?)", rows)
+    index.executemany("INSERT INTO passages VALUES (?, ?, ?, ?)", rows)
     return index
 
 
 def search(flow: Flow, question: str, terms: list[str]) -> list[str]:
     """The passages that best match the terms and the question's own words, best first."""
-    words = list(dict.fromkeys(_words(" ".join([*terms, question]))))[:QUERY_WORDS]
+    asked = " ".join([*terms, question])
+    words = list(dict.fromkeys([*_words(asked), *_LONE_HAN.findall(asked)]))[:QUERY_WORDS]
     # A term of several words counts once more where they stand together, as in a product's name.
     phrases = dict.fromkeys([*words, *(" ".join(_words(term)) for term in terms[:QUERY_WORDS])])
     # Each is quoted, so that none is read as the query language.

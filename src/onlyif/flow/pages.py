@@ -25,28 +25,16 @@ class _Unreadable(Exception):
     """Says why, and what to do."""
 
 
-def _from_html(html: str | bytes) -> str:
-    import lxml  # noqa: F401
-    from bs4 import BeautifulSoup
-    from markdownify import MarkdownConverter
+def _from_html(path: Path) -> str:
+    from onlyif.flow.documents import from_html
 
-    # Unlike the standard library's parser, lxml closes the table cells that a page leaves open.
-    soup = BeautifulSoup(html, "lxml")
-    title = soup.title.get_text(" ", strip=True) if soup.title else ""
-    for unseen in soup.select("title, script, style, template, nav, svg, img"):
-        unseen.extract()
-    converter = MarkdownConverter(
-        heading_style="atx", table_infer_header=True, escape_asterisks=False, escape_underscores=False
-    )
-    text = converter.convert_soup(soup).strip()
-    return f"# {title}\n\n{text}" if title and text and not soup.h1 else text
+    return from_html(path.read_bytes())
 
 
 def _from_word(path: Path) -> str:
-    import mammoth
+    from onlyif.flow.documents import from_word
 
-    with path.open("rb") as file:
-        return _from_html(mammoth.convert_to_html(file, convert_image=lambda image: []).value)
+    return from_word(path)
 
 
 def _from_pdf(path: Path) -> str:
@@ -56,8 +44,8 @@ def _from_pdf(path: Path) -> str:
 
 
 _CONVERTERS: dict[str, Callable[[Path], str]] = {
-    ".html": lambda path: _from_html(path.read_bytes()),
-    ".htm": lambda path: _from_html(path.read_bytes()),
+    ".html": _from_html,
+    ".htm": _from_html,
     ".docx": _from_word,
     ".pdf": _from_pdf,
 }

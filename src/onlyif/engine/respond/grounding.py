@@ -1,85 +1,65 @@
 """A model's answer is sent only if code has filled in, or can find, every number in it."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from onlyif.engine.respond.facts import LINK, UNIT, evened, facts_in, known_from
 from onlyif.engine.respond.locale import decimal_mark, show, tag
-from onlyif.engine.respond.numbers import DIGITS, OVER_TEN, UP_TO_TEN, hours_in, value_of
-from onlyif.engine.words import ascii_digits
+from onlyif.engine.respond.times import NOON, clear_times, possible_times
 from onlyif.flow.flows import Flow
 from onlyif.flow.state import Money
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-_UNIT = r"(?:[$€£¥₹%円]|(?:dollar|euro|pound|cent|buck)s?\b|(?:usd|eur|gbp|percent)\b)"
-_SIGNS = {
-    "dollar": "$",
-    "buck": "$",
-    "usd": "$",
-    "euro": "€",
-    "eur": "€",
-    "pound": "£",
-    "gbp": "£",
-    "円": "¥",
-    "percent": "%",
-}
-_LINK = r"(?:\w+://|\b[\w+-]+[.@](?=[\w-]*[^\W\d]{2}))[^\s,;)]*[\w/]"
-# A number with its unit, so that "30 days" in the knowledge does not allow "$30". Also links and addresses.
-_FACT = re.compile(
-    rf"(?P<before>{_UNIT} ?)?"
-    rf"(?P<number>{DIGITS}|\b{OVER_TEN}\b|\b{UP_TO_TEN}(?= {_UNIT}))(?P<after> ?{_UNIT})?"
-    rf"|\b(?:dozen|hundred|thousand|million)\b|{_LINK}",
-    re.I,
-)
 # A code or a size, such as W2378156, i7, 64GB or 13-inch, names something, and is no amount.
 _CODE = re.compile(
     rf"(?<![\w$€£¥₹])(?!(?:usd|eur|gbp)\d)[^\W\d]+-?\d\w*"
-    rf"|(?<![\w$€£¥₹.,])(?<![$€£¥₹] )\d+(?:\.\d+)?-?(?!{_UNIT}|k\b)[^\W\d]+\b(?! ?{_UNIT})",
+    rf"|(?<![\w$€£¥₹.,])(?<![$€£¥₹] )\d+(?:\.\d+)?-?(?!{UNIT}|k\b)[^\W\d]+\b(?! ?{UNIT})",
     re.I,
 )
+# A link is checked whole, with any code in it.
+_LINK_OR_CODE = re.compile(f"{LINK}|{_CODE.pattern}", re.I)
 
 
 class Ungrounded(Exception):
     """Says what the model must mend."""
 
 
-def _unit(at: re.Match[str]) -> str:
-    written = [(at[part] or "").strip().lower().removesuffix("s") for part in ("before", "after")]
-    return "".join(dict.fromkeys(_SIGNS.get(unit, unit) for unit in written))
-
-
-def _facts(text: str, mark: str) -> Iterator[tuple[str, Decimal | str, re.Match[str]]]:
-    """Each one's unit, if any, its value, and how it was written."""
-    for at in _FACT.finditer(ascii_digits(unicodedata.normalize("NFKC", text))):
-        yield _unit(at), value_of(at["number"].lower(), mark) if at["number"] else at[0].lower(), at
-
-
-def _known(sources: str, mark: str) -> set[tuple[str, Decimal | str]]:
-    """Each fact by its value and by its spelling, with its unit and without."""
-    known: set[tuple[str, Decimal | str]] = {("", Decimal(hour)) for hour in hours_in(sources)}
-    known |= {("", value_of(word, mark)) for word in re.findall(rf"\b{UP_TO_TEN}\b", sources.lower())}
-    for unit, value, at in _facts(sources, mark):
-        # "3 100" may be two numbers.
-        parts = [value_of(part, mark) for part in (at["number"] or "").split()]
-        known |= {(its, one) for its in ("", unit) for one in (value, at["number"] or value, *parts)}
-    return known
-
-
 def without_links(text: str) -> str:
-    return re.sub(_LINK, " ", text)
+    return re.sub(LINK, " ", evened(text))
 
 
-def grounded(text: str, records: dict[str, Any], sources: str, flow: Flow, language: str) -> str:
-    """The text with its placeholders filled from the records. Other numbers must stand in `sources`."""
-    known, codes = _known(sources, decimal_mark(flow)), set(_CODE.findall(f"{sources} {records}"))
-    own = _CODE.sub(lambda code: " " if code[0] in codes else code[0], _PLACEHOLDER.sub(" ", text))
-    for unit, value, at in _facts(own, decimal_mark(flow, language)):
-        if known.isdisjoint([(unit, value), (unit, at["number"])]):
-            raise Ungrounded(f"{at[0]!r} is not in the knowledge. Use a placeholder, or leave it out.")
+def _check_facts(text: str, sources: str, message: str, flow: Flow, language: str) -> None:
+    pages_mark, own_mark = decimal_mark(flow), decimal_mark(flow, language)
+    known = known_from(sources, pages_mark, flow.locale) | known_from(message, own_mark, flow.locale)
+    for fact in facts_in(text, own_mark):
+        if (fact.unit, fact.value) in known:
+            continue
+        if any((one.unit, one.value) in known for one in facts_in(fact.at[0], pages_mark)):
+            raise Ungrounded(
+                f"{fact.at[0]!r} is another amount in the language {language!r}. "
+                f"Write it with no thousands mark, and with {own_mark!r} before any decimals."
+            )
+        raise Ungrounded(f"{fact.at[0]!r} is not in the knowledge. Use a placeholder, or leave it out.")
+    times = possible_times(f"{sources}\n{message}")
+    for minutes, written in clear_times(text):
+        if minutes not in times and (minutes + NOON) % (2 * NOON) in times:
+            raise Ungrounded(f"{written!r} is in the wrong half of the day.")
+
+
+def grounded(
+    text: str, records: dict[str, Any], sources: str, flow: Flow, language: str, message: str = ""
+) -> str:
+    """The text with its placeholders filled from the records.
+
+    Other numbers must stand in `sources`, which are in the flow's locale, or in the customer's `message`.
+    """
+    codes = set(_CODE.findall(f"{sources} {message} {records}"))
+    own = _LINK_OR_CODE.sub(lambda at: " " if at[0] in codes else at[0], _PLACEHOLDER.sub(" ", text))
+    _check_facts(evened(own), evened(sources), without_links(message), flow, language)
     if re.search(r"[{}]", own) or re.search(r"[\d}][.,]?\{|\}(?:[.,]?\d|[kKM]\b)", text):
         raise Ungrounded("A placeholder is not closed, or touches another number.")
     return _PLACEHOLDER.sub(lambda at: show(tag(_value(at[1].strip(), records), flow), flow, language), text)

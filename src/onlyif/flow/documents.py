@@ -1,0 +1,163 @@
+"""HTML and Word as Markdown that says what a reader sees. Importing this needs the `documents` extra."""
+
+import re
+from copy import copy
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import mammoth
+from bs4 import BeautifulSoup, NavigableString, Tag
+from lxml import etree
+from markdownify import MarkdownConverter
+
+_WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_CURRENCY = r"(?:[$€£₹]|\b(?:USD|EUR|GBP|CHF)\b)"
+_WIDEST_CELL = 100
+
+
+def from_html(html: str | bytes) -> str:
+    # Unlike the standard library's parser, lxml closes the table cells that a page leaves open.
+    soup = BeautifulSoup(html, "lxml")
+    title = soup.title.get_text(" ", strip=True) if soup.title else ""
+    _drop_unseen(soup)
+    _set_raised_digits_apart(soup)
+    for table in soup.select("table"):
+        _unmerge_cells(soup, table)
+    converter = MarkdownConverter(
+        heading_style="atx", table_infer_header=True, escape_asterisks=False, escape_underscores=False
+    )
+    text = converter.convert_soup(soup).strip()
+    return f"# {title}\n\n{text}" if title and text and not soup.h1 else text
+
+
+def _styled(soup: BeautifulSoup, declaration: str) -> list[Tag]:
+    pattern = re.compile(rf"(?:^|;)\s*(?:{declaration})\b", re.I)
+    return [tag for tag in soup.select("[style]") if pattern.search(str(tag["style"]))]
+
+
+def _drop_unseen(soup: BeautifulSoup) -> None:
+    # A browser shows "until-found" text to whoever searches for it.
+    unseen = "title, script, style, template, nav, svg, img, [hidden]:not([hidden=until-found])"
+    for tag in [*soup.select(unseen), *_styled(soup, r"display\s*:\s*none")]:
+        tag.extract()
+    # These keep their place, which matters in a table.
+    for tag in _styled(soup, r"visibility\s*:\s*(?:hidden|collapse)"):
+        tag.clear()
+
+
+def _set_raised_digits_apart(soup: BeautifulSoup) -> None:
+    """A price's raised cents become "$19.99", and a footnote's mark or a power "$40^1"."""
+    for tag in _styled(soup, r"vertical-align\s*:\s*super"):
+        tag.name = "sup"
+    raised = [(tag, _text_beside(tag, before=True)) for tag in soup.select("sup, sub")]
+    # A mark that also stands where no number does, as it does before its note, is a footnote's.
+    footnotes = {tag.get_text(strip=True) for tag, before in raised if not re.search(r"\d[.,]?$", before)}
+    for tag, before in raised:
+        text, whole = tag.get_text(strip=True), re.search(r"\d+(?:[., ]\d{3})*$", before)
+        if not text[:1].isdigit() or (tag.name == "sub" and not whole):
+            continue
+        has_currency = re.search(rf"{_CURRENCY}\s?[\d., ]+$", before) or re.match(
+            rf"\d\d\s?{_CURRENCY}", text + _text_beside(tag, before=False)
+        )
+        is_footnote = text in footnotes or tag.find("a")
+        if is_footnote or not has_currency or not re.fullmatch(rf"\d\d\s?{_CURRENCY}?", text):
+            tag.insert_before("^")
+        elif whole and not re.search(r"\d[.,]\d\d?$", before):
+            tag.insert_before("," if "." in whole[0] else ".")
+        elif not re.search(r"\d[.,]$", before):
+            tag.insert_before("^")
+
+
+def _text_beside(tag: Tag, *, before: bool) -> str:
+    """The few pieces of text on one side of it, within its paragraph or cell."""
+    blocks = ["p", "div", "li", "td", "th", "dd", "h1", "h2", "h3", "h4", "h5", "h6"]
+    near = (tag.find_all_previous if before else tag.find_all_next)(string=True, limit=4)
+    pieces = [
+        str(piece)
+        for piece in near
+        if type(piece) is NavigableString
+        and piece.find_parent(blocks) is tag.find_parent(blocks)
+        and not any(parent is tag for parent in piece.parents)
+    ]
+    return "".join(reversed(pieces) if before else pieces)
+
+
+def _unmerge_cells(soup: BeautifulSoup, table: Tag) -> None:
+    """Markdown has no merged cells, so each is repeated in every row and column that it covers."""
+    rows = [row for row in table.select("tr") if row.find_parent("table") is table]
+    grid: list[dict[int, Tag]] = [{} for _ in rows]
+    # A column in which no cell starts would only repeat its neighbour.
+    columns = set[int]()
+    for top, row in enumerate(rows):
+        left = 0
+        for cell in row.find_all(["td", "th"], recursive=False):
+            while left in grid[top]:
+                left += 1
+            columns.add(left)
+            width = min(_span(cell, "colspan") or 1, _WIDEST_CELL)
+            # A rowspan of 0 reaches to the end of its group of rows, and none reaches further.
+            for below in range(top, min(top + (_span(cell, "rowspan") or len(rows)), len(rows))):
+                if rows[below].parent is row.parent:
+                    grid[below] |= dict.fromkeys(range(left, left + width), cell)
+            cell.attrs.clear()
+            for text in cell.find_all(string=re.compile(r"\|")):
+                if type(text) is NavigableString:
+                    text.replace_with(text.replace("|", "¦"))
+    for row, cells in zip(rows, grid, strict=True):
+        placed = [cells.get(column) or soup.new_tag("td") for column in sorted(columns)]
+        if list(map(id, placed)) != list(map(id, row.find_all(["td", "th"], recursive=False))):
+            row.clear()
+            row.extend([copy(cell) for cell in placed])
+
+
+def _span(cell: Tag, name: str) -> int:
+    digits = re.match(r"\s*(\d{1,6})", str(cell.get(name)))
+    return int(digits[1]) if digits else 1
+
+
+def from_word(path: Path) -> str:
+    """Mammoth reads neither hidden text nor a row's late start, so it is given a copy that has neither."""
+    parser = etree.XMLParser(resolve_entities=False)
+    with ZipFile(path) as original, ZipFile(mended := BytesIO(), "w") as target:
+        parts = {
+            name: etree.fromstring(original.read(name), parser)
+            for name in original.namelist()
+            if re.fullmatch(r"word/[^/]+\.xml", name)
+        }
+        styles = {
+            one.get(f"{_WORD}styleId"): one for part in parts.values() for one in part.iter(f"{_WORD}style")
+        }
+        for name in original.namelist():
+            if name in parts:
+                _mend_word_part(parts[name], styles)
+            target.writestr(name, etree.tostring(parts[name]) if name in parts else original.read(name))
+    return from_html(mammoth.convert_to_html(mended, convert_image=lambda image: []).value)
+
+
+def _mend_word_part(part: Any, styles: dict[str, Any]) -> None:
+    for run in list(part.iter(f"{_WORD}r")):
+        if _is_hidden(run, styles):
+            run.getparent().remove(run)
+    for row in list(part.iter(f"{_WORD}tr")):
+        if skipped := int(_setting(row, "trPr", "gridBefore") or 0):
+            for _ in range(min(skipped, _WIDEST_CELL)):
+                row.insert(0, etree.Element(f"{_WORD}tc"))
+
+
+def _is_hidden(run: Any, styles: dict[str, Any]) -> bool:
+    """The run's own setting decides, then its style's, then that of its paragraph's style."""
+    paragraph = next(run.iterancestors(f"{_WORD}p"), run)
+    deciders = [run]
+    for name in (_setting(run, "rPr", "rStyle"), _setting(paragraph, "pPr", "pStyle")):
+        while name and name in styles and styles[name] not in deciders:
+            deciders.append(styles[name])
+            name = _setting(styles[name], "basedOn")
+    settings = (_setting(one, "rPr", "vanish") for one in deciders)
+    return next(filter(None, settings), "off") not in ("0", "false", "off")
+
+
+def _setting(element: Any, *path: str) -> str | None:
+    found = element.find("/".join(_WORD + name for name in path))
+    return None if found is None else str(found.get(f"{_WORD}val", "on"))
