@@ -16,7 +16,7 @@ from onlyif.flow.state import Money
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 # A code or a size, such as W2378156, i7, 64GB or 13-inch, names something, and is no amount.
 _CODE = re.compile(
-    rf"(?<![\w$€£¥₹])(?!(?:usd|eur|gbp)\d)[^\W\d]+-?\d\w*"
+    rf"(?<![\w$€£¥₹])(?!(?:usd|eur|gbp)\d)[^\W\d]+-?\d\w*(?:[.,:]\d\w*)*"
     rf"|(?<![\w$€£¥₹.,])(?<![$€£¥₹] )\d+(?:\.\d+)?-?(?!{UNIT}|k\b)[^\W\d]+\b(?! ?{UNIT})",
     re.I,
 )
