@@ -9,7 +9,7 @@ from onlyif.engine.context import Turn
 from onlyif.engine.prompts import ANSWER, CHECK_ANSWER, Answered, AnswerInput, CheckAnswerInput, Records
 from onlyif.engine.records import Conversation, Inquiry, Line, Notice
 from onlyif.engine.respond import knowledge
-from onlyif.engine.respond.grounding import Ungrounded, grounded, without_links
+from onlyif.engine.respond.grounding import Ungrounded, grounded
 from onlyif.engine.respond.lines import notice_of
 from onlyif.engine.respond.locale import render, show, untagged, without_choices
 from onlyif.engine.respond.markdown import as_plain_text
@@ -86,7 +86,7 @@ async def _by_model(
         recent=recent_turns(conversation, told),
         reply="\n".join(without_choices(line, flow) for line in lines),
     )
-    sources = "\n".join([given.knowledge, *told, *given.facts.values(), without_links(inquiry.message)])
+    sources = "\n".join([given.knowledge, *told, *given.facts.values()])
 
     async def ask(records: Records) -> Answered | None:
         given.records = records.model_copy(update={"found": records.found | own})
@@ -100,7 +100,8 @@ async def _by_model(
     said = await consultation.consult(ask, lambda said: said.lookups if said else [])
     while said and said.known and said.text.strip():
         try:
-            text = grounded(as_plain_text(said.text), given.records.found, sources, flow, given.language)
+            draft = as_plain_text(said.text)
+            text = grounded(draft, given.records.found, sources, flow, given.language, inquiry.message)
             return await _checked(text, given, told)
         except Ungrounded as fault:
             if given.faults:
