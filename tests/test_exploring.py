@@ -6,7 +6,7 @@ from activities import clinic
 from onlyif.testing import explore
 from rules.returns import Order
 from tests.appointments.conftest import ACTIONS
-from tests.assistant.test_assistant import script
+from tests.assistant.fakes import script
 from workflows.appointments import appointments
 from workflows.assistant import assistant
 from workflows.returns import returns

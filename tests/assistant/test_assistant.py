@@ -11,33 +11,17 @@ from onlyif.flow.calls import Result
 from onlyif.testing import Error, Refusal
 from rules.assistant import FACTS, Classified, Fact, Revision, revised
 from rules.forgetting import holding
+from tests.assistant.fakes import NOTHING, script
 from workflows.assistant import assistant
 
 DOWN = Result(outcome="failed", error="server_error", cause="the provider answered 500")
 PORTO = {"text": "Lives in Porto.", "kind": "identity", "since": "2027-01-01"}
 KNOWS_PORTO = {"facts": [PORTO], "summary": "They live in Porto."}
-NOTHING = {"stated": [], "withdrawn": []}
 FORGET = {
     "extract_facts": {"stated": [], "withdrawn": ["where they live"]},
     "classify_facts": {"new": [], "drop": [1]},
 }
 LONG = "I moved to Braga. It is lovely. Plan me a weekend there."
-
-
-def script(kind="chat", about_user=False, **changes):
-    intent = {"kind": kind}
-    return {
-        "intent_simple": intent,
-        "intent_complex": intent,
-        "extract_facts": {"stated": ["Lives in Braga."], "withdrawn": []} if about_user else NOTHING,
-        "classify_facts": {"new": [{"text": "Lives in Braga.", "kind": "identity"}], "drop": [1]},
-        "summarize_facts": lambda known: {"text": " ".join(fact.text for fact in known.facts)},
-        "plan_reply": {"steps": ["Saturday", "Sunday"]},
-        "reply_simple": {"text": "A short {answer}."},
-        "reply_complex": {"text": "A long answer."},
-        "recall": {},
-        "memorize": None,
-    } | changes
 
 
 def rounds(chat):

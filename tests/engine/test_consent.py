@@ -26,7 +26,7 @@ from onlyif import (
 from onlyif.flow.calls import Result
 from onlyif.testing import extracted
 from tests.engine.hire import DOWN, confirming
-from tests.engine.test_decisions import release
+from tests.engine.releasing import release
 
 WORDING = {
     "item": "Which?",

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from onlyif import (
-    App,
     CallFailed,
     IdempotencyKey,
     Prompt,
@@ -30,10 +29,10 @@ from onlyif import (
     remember,
     simulate,
 )
-from onlyif.engine.turn import Deployment
 from onlyif.flow.calls import Attempt, Result, Usage
 from onlyif.testing import photo
 from rules.returns import Order
+from tests.engine.releasing import release
 from workflows.returns import returns
 
 
@@ -73,14 +72,6 @@ async def post(n: int) -> str: ...
 
 def squared(n):
     return n * n
-
-
-def release(chat, flow):
-    """The worker is replaced by one whose flow of this name is `flow`."""
-    app = App(flow)
-    app.flows[chat.input.flow] = flow
-    object.__setattr__(flow, "family", {chat.input.flow: flow, flow.name: flow})
-    chat.deployment = Deployment(app)
 
 
 @conversation(wording=WORDING)

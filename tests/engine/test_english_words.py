@@ -4,46 +4,11 @@ from datetime import date, datetime
 
 import pytest
 
-from onlyif import State, Step, ask, confirm, confirmed, conversation, finish, reply, simulate
+from onlyif import simulate
 from onlyif.engine.dates import find_date
 from onlyif.testing import extracted
-from tests.engine.test_patterns import shop
-
-
-class Fault(State):
-    leaking: bool | None = None
-    name: str | None = None
-    rooms: list[str] | None = None
-
-
-WORDING = {
-    "leaking": "Is it leaking?",
-    "name": "Name?",
-    "rooms": "Which rooms?",
-    "visit": "Come?",
-    "ok": "OK.",
-}
-
-
-@conversation(wording=WORDING, trigger=r"no water|\bplumber\b")
-async def plumber(state: Fault) -> Step:
-    """Send a plumber."""
-    if state.leaking is None:
-        return ask("leaking")
-    if state.name is None:
-        return ask("name")
-    if state.rooms is None:
-        return ask("rooms")
-    if not confirmed("visit"):
-        return confirm("visit")
-    return finish("ok")
-
-
-@conversation(wording={"menu": "How can I help?"}, offers=[plumber], tries=2)
-async def reception(state: State) -> Step:
-    """Greet."""
-    return reply("menu")
-
+from tests.engine.plumbing import plumber, reception
+from tests.engine.returns_shop import shop
 
 READY = {"leaking": True, "name": "Bo", "rooms": []}
 

@@ -35,7 +35,7 @@ from onlyif import (
 )
 from onlyif.testing import extracted, photo
 from tests.engine.hire import DOWN, confirming
-from tests.engine.test_decisions import release
+from tests.engine.releasing import release
 
 WORDING = {"n": "How much?", "note": "A note?", "done": "Done.", "stuck": "A colleague will help."}
 

@@ -2,17 +2,8 @@
 
 import pytest
 
-from onlyif import simulate
 from onlyif.testing import photo
-from workflows.returns import returns
-
-
-def shop():
-    def order(order_id, customer):
-        delivered = "2000-01-01" if order_id == "4521" else "2999-01-01"
-        return {"id": order_id, "item": "thing", "electronics": order_id == "4522", "delivered_on": delivered}
-
-    return simulate(returns, {"find_order": order, "create_label": {"code": "L"}})
+from tests.engine.returns_shop import shop
 
 
 @pytest.mark.parametrize("text", ["wrong order, I mean 4521", "no its 4521", "oops it is 4521", "typo: 4521"])

@@ -24,7 +24,7 @@ from onlyif import (
 )
 from onlyif.testing import extracted, photo
 from tests.engine.hire import confirming, hire
-from tests.engine.test_patterns import shop
+from tests.engine.returns_shop import shop
 from workflows.returns import returns
 
 MONDAY = datetime.fromisoformat("2027-03-08T09:00-08:00")

@@ -10,7 +10,7 @@ from onlyif.engine.replay.loop import take_turn
 from onlyif.engine.respond.lines import all_wording
 from onlyif.flow.calls import dump
 from onlyif.testing import extracted
-from tests.engine.test_english_words import Fault, plumber, reception
+from tests.engine.plumbing import Fault, plumber, reception
 
 READINGS = {
     "I have a problem": extracted("other"),

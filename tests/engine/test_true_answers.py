@@ -6,7 +6,7 @@ from onlyif import conversation, simulate
 from onlyif.engine.respond.grounding import Ungrounded, grounded
 from onlyif.testing import UNAVAILABLE, extracted
 from onlyif.testing.readings import unscripted
-from tests.engine.test_answers import WORDING, desk, visit
+from tests.engine.records_desk import WORDING, desk, visit
 
 TERMS = "Hire is €7.50 a day, with a deposit of €2,400. Back by 5 PM, within thirty days. Two locks. ¥800."
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from onlyif.testing import extracted
 from tests.engine.hire import DOWN
-from tests.engine.test_waiting import start
+from tests.engine.parcel_refund import start
 
 READINGS = {
     "more": extracted("request", requests={"refund": {"amount": 700}}),

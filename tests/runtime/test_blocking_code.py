@@ -53,7 +53,7 @@ async def test_a_helper_that_loops_or_sleeps_fails_its_turn_with_its_line(run_ap
     first = inspect.getsourcelines(helper)[1]
 
     async def stall(how, lines):
-        with pytest.raises(TurnFailed, match=rf"test_mistakes.py, line ({lines})\)"):
+        with pytest.raises(TurnFailed, match=rf"test_blocking_code.py, line ({lines})\)"):
             await client.say("helped", how, set={"how": how})
         assert (await client.say("helped", how, set={"how": "fine"})).text == "fine"
         assert [turn.reply.step.kind for turn in (await ledger.read(client, how)).turns] == ["error", "reply"]
