@@ -22,6 +22,7 @@ from onlyif.engine.searching import SEARCH
 from onlyif.engine.transcript import utterances
 from onlyif.engine.turn import Deployment
 from onlyif.errors import DefinitionError, faults_of
+from onlyif.flow.actions import Action
 from onlyif.flow.calls import Call, Result, dump, jsonable
 from onlyif.flow.dependencies import Opened, available
 from onlyif.flow.flows import Flow
@@ -185,7 +186,8 @@ class Simulation:
                 if prompt:
                     fake = fake(prompt.input.model_validate(call.args["input"], by_name=True))
                 else:
-                    fake = fake(**app.actions[call.name].load_arguments(call.args))
+                    action = app.actions[call.name]
+                    fake = call_fake(fake, action, action.load_arguments(call.args))
                 fake = await fake if inspect.isawaitable(fake) else fake
             finally:
                 available.reset(outer)
@@ -198,6 +200,14 @@ class Simulation:
         except ValidationError as error:
             return Result(outcome="invalid", value=str(jsonable(fake)), faults=faults_of(error))
         return Result(value=jsonable(fake))
+
+
+def call_fake(fake: Callable[..., Any], action: Action[..., Any], arguments: dict[str, Any]) -> Any:
+    """A fake gets the idempotency key only if it takes one."""
+    parameters = inspect.signature(fake).parameters.values()
+    if not any(one.name == action.key_parameter or one.kind is one.VAR_KEYWORD for one in parameters):
+        arguments = {name: value for name, value in arguments.items() if name != action.key_parameter}
+    return fake(**arguments)
 
 
 def _refuse_misspelling(name: str, flow: str, app: App, faked: Iterable[str] = ()) -> None:

@@ -28,6 +28,7 @@ def explore(
 ) -> Tally:
     """Raise `AssertionError` with the shortest story that breaks a promise. Otherwise, give the counts.
 
+    An exception in a flow or a fake fails it too. The count of "effect: NAME" is 0 if no story performed it.
     `fakes` are those of `simulate`. If they keep anything, give a function that makes new ones.
     `examples` holds values for fields and data for events, by name, and under "message" some free text.
     `customers` holds the trusted values of each person who may write. `story` plays that one story again.

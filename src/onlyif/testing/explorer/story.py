@@ -87,6 +87,8 @@ class Story(Table):
             self.trouble.clear()
             await self.let_pass(24 * 400)
             self.judge_the_end()
+        actions = self.chat.deployment.app.actions
+        effects = [name for name, action in actions.items() if isinstance(action, Effect)]
         return Counter(
             {
                 "stories": 1,
@@ -94,7 +96,8 @@ class Story(Table):
                 "with a hand-over": bool(reasons),
                 "with a needless hand-over": bool(needless),
             }
-            | {f"hand-over: {reason}": 1 for reason in own}
+            | {f"effect: {name}": int(self.judge.carried_out[name] > 0) for name in effects}
+            | {f"hand-over: {reason}": 1 for reason in reasons if reason not in needless}
             | {f"needless hand-over: {reason}": 1 for reason in needless}
         )
 

@@ -1,23 +1,27 @@
 """A simulation that is played with failing calls, and that tells the judge all that leaves it."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, time
 from typing import Any
 
+from onlyif.engine.app import describe
 from onlyif.engine.records import Decision, Message, Reply, Status
-from onlyif.engine.replay.simulate import simulate
+from onlyif.engine.replay.simulate import call_fake, simulate
 from onlyif.flow.actions import Action, Effect, Refused
 from onlyif.flow.calls import Result, dump
 from onlyif.flow.flows import Flow
 from onlyif.flow.handoff import Handoff
 from onlyif.flow.search import reachable
-from onlyif.testing.explorer.judge import LOST, ONCE, Judge, Shown, require
+from onlyif.testing.explorer.judge import LOST, ONCE, Breach, Judge, Shown, require
 from onlyif.testing.explorer.model import Model
 from onlyif.testing.helpers import UNAVAILABLE
 
 Fakes = Mapping[str, Any]
+# How `describe` ends an exception that passed through the author's code. No other problem names a line.
+_RAISED = re.compile(r" \(.+, line \d+\)$")
 
 
 @dataclass(frozen=True)
@@ -103,8 +107,10 @@ class Table:
         if reply.text or reply.problem:
             how = "<" if reaches else "  (not delivered)" if decision.delivered else "  (to its sender)"
             self.log.append(f"{how} {reply.text!r}" + (f"  [{reply.problem}]" if reply.problem else ""))
-        failed = reply.step.kind == "error"
-        require(not failed or "flow raises" in self.excuses, LOST, f"a turn failed: {reply.problem}")
+        if "flow raises" not in self.excuses:
+            # The engine may have answered with a hand-over, or by ending a job.
+            require(not _RAISED.search(reply.problem or ""), "The flow raised", reply.problem or "")
+            require(reply.step.kind != "error", LOST, f"a turn failed: {reply.problem}")
         self.model.require_no_secret(reply.model_dump_json(), "a reply holds")
         self.judge.replied(reply.text, reply.effects)
         if reply.text and reaches:
@@ -155,7 +161,9 @@ class Table:
             self.judge.guarded_read(action, arguments, self.chat.at)
             if self._is_only_for_the_model(action):
                 self.judge.read_for_model(action, arguments)
-            return UNAVAILABLE if self._goes_wrong("a lookup fails") else await self._run(fake, arguments)
+            if self._goes_wrong("a lookup fails"):
+                return UNAVAILABLE
+            return await self._run(action, fake, arguments)
 
         return call
 
@@ -186,7 +194,7 @@ class Table:
             elif effect.can_refuse and self._goes_wrong("a write is refused"):
                 outcome = Refused("no")
             else:
-                outcome = await self._run(fake, arguments)
+                outcome = await self._run(effect, fake, arguments)
             if isinstance(outcome, Refused) or (isinstance(outcome, Result) and outcome.outcome != "ok"):
                 self.judge.not_carried_out(effect, arguments)
                 return outcome
@@ -194,14 +202,15 @@ class Table:
         self.judge.carried_out[effect.name] += 1
         return UNAVAILABLE if self._goes_wrong("a write's response is lost") else self.outcomes[key]
 
-    async def _run(self, fake: Any, arguments: dict[str, Any]) -> Any:
-        """A fake that raises is a back end that fails."""
+    async def _run(self, action: Action[..., Any], fake: Any, arguments: dict[str, Any]) -> Any:
         try:
-            value = fake(**arguments) if callable(fake) else fake
-            return await value if inspect.isawaitable(value) else value
+            value = call_fake(fake, action, arguments) if callable(fake) else fake
+            value = await value if inspect.isawaitable(value) else value
         except AssertionError:
             raise
         except Exception as error:
-            self.excuses.add("a fake raised")
-            self.log.append(f"  (the fake raised {error!r})")
-            return UNAVAILABLE
+            advice = "To play a back end that fails, return onlyif.testing.UNAVAILABLE."
+            raise Breach(f"The fake of {action.name} raised", f"{describe(error)}. {advice}") from error
+        if value is UNAVAILABLE:
+            self.excuses.add("a fake was unavailable")
+        return value
