@@ -26,6 +26,8 @@ class Clocks(Effects):
         self.tested = self.tested_earlier = NEVER
         # The same for tests that are no guard. Then those of the latter on which the flow may have paused.
         self.ruled = self.ruled_earlier = self.paused = NEVER
+        # Each test that is no guard, in words, and the paths through it.
+        self._rules: list[tuple[str, Formula]] = []
         # The paths with an effect, and those whose innermost condition tests the clock.
         self.acted = self.timed = NEVER
         # Each step that would undo on a test of the clock, above any effect, and the paths through that test.
@@ -80,15 +82,21 @@ class Clocks(Effects):
             self.tested, self.timed = logic.any(self.tested, self.reach), logic.any(self.timed, self.reach)
         if is_derived or not all(map(self._is_guard, readers)):
             self.ruled = logic.any(self.ruled, self.reach)
+            self._rules.append((f"`{ast.unparse(test)}` at {self.place(test)}", self.reach))
 
     def note_effect(self, effect: Effect[..., Any], node: ast.Call) -> None:
         logic, reach = self.logic, self.reach
         has_guard = any(callable(guard.check) and self._reads_clock(guard.check) for guard in effect.guards)
         if not has_guard and (late := logic.without(logic.all(reach, self.paused), self.tested)):
-            advice = f"Make that test a guard of the earlier effect, or of {effect.name}:"
+            # Whichever tests of this path have stopped, its first is among them.
+            example = logic.example(late)
+            test = next(words for words, paths in self._rules if logic.holds(paths, example))
             self.report(
                 node,
-                f"{effect.name} could run after an earlier test of the clock has ended. {_WHY} {advice}",
+                f"{effect.name} could run after an earlier test of the clock has ended: {test}. {_WHY} "
+                f"If that test must still hold, make it a guard of {effect.name}; if it need hold only for "
+                "the earlier effect, a guard of that. If it only chooses a value, such as a fee, "
+                "move it into a plain function that returns the value:",
                 late,
             )
         for name, place, tested in self._early_undos if effect.undo else ():
