@@ -168,3 +168,37 @@ def test_the_pictures_in_the_docs_are_current(name):
     assert sorted(texts(saved)) == sorted(texts(svg(App.load(ROOT).flow(name)))), (
         f"Run: onlyif graph {name} -o docs/img/{name}-graph.svg"
     )
+
+
+def test_a_rule_that_gives_a_value_is_drawn_once_where_it_is_worked_out(write_flow):
+    flow = write_flow('''
+        if fee(state.q) > 5:
+            return refusal()
+        return finish("done", fee=fee(await find(1)), id=undocumented(state.p))
+        ---
+        def fee(order) -> int:
+            """$2 an item: no more."""
+            return 2 * len(order.items)
+
+        def undocumented(order):
+            return order.id
+
+        def refusal():
+            """Only a step."""
+            return finish("no")
+    ''')
+
+    assert arrows(flow) == {
+        ("shop", "fee(state.q) > 5\nfee: $2 an item: no more.", "no"),
+        ("shop", "otherwise", "find"),
+        ("find", "", "fee"),
+        ("fee", "", "done"),
+    }
+    assert {"Work out: fee", "$2 an item: no more."} <= set(texts(svg(flow)))
+
+
+def test_the_start_names_the_flows_that_go_first(write_flow):
+    first = "---\n@conversation(wording=WORDING)\nasync def fire(state: Shop):\n    return finish('no')\n"
+    flow = write_flow(f"return finish('done')\n{first}", "conversation(wording=WORDING, goes_after=[fire])")
+
+    assert "goes after fire" in texts(svg(flow))

@@ -15,6 +15,7 @@ from onlyif.analysis.awaiting import Awaiting
 from onlyif.analysis.effects import Arguments, result_of
 from onlyif.analysis.expressions import root_of, spreads
 from onlyif.analysis.graph import Group, Node
+from onlyif.analysis.labels import calls_in_conditions, rules_in_words
 from onlyif.analysis.logic import ALWAYS, TooIntricate
 from onlyif.analysis.patterns import instance_of
 from onlyif.analysis.problems import Unreadable
@@ -91,10 +92,23 @@ class Calls(Awaiting):
             return unknown(*self.arguments(node))
         else:
             self.tests.append((target, name, self.reach))
-            if (known := self._plain(target, node)) is not None:
-                return known
+            if (result := self._plain(target, node)) is None:
+                self.use(callee, func)
+                result = self._not_followed(callee, node)
+            self._draw_rule(target, node)
+            return result
         self.use(callee, func)
         return self._not_followed(callee, node)
+
+    def _draw_rule(self, target: Any, node: ast.Call) -> None:
+        """A function that works out a value, such as a fee, is drawn if it has a docstring."""
+        source = self.frame.source
+        if not source.is_async or self.frame.deferred or node in calls_in_conditions(source):
+            return
+        for rule in rules_in_words([target]):
+            if not self.code.of(target).makes_steps:
+                name, _, words = rule.partition(": ")
+                self.draw("value", name, words)
 
     def _local_change(self, node: ast.Call) -> Value | None:
         """`lines.append(x)` and its kin, on a local container or a part of the state."""

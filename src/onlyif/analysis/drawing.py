@@ -31,6 +31,7 @@ LOOKS = {
     "lookup": Look("Look up", "#dbeafe", "[( )]", "cylinder"),
     "effect": Look("Effect", "#fed7aa", "[[ ]]", "box3d"),
     "remember": Look("Remember", "#f3f4f6", "[ ]", "note"),
+    "value": Look("Work out", "#f3f4f6", "[ ]", "note"),
     "claim": Look("Wait to claim", "#f3f4f6", "[ ]", "note"),
     "offer": Look("Flow", "#e5e7eb", "[ ]", "folder"),
     "ask": Look("Ask", "#fef9c3"),

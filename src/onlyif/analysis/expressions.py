@@ -54,7 +54,8 @@ class Expressions(Values):
     def __init__(self, flow: Flow, code: Reach) -> None:
         super().__init__()
         self.flow, self.code = flow, code
-        self.graph = Graph(self.logic, flow.name)
+        first = ", ".join(other.name for other in flow.goes_after)
+        self.graph = Graph(self.logic, flow.name, f"goes after {first}" if first else "")
         self.problems: dict[tuple[Place, str], Problem] = {}
         self.slips: dict[Place, str] = {}
         # The lines that ran, their paths, and a condition's verdict on those.

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from onlyif.analysis.logic import ALWAYS, NEVER, Formula, Logic
@@ -18,7 +18,7 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    # start, decision, split, prompt, lookup, effect, remember, claim, offer, or a step's kind.
+    # start, decision, split, prompt, lookup, effect, remember, claim, offer, value, or a step's kind.
     kind: str
     name: str = ""
     detail: str = ""
@@ -51,6 +51,8 @@ class Picture:
     nodes: dict[Node, str]
     groups: dict[Group, str]
     edges: dict[Edge, bool]
+    # A path never says whether it took these: a loop's way back, a repair and an offer.
+    unrecorded: set[Edge] = field(default_factory=set)
 
     def passes(self, node: Node) -> bool:
         return any(taken and node in (edge.start, edge.end) for edge, taken in self.edges.items())
@@ -77,11 +79,11 @@ def _up_to(call: str | None, taken: set[Edge]) -> set[Edge]:
 
 
 class Graph:
-    def __init__(self, logic: Logic, name: str) -> None:
+    def __init__(self, logic: Logic, name: str, detail: str = "") -> None:
         self.logic = logic
         self.edges: dict[Edge, Formula] = {}
         self.conditions: list[Condition] = []
-        self._start = Node("start", name)
+        self._start = Node("start", name, detail)
         # The edges that have yet to reach a node: where each starts, its label, and its paths.
         self._open: list[tuple[Node, str, Formula]] = [(self._start, "", ALWAYS)]
 
@@ -156,15 +158,19 @@ class Graph:
     def picture(self, path: Sequence[Branch], stopped_at: str | None = None) -> Picture:
         taken, shared = _up_to(stopped_at, self._taken(path)), self._shared()
         edges: dict[Edge, bool] = {}
-        for edge in self.edges:
+        recorded: set[Edge] = set()
+        for edge, paths in self.edges.items():
             drawn = Edge(shared.get(edge.start, edge.start), edge.label, shared.get(edge.end, edge.end))
             edges[drawn] = edges.get(drawn, False) or edge in taken
+            if paths:
+                recorded.add(drawn)
         nodes = _nodes(edges)
         groups = dict.fromkeys(group for node in nodes for group in _around(node))
         return Picture(
             {node: f"n{number}" for number, node in enumerate(nodes)},
             {group: f"cluster{number}" for number, group in enumerate(groups)},
             edges,
+            edges.keys() - recorded,
         )
 
     def _shared(self) -> dict[Node, Node]:

@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 from onlyif.flow.source import Source, is_authors
@@ -19,6 +20,13 @@ def rules_in_words(functions: Iterable[object]) -> list[str]:
         and (doc := inspect.getdoc(fn))
     ]
     return list(dict.fromkeys(lines))
+
+
+@cache
+def calls_in_conditions(source: Source) -> set[ast.Call]:
+    """Their rules are worded on the edges."""
+    tests = [node.test for node in ast.walk(source.node) if isinstance(node, ast.If)]
+    return {part for test in tests for part in ast.walk(test) if isinstance(part, ast.Call)}
 
 
 def edge_labels(test: ast.expr, source: Source) -> tuple[str, str]:

@@ -61,7 +61,8 @@ class EdgeCount(BaseModel):
     start: str
     label: str
     end: str
-    count: int
+    # None for a loop's way back, a repair and an offer, which no turn records.
+    count: int | None
 
 
 class Traffic(BaseModel):
@@ -136,15 +137,19 @@ async def traffic(client: Client, flow: Flow, *, since: When = None, until: When
         return counts
 
     counts, picture = await asyncio.to_thread(count), analysis.graph_of(flow).picture([])
-    labelled = {
-        replace(edge, label=f"{edge.label}\n{counts[number]:,}".strip()): counts[number] > 0
+    counted = {
+        edge: None if edge in picture.unrecorded else counts[number]
         for number, edge in enumerate(picture.edges)
+    }
+    labelled = {
+        edge if total is None else replace(edge, label=f"{edge.label}\n{total:,}".strip()): bool(total)
+        for edge, total in counted.items()
     }
     return Traffic(
         svg=drawing.svg(Picture(picture.nodes, picture.groups, labelled)),
         edges=[
-            EdgeCount(start=_title(edge.start), label=edge.label, end=_title(edge.end), count=counts[number])
-            for number, edge in enumerate(picture.edges)
+            EdgeCount(start=_title(edge.start), label=edge.label, end=_title(edge.end), count=total)
+            for edge, total in counted.items()
         ],
     )
 

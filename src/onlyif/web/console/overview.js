@@ -200,7 +200,7 @@ function trafficOf({ requests }, { since, until }, flows, behind) {
     const flow = choice.value;
     const cells = ({ start, label, end, count: number }, edge) => [
       [end === "Decision" ? "On to the next test" : end, h("br"), h("small", label || `after ${start}`)],
-      number > 0 ? h("a", { href: behind({ flow, edge }) }, count(number)) : h("span.dim", 0),
+      number > 0 ? h("a", { href: behind({ flow, edge }) }, count(number)) : h("span.dim", number ?? "not counted"),
     ];
     const draw = ({ svg, edges }) => [
       zoomable(h("div.drawing"), svg, `Diagram of ${flow}, with the requests on each edge`),
