@@ -231,7 +231,9 @@ class World:
     async def perform(self, call):
         return Result(value=order(self.found, 3))
 
-    async def perform_effect(self, effect, arguments):
+    async def perform_effect(self, effect, arguments, is_attempt=False):
+        if is_attempt:
+            return await self.attempt_effect(effect, arguments)
         self.skipped |= not all(guard.check(**arguments) for guard in effect.guards)
 
     async def attempt_effect(self, effect, arguments):

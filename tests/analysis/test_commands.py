@@ -89,7 +89,7 @@ async def test_graph_marks_a_conversations_last_turn(run_app):
     await bot.say("returns", "c", "4521")
     done = await asyncio.to_thread(onlyif, ROOT, "graph", "returns", "c")
 
-    assert '==>|"not within_window(order)"|' in done.stdout
+    assert '==>|"not within_window(order)<br>' in done.stdout
     assert '-->|"state.order_id is None"|' in done.stdout
     assert "turn 2, which ended with finish outside_window" in done.stderr
 
