@@ -8,7 +8,8 @@ from typing import Any
 from zipfile import ZipFile
 
 import mammoth
-from bs4 import BeautifulSoup, NavigableString, Tag
+from bs4 import BeautifulSoup, Tag
+from bs4.element import NavigableString
 from lxml import etree
 from markdownify import MarkdownConverter
 
