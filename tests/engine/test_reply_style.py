@@ -145,11 +145,10 @@ async def test_a_value_for_later_is_not_remarked_on_if_it_is_old_or_the_focus_mo
         assert said.state["order"] == "W1" and "noted" not in said.text
 
 
-async def test_a_long_value_is_not_announced():
+@pytest.mark.parametrize("size", ["whichever size would fit my brother best", '["the red one"]'])
+async def test_a_long_value_or_json_is_not_announced(size):
     first = extracted("request", order="W1", size="red small")
-    first["requests"] = extracted(requests={"swap": {"size": "whichever size would fit my brother best"}})[
-        "requests"
-    ]
+    first["requests"] = extracted(requests={"swap": {"size": size}})["requests"]
     first["requests"][0]["when"] = "afterwards"
     said = await reading(swapping, first).say("W1 in red small, and then one for my brother")
     assert "the rest: a swap.\n" in said.text

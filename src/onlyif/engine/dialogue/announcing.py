@@ -58,6 +58,8 @@ def _labels(requests: Requests, request: Request) -> dict[str, Any]:
         # A choice's value may be an id that the customer has never seen.
         shown = [one.label for one in copy.offers.get(name, []) if one.value == copy.state.get(name)]
         value = shown[0] if shown and str(value) not in shown[0] else value
-        if value is not None and not isinstance(value, bool | list) and len(str(value)) <= LABEL_CHARS:
+        # A description of a list or a record is kept as the JSON that the model wrote.
+        is_words = not (isinstance(value, bool | list | None) or str(value).startswith(("[", "{")))
+        if is_words and len(str(value)) <= LABEL_CHARS:
             labels[name] = value
     return labels
