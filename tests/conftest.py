@@ -14,7 +14,10 @@ ROOT = Path(__file__).parent.parent
 PROCESS_FIXTURES = {"temporal_server", "browser", "project"}
 PROGRAMS = re.compile(r"python[\d.]*|pytest|onlyif|bash|sh|temporal.*|docker-compose")
 # Parts of the ids of tests that try hundreds of cases, or load the gazetteer.
-LONG = ("/test_explor", "/test_against_execution", "_at_turn_2000_", "_of_any_type_", "tests/itinerary/")
+LONG = ("/test_explor", "/test_against_execution", "tests/itinerary/")
+# These run first, in this order, so that no process is left alone with a long test at the end.
+# It also keeps the itinerary's tests in one process, which loads the gazetteer once.
+LONGEST_FIRST = ("tests/itinerary/", "tests/soak/", "tests/test_", "/test_explor", "tests/console/")
 
 
 def pytest_addoption(parser):
@@ -25,11 +28,28 @@ def pytest_addoption(parser):
 
 def is_quick(item):
     is_generated = getattr(item.function, "is_hypothesis_test", False)
-    is_long = any(part in item.nodeid for part in LONG)
+    is_long = item.get_closest_marker("sized") or any(part in item.nodeid for part in LONG)
     return not (is_generated or is_long or PROCESS_FIXTURES.intersection(item.fixturenames))
 
 
+def place_in_the_run(item):
+    return next(
+        (place for place, part in enumerate(LONGEST_FIRST) if part in item.nodeid), len(LONGEST_FIRST)
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sized: tries many cases, and more with -m slow")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """Many tests wait for a server, so one process more than there are cores keeps them all busy."""
+    return None if config.getoption("quick") else (os.cpu_count() or 1) + 1
+
+
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=place_in_the_run)
     if config.getoption("quick"):
         config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
         items[:] = filter(is_quick, items)
@@ -38,6 +58,7 @@ def pytest_collection_modifyitems(config, items):
 def pytest_collection_finish():
     # Every SDK is imported by now, and each full collection would walk them all again.
     gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,5 +1,6 @@
 """Calls, budgets and rule changes, through the pure engine."""
 
+import asyncio
 from typing import Annotated
 
 import pytest
@@ -33,6 +34,7 @@ from onlyif.flow.calls import Attempt, Result, Usage
 from onlyif.testing import photo
 from rules.returns import Order
 from tests.engine.releasing import release
+from tests.sizes import sizes
 from workflows.returns import returns
 
 
@@ -286,13 +288,19 @@ WORDS = st.sampled_from(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=80)
-@given(
-    st.lists(
-        st.lists(st.tuples(st.lists(WORDS | st.text(), max_size=4), st.booleans()), min_size=1, max_size=3)
-    )
-)
-async def test_any_messages_get_replies_and_no_label_is_made_without_a_photo(bursts):
+@sizes("examples", 30, 80)
+def test_any_messages_get_replies_and_no_label_is_made_without_a_photo(examples):
+    words_and_photo = st.tuples(st.lists(WORDS | st.text(), max_size=4), st.booleans())
+
+    @settings(derandomize=True, deadline=None, max_examples=examples)
+    @given(st.lists(st.lists(words_and_photo, min_size=1, max_size=3)))
+    def send(bursts):
+        asyncio.run(send_and_check(bursts))
+
+    send()
+
+
+async def send_and_check(bursts):
     fakes = {"find_order": lambda order_id, customer: LAMP.model_copy(update={"id": order_id})}
     chat = simulate(returns, fakes | {"create_label": {"code": "L"}})
     photos = 0

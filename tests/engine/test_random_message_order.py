@@ -1,11 +1,14 @@
 """Whatever comes in whatever order, a turn ends, and nothing that waits is forgotten."""
 
+import asyncio
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from onlyif.testing import extracted
 from tests.engine.hire import DOWN
 from tests.engine.parcel_refund import start
+from tests.sizes import sizes
 
 READINGS = {
     "more": extracted("request", requests={"refund": {"amount": 700}}),
@@ -31,9 +34,17 @@ FAULTS = ["stock", "book_courier", "call_off", "pay"]
 moves = st.lists(st.sampled_from(MESSAGES), min_size=1, max_size=2) | st.sampled_from([*FAULTS, 1, 9])
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
-@given(st.integers(0, 3), st.lists(moves, min_size=6, max_size=16))
-async def test_no_turn_fails_and_no_deadline_or_undo_is_lost(lead, moves):
+@sizes("examples", 40, 150)
+def test_no_turn_fails_and_no_deadline_or_undo_is_lost(examples):
+    @settings(derandomize=True, deadline=None, max_examples=examples)
+    @given(st.integers(0, 3), st.lists(moves, min_size=6, max_size=16))
+    def play(lead, moves):
+        asyncio.run(play_and_check(lead, moves))
+
+    play()
+
+
+async def play_and_check(lead, moves):
     busy = iter([DOWN] * 3)
     chat = start(
         extract=lambda given: (

@@ -26,6 +26,7 @@ from onlyif import (
     remember,
     simulate,
 )
+from tests.sizes import sizes
 
 
 class Granted(BaseModel):
@@ -145,10 +146,11 @@ def flow_for(kind, value, seen, through_lookup):
     return simulate(passing, {"use": use, "find": find})
 
 
-def test_any_value_of_any_type_arrives_unchanged_or_is_refused():
+@sizes("examples", 100, 250)
+def test_any_value_of_any_type_arrives_unchanged_or_is_refused(examples):
     arrived = []
 
-    @settings(derandomize=True, deadline=None, max_examples=250, suppress_health_check=list(HealthCheck))
+    @settings(derandomize=True, deadline=None, max_examples=examples, suppress_health_check=list(HealthCheck))
     @given(typed_values, st.booleans())
     def send(typed, through_lookup):
         (kind, value), seen = typed, []

@@ -16,6 +16,7 @@ from onlyif import Attachment, State, Step, TurnFailed, Unavailable, conversatio
 from onlyif.flow.calls import size_of
 from onlyif.runtime import server
 from onlyif.testing import photo_file
+from tests.sizes import sizes
 from workflows.returns import returns
 
 
@@ -35,15 +36,16 @@ async def test_a_4_mb_photo_travels_by_reference_and_one_past_the_limit_can_be_r
     assert await history_bytes(bot, "c") < 50_000
 
 
-async def test_what_is_carried_at_turn_2000_is_no_larger_than_at_turn_20():
+@sizes("turns", 400, 2000)
+async def test_what_is_carried_at_a_late_turn_is_no_larger_than_at_turn_20(turns):
     def order(order_id, customer):
         return {"id": order_id, "item": "rug", "electronics": False, "delivered_on": "2999-01-01"}
 
-    chat, sizes = simulate(returns, {"find_order": order, "create_label": {"code": "L"}}), []
-    for n in range(2000):
+    chat, carried = simulate(returns, {"find_order": order, "create_label": {"code": "L"}}), []
+    for n in range(turns):
         await chat.say("thanks" if n % 2 else f"order {10_000 + n}")
-        sizes.append(size_of(chat.input.conversation))
-    assert len(chat.called("create_label")) == 1000 and max(sizes) <= sizes[19] + 10
+        carried.append(size_of(chat.input.conversation))
+    assert len(chat.called("create_label")) == turns // 2 and max(carried) <= carried[19] + 10
 
 
 @pytest.mark.slow
