@@ -46,16 +46,21 @@ def shell(script, folder):
     return subprocess.run(["bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True)
 
 
-def test_the_tutorial_works_as_written_and_so_do_the_tests_that_init_writes(onlyif_env, tmp_path):
+# `.ci/install` runs the tests that `init` writes, so the default run leaves them out here.
+@pytest.mark.parametrize(
+    ("tests", "passed"),
+    [("tests/test_leave.py", "1 passed"), pytest.param("tests", "5 passed", marks=pytest.mark.slow)],
+)
+def test_the_tutorial_works_as_written(onlyif_env, tmp_path, tests, passed):
     folder, printed = tmp_path, ""
     for language, code in blocks(ROOT / "docs/tutorial.md"):
         if language == "python":
             write_named_file(code, folder)
         else:
-            ran = shell(code.replace("pytest tests/test_leave.py", "pytest"), folder)
+            ran = shell(code.replace("pytest tests/test_leave.py", f"pytest {tests}"), folder)
             assert ran.returncode == 0, ran.stdout + ran.stderr
             folder, printed = tmp_path / "myapp", printed + ran.stdout
-    assert "a week's notice" in printed and "Booked. Enjoy it!" in printed and "5 passed" in printed
+    assert "a week's notice" in printed and "Booked. Enjoy it!" in printed and passed in printed
 
     flow = folder / "workflows/leave.py"
     flow.write_text(re.sub(r"    if not enough_notice.*\n.*\n", "", flow.read_text()))
