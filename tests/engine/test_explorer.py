@@ -20,14 +20,16 @@ from onlyif.testing.explorer.grammar import Plan, Stage
 from onlyif.testing.explorer.search import BREACH, Tally, replay, search
 from onlyif.testing.explorer.shop import ShopStory
 from tests.engine.marina import moor
+from tests.sizes import sizes
 
 
 @pytest.mark.parametrize("first", [0, 10, 20, 40])
-def test_generated_flows_keep_every_promise(first):
+@sizes("stories", 5, 6)
+def test_generated_flows_keep_every_promise(first, stories):
     tally = Tally()
     for seed in range(first, first + 10):
         if begin := stories_of(seed):
-            tally += search(begin, 6, seed)
+            tally += search(begin, stories, seed)
     assert tally["with an effect"] > tally["stories"] / 2 > 15
 
 
