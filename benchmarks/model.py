@@ -19,7 +19,7 @@ from onlyif.testing.billing import tokens
 # The median length of a capable model's replies to the `extract` prompt, at four characters a token.
 # The scripted replies are padded until theirs is the same. Measure it again when the prompt changes.
 # With 0, they are as short as the prompt allows. The peers' always are.
-EXTRACT_TOKENS = 0
+EXTRACT_TOKENS = 32
 # After this long without a call, the bots have nothing left to do in the background.
 QUIET_SECONDS = 0.3
 LINES = [line for line in [*TURNS, *MESSAGES, *chain(*WARM_UP), PERSON] if line.text]
