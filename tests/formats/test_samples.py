@@ -51,6 +51,10 @@ async def test_a_stored_home_replays_and_each_waiting_conversation_goes_on(sampl
 
         back = await client.hand_back("with-person")
         assert await client.store.read("with-person", onlyif.Photo(**back.state["defect_photo"]))
+        if "guided" in sample:
+            # From format 3 on, what was written to an operator gives only its files.
+            assert back.step.name == "order_id"
+            back = await client.say("returns", "with-person", "4524")
         assert back.step.name == "label_created"
 
         # Format 1 holds a confirmation with a request behind it; later ones, one that a request interrupted.
