@@ -193,6 +193,14 @@ async def test_an_audit_says_who_agreed_and_fails_without_evidence(
     assert "pay_large in large, turn 3: x: no yes was found." in failed.stderr
 
 
+async def test_a_hand_back_that_ends_in_another_hand_over_counts_twice(run_app, eventually):
+    client = await run_app(*FLOWS)
+    await talk(client, "twice", SUSPECT)
+    assert (await client.hand_back("twice", set={"amount": SUSPECT})).step.kind == "handoff"
+    await listed(client, eventually, 1)
+    assert [one.count for one in (await ledger.report(client)).hand_overs] == [2]
+
+
 async def test_a_misspelt_flow_is_refused_and_does_not_pass_for_a_clean_audit(run_app, command):
     await run_app(*FLOWS)
     for name in ("audit", "report"):

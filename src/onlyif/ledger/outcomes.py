@@ -45,7 +45,8 @@ def outcomes_of(ledger: Ledger) -> tuple[list[Served], list[HandOver]]:
     """Each turn belongs to exactly one of the requests, so their turns and costs add up."""
     found, hand_overs, owners = dict[int, Served](), list[HandOver](), list[int | None]()
     for before, turn, after in ledger.changes():
-        if after.handed_over and not before.handed_over:
+        # It may have been handed back and over again in one turn. Earlier formats did not count.
+        if after.handed_over and (not before.handed_over or after.desk.hand_overs > before.desk.hand_overs):
             hand_overs.append(HandOver(turn, after.desk.reason or "unknown"))
         _follow(found, before, turn, after)
         owners.append(_owner(turn, after))

@@ -93,7 +93,10 @@ class Table:
         new, self._decisions_seen = self.chat.decisions[self._decisions_seen :], len(self.chat.decisions)
         for decision in new:
             before, self.status = self.status, decision.status or self.status
-            if self.status.status == "handed_over" != before.status:
+            # A hand-back that was taken may end in a new hand-over in the same turn.
+            message = self.sent.get(decision.message)
+            came_back = decision.status and message and message.kind == "hand_back"
+            if self.status.status == "handed_over" and (came_back or before.status != "handed_over"):
                 self.hand_overs.append(self.status.reason or "")
             if decision.reply:
                 self._ended(decision, decision.reply)
