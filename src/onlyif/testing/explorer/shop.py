@@ -148,13 +148,16 @@ class ShopStory(Story):
             elif (named := _ITEM.search(line)) and named[0] in self.items:
                 self._judge_line(line, self.items[named[0]])
         for one in self.items.values():
-            one.is_murky |= self.status.status == "handed_over" or "already done stands" in reply.text
+            some_stand = BUILT_IN["stands"] in reply.text or BUILT_IN["partly_undone"] in reply.text
+            one.is_murky |= self.status.status == "handed_over" or some_stand
 
     def _judge_line(self, line: str, one: Item) -> None:
         if line.startswith("All done"):
             self._judge_done(one)
         elif line.endswith("has expired."):
-            require(not +one.standing or one.is_murky, TRUTH, "it has expired, and a write still stands")
+            # Those that were declared with `stands=True` are meant to outlast it.
+            left = [effect for effect, _ in +one.standing if not self.plan.stages[int(effect[-1])].stands]
+            require(not left or one.is_murky, TRUTH, "it has expired, and a write still stands")
             one.is_murky = True
         elif denial := re.search(r"at stage (\d)", line):
             stands = one.standing[f"write{denial[1]}", ""]
