@@ -16,7 +16,6 @@ PROGRAMS = re.compile(r"python[\d.]*|pytest|onlyif|bash|sh|temporal.*|docker-com
 # Parts of the ids of tests that try hundreds of cases, or load the gazetteer.
 LONG = ("/test_explor", "/test_against_execution", "tests/itinerary/")
 # These run first, in this order, so that no process is left alone with a long test at the end.
-# It also keeps the itinerary's tests in one process, which loads the gazetteer once.
 LONGEST_FIRST = ("tests/itinerary/", "tests/soak/", "tests/test_", "/test_explor", "tests/console/")
 
 
@@ -81,6 +80,12 @@ def no_programs_when_quick(pytestconfig):
             patch.setattr(subprocess.Popen, "__init__", start_or_skip)
             patch.setattr("onlyif.runtime.server.binary.for_home", skip_the_server)
         yield
+
+
+@pytest.fixture
+def no_later_calls(onlyif_home, monkeypatch):
+    """For a test that counts model calls. With no cache, no line is reworded after its reply."""
+    monkeypatch.setenv("ONLYIF_PHRASE_CACHE", "false")
 
 
 @pytest.fixture

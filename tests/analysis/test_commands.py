@@ -102,6 +102,7 @@ def test_edges_lists_the_way_that_no_test_took_and_can_fail_on_it(project):
     assert "Tests took 1 of 2 edges." in done.stdout
 
 
+@pytest.mark.slow
 def test_edges_taken_in_other_processes_count(project):
     done = python(project, "-m", "pytest", "--edges-fail", "-n", "2")
 

@@ -138,6 +138,7 @@ def told(id):
 
 
 async def test_a_refund_is_approved_in_the_queue_and_paid_when_its_parcel_is_scanned(site, console):
+    paid.clear()
     await site.client.say("refund", "big", picks={"order": SCRIPT, "amount": 900})
     await site.listed(1, queue=True, id_start="big")
     page = await console("queue", id_start="big")

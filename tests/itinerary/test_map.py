@@ -56,6 +56,7 @@ def route_through(coordinates):
 @given(st.lists(spread(180) | spread(20) | spread(3) | spread(0.1), min_size=3, max_size=20))
 @example([(51, 0)] * 20)
 @example([(40 + 6 * (n // 5), 8 * (n % 5)) for n in range(18)] + [(0, -120), (0, 120)])
+@pytest.mark.slow
 def test_every_map_shows_each_of_its_numbers_on_every_screen_and_nothing_hides_another(coordinates):
     whole, *close_ups = figures(route_through(coordinates))
 

@@ -20,6 +20,7 @@ WORDS = "zebra7731"
 
 
 @pytest.mark.parametrize("size", [12, pytest.param(300, marks=[pytest.mark.slow, pytest.mark.timeout(900)])])
+@pytest.mark.usefixtures("no_later_calls")
 async def test_every_figure_of_known_endings_is_exact(run_app, model, command, size):
     client = await run_app(*FLOWS)
     known = await week.play(client, model, size)

@@ -43,6 +43,7 @@ async def held_by_temporal(client):
     return str([run.id for run in runs] + [(await handle.fetch_history()).events for handle in handles])
 
 
+@pytest.mark.usefixtures("no_later_calls")
 async def test_the_sanitised_export_has_the_story_and_none_of_the_words(run_app, model, command):
     bot, id = await run_app(returns), f"+1555-{MARKER}"
     model.script(

@@ -69,6 +69,7 @@ async def test_show_says_why_order_4521_got_no_label_with_no_worker_running(run_
     assert isinstance((await command("show", "nobody")).exception, NotFound)
 
 
+@pytest.mark.usefixtures("no_later_calls")
 async def test_attempts_and_tokens_are_the_providers_own_count_through_faults_and_a_kill(
     onlyif_env, model, project, run_app, until, command
 ):
@@ -208,6 +209,7 @@ async def test_list_filters_and_leaves_out_what_is_not_a_conversation(run_app, e
     assert "the dictionary is down" in turn.calls[0].cause
 
 
+@pytest.mark.usefixtures("no_later_calls")
 async def test_costs_are_totalled_and_an_unknown_price_is_not_zero(run_app, model, eventually, command):
     model.script("extract", extracted(order_id="4522"), Refusal(), extracted(order_id="4521"))
     bot = await run_app(

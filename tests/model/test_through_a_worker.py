@@ -12,6 +12,7 @@ from workflows.returns import returns
 SAID = "the one that came last week, number 4523 I think, is too small"
 
 
+@pytest.mark.usefixtures("no_later_calls")
 async def test_a_whole_turn_runs_on_another_provider(run_app, model):
     bot = await run_app(returns, model="openai:gpt-6-luna")
     model.script("extract", extracted(order_id="4523"))
@@ -21,6 +22,7 @@ async def test_a_whole_turn_runs_on_another_provider(run_app, model):
     assert sum(call.input_tokens for call in calls) == model.input_tokens and calls[0].cost_usd > 0
 
 
+@pytest.mark.usefixtures("no_later_calls")
 async def test_calls_whose_bill_is_unknown_use_up_the_spending_limit(run_app, model):
     bot = await run_app(returns, spending_limit=0.001)
     model.script("extract", Error(502, headers={"retry-after-ms": 1}))

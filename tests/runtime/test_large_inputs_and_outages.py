@@ -95,6 +95,7 @@ async def test_a_missing_file_is_named_and_the_conversation_goes_on_once_it_is_r
     assert (await client.say("reading", "c")).text == "some notes"
 
 
+@pytest.mark.slow
 async def test_an_unreachable_server_is_named_and_the_conversation_goes_on_once_it_is_back(
     onlyif_home, monkeypatch
 ):

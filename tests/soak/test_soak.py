@@ -38,6 +38,7 @@ def test_nothing_is_lost_or_repeated_through_kills_faults_and_a_rule_change(requ
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 def test_without_idempotency_keys_the_soak_finds_an_effect_and_a_ticket_repeated(request):
     # With this seed, the one customer gets a label and a ticket, and the first response to each is lost.
     code, result = soak(request, "--conversations=1", "--kills=0", "--seed=95", "--break-idempotency")

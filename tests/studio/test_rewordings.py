@@ -19,6 +19,7 @@ def trace(request):
     return {"number": int(re.search(rf'(\d+)\. "{re.escape(QUESTION)}"', request.text)[1]), "adds": False}
 
 
+@pytest.mark.slow
 def test_the_file_holds_only_checked_lines_keeps_edits_and_wins_with_no_call(project, onlyif_env, model):
     model.script("phrase", translate)
     model.script("check_phrase", trace)

@@ -153,6 +153,7 @@ async def test_nothing_that_a_customer_or_model_wrote_leaves_in_telemetry(projec
     assert "within_window" in export and "bad_request" in export
 
 
+@pytest.mark.usefixtures("no_later_calls")
 async def test_a_callers_trace_reaches_each_attempt_and_replay_doubles_nothing(project, collector, model):
     model.script("extract", Error(529), "not JSON", extracted(order_id="4522"))
     first = project.worker()

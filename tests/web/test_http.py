@@ -262,6 +262,7 @@ async def test_erasing_takes_the_files_and_their_links(site):
     assert (await say(await site.customer("returns", "erased"), files=[photo])).status_code == 400
 
 
+@pytest.mark.usefixtures("no_later_calls")
 async def test_an_operator_lifts_a_limit_and_reads_the_costs(serve, model):
     model.script("extract", extracted(order_id="4521"), Error(400))
     site = await serve(spending_limit=1e-9)
