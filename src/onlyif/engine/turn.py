@@ -23,7 +23,6 @@ from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Branch, Conversation, Message, Notice, happened
 from onlyif.engine.replying import Heard, Spoken, reply
 from onlyif.engine.stepper import OverLimit
-from onlyif.engine.transcript import utterances
 from onlyif.engine.understand import understand
 from onlyif.engine.understand.acts import Reading
 from onlyif.flow.calls import CallFailed
@@ -74,8 +73,7 @@ async def take(turn: Turn, conversation: Conversation) -> Ending:
         telling.leave_to_timer(turn, conversation)
     elif spoken := ending.spoken:
         was_sent = spoken.delivered or turn.message.kind == "say"
-        last_words = utterances([turn.message], spoken.message.text if was_sent else "")
-        await telling.tell(turn, conversation, last_words)
+        await telling.tell(turn, conversation, spoken.message.text if was_sent else "")
     return ending
 
 

@@ -278,6 +278,10 @@ class Delivery(Action[..., None]):
     def takes_handoff(self) -> bool:
         return list(self.signature.parameters) == ["handoff"] and self.hints["handoff"] is Handoff
 
+    def call_with_key(self, key: str, **arguments: Any) -> Call:
+        """The function gets the key only if it takes one."""
+        return self.call(arguments | ({self.key_parameter: key} if self.key_parameter else {}))
+
 
 class _DeclaresLookup(Protocol):
     @overload

@@ -8,8 +8,10 @@ from onlyif.engine.context import Turn
 from onlyif.engine.forgetting import hidden, masked
 from onlyif.engine.records import Conversation, Outgoing, Request
 from onlyif.engine.records.telling import Telling, Untold
-from onlyif.flow.calls import Call, digest, dump, size_of
-from onlyif.flow.handoff import Handoff, OpenRequest, Utterance
+from onlyif.engine.respond.sending import channel_call
+from onlyif.engine.transcript import utterances
+from onlyif.flow.calls import digest, size_of
+from onlyif.flow.handoff import Handoff, OpenRequest
 
 # The customer's reply waits for these attempts, so they are few. A timer brings more.
 ATTEMPTS_IN_A_TURN = 2
@@ -18,15 +20,15 @@ FIRST_PAUSE, LONGEST_PAUSE = timedelta(seconds=5), timedelta(hours=1)
 VALUE_BYTES, REQUEST_BYTES = 5_000, 20_000
 
 
-async def tell(turn: Turn, conversation: Conversation, last_words: list[Utterance]) -> None:
-    """`last_words` is what is said in this turn, which history does not hold yet."""
+async def tell(turn: Turn, conversation: Conversation, sent: str) -> None:
+    """`sent` is what this turn has said to the customer."""
     _note_hand_over(turn, conversation)
     telling = conversation.telling
     if not telling.untold or (telling.retry_at and telling.retry_at > turn.now):
         return
     turn.stepper.restart("telling")
     failures = await turn.stepper.together(
-        [_tell_one(turn, conversation, untold, last_words) for untold in telling.untold]
+        [_tell_one(turn, conversation, untold, sent) for untold in telling.untold]
     )
     telling.untold = [untold for untold, failure in zip(telling.untold, failures, strict=True) if failure]
     if telling.untold:
@@ -62,9 +64,7 @@ def _try_later(turn: Turn, telling: Telling, failure: str | None) -> None:
     telling.retry_at = turn.message.at + pause
 
 
-async def _tell_one(
-    turn: Turn, conversation: Conversation, untold: Untold, last_words: list[Utterance]
-) -> str | None:
+async def _tell_one(turn: Turn, conversation: Conversation, untold: Untold, sent: str) -> str | None:
     """Gives the cause of a failure that is worth another try."""
     key = digest((turn.id, turn.origin), "hand-over", untold.number, length=32)
     handoff = Handoff(
@@ -75,14 +75,14 @@ async def _tell_one(
         requests=[_as_open_request(turn, one) for one in conversation.requests if _is_unfinished(one)],
     )
     if untold.listener == "team" and (own := turn.entry.on_handoff):
+        # History does not hold this turn yet.
         handoff.transcript = [
-            one.model_copy(update={"text": hidden(one.text, conversation.forgotten)}) for one in last_words
+            one.model_copy(update={"text": hidden(one.text, conversation.forgotten)})
+            for one in utterances([turn.message], sent)
         ]
-        call = own.call({"handoff": handoff} | ({own.key_parameter: key} if own.key_parameter else {}))
+        call = own.call_with_key(key, handoff=handoff)
     elif untold.listener == "channel" and conversation.channel and conversation.handed_over:
-        message = dump(Outgoing(text="", handoff=handoff))
-        args = {"id": turn.id, "channel": dump(conversation.channel), "message": message, "key": key}
-        call = Call(kind="delivery", name="send_to_channel", args=args, timeout=30, attempts=1)
+        call = channel_call(turn, conversation.channel, Outgoing(text="", handoff=handoff), key)
     else:
         # A release has removed `on_handoff`, or the channel would call a person to what the bot has back.
         return None

@@ -6,7 +6,7 @@ from onlyif import limits
 from onlyif.engine import memory
 from onlyif.engine.context import Turn
 from onlyif.engine.kinds import kind_of
-from onlyif.engine.records import Conversation, Line, Notice, Offer, Outgoing, happened
+from onlyif.engine.records import Channel, Conversation, Line, Notice, Offer, Outgoing, happened
 from onlyif.engine.respond.locale import render, show, without_choices
 from onlyif.engine.respond.voice import Voice
 from onlyif.flow.calls import Call, digest, dump
@@ -72,16 +72,18 @@ def has_route(turn: Turn, conversation: Conversation) -> bool:
     return bool(conversation.channel or turn.entry.deliver)
 
 
+def channel_call(turn: Turn, channel: Channel, message: Outgoing, key: str) -> Call:
+    args = {"id": turn.id, "channel": dump(channel), "message": dump(message), "key": key}
+    return Call(kind="delivery", name="send_to_channel", args=args, timeout=30, attempts=12)
+
+
 async def deliver(turn: Turn, conversation: Conversation, message: Outgoing) -> str | None:
     """Through the conversation's channel, or else the flow's `@delivery`. Gives the cause of a failure."""
     key, own = digest((turn.id, turn.origin), turn.number, length=32), turn.entry.deliver
     if conversation.channel:
-        args = {"id": turn.id, "channel": dump(conversation.channel), "message": dump(message), "key": key}
-        call = Call(kind="delivery", name="send_to_channel", args=args, timeout=30, attempts=12)
+        call = channel_call(turn, conversation.channel, message, key)
     elif own:
-        call = own.call(
-            {"id": turn.id, "text": message.text} | ({own.key_parameter: key} if own.key_parameter else {})
-        )
+        call = own.call_with_key(key, id=turn.id, text=message.text)
     else:
         return None
     turn.stepper.restart(0)
