@@ -18,6 +18,7 @@ from onlyif.engine.execute.halts import (
     NotInTrial,
     OutcomeUnknown,
     Reached,
+    passed_by,
 )
 from onlyif.engine.execute.keys import Keyed, Keys, has_arguments
 from onlyif.engine.execute.replaying import Replaying
@@ -170,12 +171,9 @@ class Gate:
             earlier, is_ahead = self.request.effects[key], next_effect and key in self.terms.will_reach
             if key in self.replaying.reached or is_ahead:
                 continue
-            done = "may have been performed" if earlier.unknown else "was performed"
-            if next_effect and earlier.name not in known:
-                raise NeedsPerson(f"{earlier.name} {done}, and the flow no longer has it. Was it renamed?")
-            if earlier.unknown or earlier.name == next_effect:
-                since = f", since {min(self.replaying.moved)} has changed" if self.replaying.moved else ""
-                raise NeedsPerson(f"{earlier.name} {done} on values that the flow no longer reaches{since}")
+            is_gone = bool(next_effect) and earlier.name not in known
+            if is_gone or earlier.unknown or earlier.name == next_effect:
+                raise passed_by(earlier, sorted(self.replaying.moved)[:1], is_gone)
 
     def _is_too_late(self, effect: AnyEffect, call: Call, earlier: Performed) -> bool:
         """A `once_per` effect keeps its key, whatever the customer now asks it to do."""

@@ -1,6 +1,6 @@
 """The ways in which the engine stops a flow short of its step."""
 
-from onlyif.engine.records import Question
+from onlyif.engine.records import Performed, Question
 from onlyif.engine.stepper import Halt
 from onlyif.flow.steps import Step
 
@@ -33,6 +33,15 @@ class NeedsAnotherYes(Halt):
 
 class NeedsPerson(Halt):
     """Going on could repeat an effect, or contradict one."""
+
+
+def passed_by(effect: Performed, moved: list[str], is_gone: bool) -> NeedsPerson:
+    """The flow no longer reaches this effect. `moved` names lookups that somebody else has changed."""
+    done = f"{effect.name} may have been performed" if effect.unknown else f"{effect.name} was performed"
+    if is_gone:
+        return NeedsPerson(f"{done}, and the flow no longer has it. Was it renamed?")
+    since = f", since {', '.join(moved)} has changed" if moved else ""
+    return NeedsPerson(f"{done} on values that the flow no longer reaches{since}")
 
 
 class OutcomeUnknown(Halt):

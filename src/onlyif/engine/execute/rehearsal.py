@@ -8,7 +8,7 @@ from typing import Any
 from onlyif.engine.app import effects_of
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.execute.gate import RehearsalGate, Terms
-from onlyif.engine.execute.halts import NeedsPerson, NotInTrial
+from onlyif.engine.execute.halts import NeedsPerson, NotInTrial, passed_by
 from onlyif.engine.execute.run import FlowRun, Occasion
 from onlyif.engine.records import Question, Request
 from onlyif.engine.values import renamed, value_at
@@ -96,13 +96,10 @@ async def _require_explanation(
         state=renamed(seen.run.flow, found_state),
         questions=[one for one in request.questions if one.spent_on or _came_before(one, request)],
     )
-    for key in sorted(missed - as_committed.reached):
-        effect, moved = request.effects[key], seen.run.replaying.moved
-        done = "may have been performed" if effect.unknown else "was performed"
-        if effect.name not in effects_of(seen.run.flow):
-            raise NeedsPerson(f"{effect.name} {done}, and the flow no longer has it. Was it renamed?")
-        since = f", since {', '.join(sorted(moved))} has changed" if moved else ""
-        raise NeedsPerson(f"{effect.name} {done} on values that the flow no longer reaches{since}")
+    if unexplained := missed - as_committed.reached:
+        effect = request.effects[min(unexplained)]
+        is_gone = effect.name not in effects_of(seen.run.flow)
+        raise passed_by(effect, sorted(seen.run.replaying.moved), is_gone)
 
 
 def _came_before(answer: Question, request: Request) -> bool:
