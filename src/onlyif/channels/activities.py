@@ -72,13 +72,14 @@ class Activities:
     async def look_in_inbox(self, args: Any) -> Any:
         """Whether the customer has written something that their conversation has yet to get.
 
-        With `lull_after`, the time of their last message, it first gives them a moment to write more.
+        With `lull_after`, the time of their last message, it only gives them a moment to write more.
         """
         with beating(), _reported(may_give_up=True):
             route = records.Channel.model_validate(args["channel"])
             if "lull_after" in args:
                 lull = channel_named(self.channels, route.name).lull
                 await asyncio.sleep(min(lull, args["lull_after"] + lull - time.time()))
+                return dump(Result())
             sender = await Sender.find(self.client.store, route.name, route.address.get("to", ""))
             return dump(Result(value=await inbox.holds_message(self.client, sender)))
 

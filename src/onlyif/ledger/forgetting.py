@@ -11,6 +11,8 @@ def hide_in_ledger(ledger: Ledger) -> None:
     # A conversation keeps only its latest digests, so each turn's own count too.
     earlier = (one for turn in ledger.turns for one in (turn.after or {}).get("forgotten", ()))
     forgotten = {*ledger.conversation.forgotten, *earlier}
+    if not forgotten:
+        return
     for turn in ledger.turns:
         hide_in_turn(turn, forgotten)
     for message in ledger.inbox:

@@ -21,7 +21,7 @@ from onlyif.ledger.history import DEADLINE, asking, read_each
 from onlyif.ledger.indexing import index_of, summaries_of
 from onlyif.ledger.periods import Period, When, period_of
 from onlyif.ledger.records import Ledger
-from onlyif.ledger.scanning import version_of
+from onlyif.ledger.scanning import EPOCH, version_of
 from onlyif.ledger.summaries import Summary
 from onlyif.runtime import names, search
 from onlyif.runtime.client import Client
@@ -33,7 +33,7 @@ from onlyif.store.cipher import Cipher
 REQUEST_ROWS = 1000
 # Statuses that Temporal keeps, for a workflow that did not end by itself.
 _STOPPED = {"canceled": "Canceled", "terminated": "Terminated", "timed_out": "TimedOut"}
-_EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
+_MILLISECOND = timedelta(milliseconds=1)
 
 # A row's place in its list: milliseconds, negative where the latest come first, and then its id.
 Place = tuple[int, str]
@@ -219,8 +219,8 @@ class _Search:
 
     def _place_of(self, run: WorkflowExecutionInfo) -> Place:
         if self.queue:
-            return (_time(run, search.SINCE.name) - _EPOCH) // _MILLISECOND, run.execution.workflow_id
-        return -((_time(run, search.ACTIVE.name) - _EPOCH) // _MILLISECOND), run.execution.workflow_id
+            return (_time(run, search.SINCE.name) - EPOCH) // _MILLISECOND, run.execution.workflow_id
+        return -((_time(run, search.ACTIVE.name) - EPOCH) // _MILLISECOND), run.execution.workflow_id
 
     def _query(self, last: Place | None) -> str:
         # A failed run is a first message that was refused.
@@ -243,16 +243,16 @@ class _Search:
         if self.question:
             with_attributes.append(search.named(cipher, search.QUESTION.name, self.question))
         if since:
-            moment = (_EPOCH + abs(since[0]) * _MILLISECOND).isoformat()
+            moment = (EPOCH + abs(since[0]) * _MILLISECOND).isoformat()
             with_attributes.append(f"{time} >= '{moment}'")
             without.append(f"(StartTime >= '{moment}' OR CloseTime >= '{moment}')")
         if until:
-            moment = (_EPOCH + (abs(until[0]) + 1) * _MILLISECOND).isoformat()
+            moment = (EPOCH + (abs(until[0]) + 1) * _MILLISECOND).isoformat()
             with_attributes.append(f"{time} < '{moment}'")
             without.append(f"StartTime < '{moment}'")
         # A little wider than the period, since a store may round its times.
         for sign, bound, seconds in ((">", self.period.since, -1), ("<", self.period.until, 1)):
-            if bound and _EPOCH < bound < datetime.now(UTC):
+            if bound and EPOCH < bound < datetime.now(UTC):
                 moment = (bound + timedelta(seconds=seconds)).isoformat()
                 with_attributes.append(f"{search.ACTIVE.name} {sign} '{moment}'")
         if not self.indexed:

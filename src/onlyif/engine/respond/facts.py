@@ -90,12 +90,13 @@ def _ends_of_ranges(text: str, facts: list[Fact]) -> Known:
         ):
             continue
         between = text[low.at.end() : high.at.start()]
-        if not low.unit and high.at["after"] and re.fullmatch(r" ?(?:[-–~〜]|to|bis|à) ?", between):
+        is_range = re.fullmatch(r" ?(?:[-–~〜]|to|bis|à) ?", between)
+        if not low.unit and high.at["after"] and is_range:
             known.add((high.unit, low.value))
         # With spaces, as in "$10 - 20 days", it may be no range.
         if low.at["before"] and not high.unit and re.fullmatch("[-–~〜]", between):
             known.add((low.unit, high.value))
-        if high.at["scale"] and not low.at["scale"] and re.fullmatch(r" ?(?:[-–~〜]|to|bis|à) ?", between):
+        if high.at["scale"] and not low.at["scale"] and is_range:
             known |= {(unit, low.value * scale_of(high.at["scale"])) for unit in ("", low.unit or high.unit)}
     return known
 
