@@ -66,6 +66,8 @@ class Client(Messages):
         self._unanswered: dict[str, list[str]] = {}
         # The conversations that have lately answered this client.
         self._begun = LRUCache[str, bool](10_000)
+        # When the last reply to any message came, by `time.monotonic`.
+        self._answered_at = 0.0
         self._worker: tuple[asyncio.Event, asyncio.Task[None]] | None = None
 
     def link(self, id: str) -> str | None:
@@ -145,17 +147,19 @@ class Client(Messages):
     ) -> Any:
         """Wait for `work`, but only for as long as something could finish it."""
         task, began = asyncio.ensure_future(work), time.monotonic()
-        healthy, quiet_looks = began, 0
+        healthy, quiet_looks, found_worker = began, 0, False
         try:
             while not (await asyncio.wait([task], timeout=min(WATCH_SECONDS, patience)))[0]:
+                # Other replies show that the worker is only busy. A look for each message would swamp it.
+                is_busy = found_worker and time.monotonic() - self._answered_at < WATCH_SECONDS
                 try:
-                    cause = await self._missing_worker(id)
+                    cause = None if is_busy else await self._missing_worker(id)
                 except RPCError:
                     cause = "The Temporal server cannot be reached. Check that it is up"
                     if self._own_worker and not uses_cluster():
                         await server.ensure(self.settings)
                 now, cause = time.monotonic(), full_disk(self.settings) or cause
-                healthy = healthy if cause else now
+                healthy, found_worker = healthy if cause else now, not cause
                 if now - began > patience:
                     quiet_looks = 0 if await self._is_calling(id) else quiet_looks + 1
                 # One look may fall between two calls.
@@ -167,7 +171,9 @@ class Client(Messages):
                         f"{cause}. The message may still be answered: send it again with the message id "
                         f"{message.id} to get that reply, and nothing will happen twice."
                     )
-            return task.result()
+            answer = task.result()
+            self._answered_at = time.monotonic()
+            return answer
         finally:
             task.cancel()
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from temporalio import client as temporal_client
 from temporalio.api.enums.v1 import UpdateWorkflowExecutionLifecycleStage as Stage
+from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
 from temporalio.api.workflowservice.v1 import PollWorkflowExecutionUpdateRequest
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
@@ -24,6 +25,8 @@ from onlyif.runtime import names
 from onlyif.runtime.archive import kept_value
 from onlyif.store import Store
 
+# Seconds between two tries of a message.
+LONGEST_PAUSE = 1
 _PASSING = {
     RPCStatusCode.UNAVAILABLE,
     RPCStatusCode.UNKNOWN,
@@ -122,14 +125,19 @@ async def deliver(
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None
         except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND and not entry:
+            lacks_namespace = any(
+                one.Is(NamespaceNotFoundFailure.DESCRIPTOR) for one in error.grpc_status.details
+            )
+            lacks_conversation = error.status == RPCStatusCode.NOT_FOUND and not lacks_namespace
+            if lacks_conversation and not entry:
                 raise NotFound(f"There is no open conversation {id!r}. `list` shows them.") from None
-            if error.status == RPCStatusCode.NOT_FOUND and has_begun:
+            if lacks_conversation and has_begun:
                 has_begun = False
                 continue
-            if error.status not in _PASSING:
+            # An overloaded server can lose sight of a namespace for a moment.
+            if error.status not in _PASSING and not (lacks_namespace and pause < LONGEST_PAUSE):
                 raise Unavailable(f"Temporal refused the message: {error}") from None
-        await asyncio.sleep(pause := min(pause * 2, 1))
+        await asyncio.sleep(pause := min(pause * 2, LONGEST_PAUSE))
 
 
 async def _update(

@@ -14,7 +14,7 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client as TemporalClient
-from temporalio.worker import Worker
+from temporalio.worker import FixedSizeSlotSupplier, Worker, WorkerTuner
 
 from onlyif.engine.app import App
 from onlyif.errors import OnlyifError
@@ -23,9 +23,13 @@ from onlyif.runtime.connection import connect_temporal
 from onlyif.runtime.pollers import identity, models_in_use
 from onlyif.runtime.worker.deciding import rewordings_finished
 from onlyif.runtime.worker.plugin import OnlyifPlugin
+from onlyif.runtime.worker.slots import CallSlots
 from onlyif.settings import NO_MODEL, Settings
 
+WORKFLOW_TASKS_AT_ONCE = 50
 CALLS_AT_ONCE = 500
+# The SDK's five open polls count among these.
+CALLS_NOT_BEGUN = 10
 
 
 def _build(temporal: TemporalClient, plugin: OnlyifPlugin, temporary: bool) -> Worker:
@@ -41,9 +45,12 @@ def _build(temporal: TemporalClient, plugin: OnlyifPlugin, temporary: bool) -> W
         # How long a conversation waits for the worker that last held it, which may have died.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         # A task's timeout runs from when it is taken, so a backlog is better left on the server.
-        max_concurrent_workflow_tasks=50,
-        max_concurrent_activities=CALLS_AT_ONCE,
-        max_concurrent_local_activities=CALLS_AT_ONCE,
+        tuner=WorkerTuner.create_composite(
+            workflow_supplier=FixedSizeSlotSupplier(WORKFLOW_TASKS_AT_ONCE),
+            activity_supplier=CallSlots(CALLS_AT_ONCE, CALLS_NOT_BEGUN),
+            local_activity_supplier=FixedSizeSlotSupplier(CALLS_AT_ONCE),
+            nexus_supplier=FixedSizeSlotSupplier(CALLS_AT_ONCE),
+        ),
     )
 
 
