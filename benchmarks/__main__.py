@@ -69,7 +69,7 @@ def main() -> None:
         type=int,
         default=EXTRACT_TOKENS,
         metavar="N",
-        help="the median length of a real model's replies to `extract`, to which onlyif's are padded",
+        help="the mean length of a real model's replies to `extract`, to which onlyif's are padded",
     )
     options = parser.parse_args()
     parts = list(dict.fromkeys(options.only or (peers.PARTS if options.quick else everything)))

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from itertools import chain
-from statistics import median
+from statistics import mean
 from typing import Any
 
 from benchmarks import journeys
@@ -16,12 +16,13 @@ from benchmarks.dialogues import ANSWER, MESSAGES, PERSON, REWORDED, TURNS, WARM
 from onlyif.testing import MessagesServer, Request, Stall, extracted
 from onlyif.testing.billing import tokens
 
-# The median length of a capable model's replies to the `extract` prompt, at four characters a token.
-# The scripted replies are padded until theirs is the same. Measure it again when the prompt changes.
-# With 0, they are as short as the prompt allows. The peers' always are.
-EXTRACT_TOKENS = 32
+# The mean length of a capable model's readings of the dialogues' messages, at four characters a token:
+# under onlyif's `extract` prompt, and under the peers'. The scripted readings are padded to the same mean.
+# Measure them again when a prompt changes.
+EXTRACT_TOKENS, PEER_EXTRACT_TOKENS = 30, 10
 # After this long without a call, the bots have nothing left to do in the background.
 QUIET_SECONDS = 0.3
+TOKEN = "    "
 LINES = [line for line in [*TURNS, *MESSAGES, *chain(*WARM_UP), PERSON] if line.text]
 SEARCH = ["return policy", "return window", "refund", "return shipping", "order number", "postage"]
 
@@ -76,6 +77,11 @@ def _check_phrase(request: Request) -> str:
     return json.dumps(first | ({"others": others} if others else {}), separators=(",", ":"))
 
 
+def _peer_extraction(line: Line) -> str:
+    read = {name: getattr(line, name) for name in ("order_id", "symptom", "language", "mood")}
+    return _compact(read | {"is_question": line.kind == "question"})
+
+
 def _peer(request: Request) -> str:
     if "<wording>" in request.text:
         request.prompt = "phrase"
@@ -83,18 +89,26 @@ def _peer(request: Request) -> str:
     if "<knowledge>" in request.text:
         request.prompt = "answer"
         return ANSWER
-    request.prompt, line = "extract", _line(request)
-    read = {name: getattr(line, name) for name in ("order_id", "symptom", "language", "mood")}
-    return _compact(read | {"is_question": line.kind == "question"})
+    request.prompt = "extract"
+    shortest = round(mean(tokens(_peer_extraction(line)) for line in MESSAGES if line.text))
+    return _peer_extraction(_line(request)) + TOKEN * (PEER_EXTRACT_TOKENS - shortest)
+
+
+def _purpose(request: Request, reply: str) -> str:
+    """Only a translation holds up a reply. Other rewordings are made after it, where there is a cache."""
+    if request.prompt in ("phrase", "check_phrase"):
+        return "translating" if REWORDED["pt"] in request.text + reply else "rewording"
+    return "answering" if request.prompt in ("answer", "check_answer") else "reading"
 
 
 class Model:
     def __init__(self, server: MessagesServer, extract_tokens: int = EXTRACT_TOKENS) -> None:
         self.server, self.token_seconds, self._busy_until = server, 0.0, 0.0
-        self._shortest = round(median(tokens(_extraction(line)) for line in MESSAGES if not line.exact))
+        self._seconds = Counter[str]()
+        self._shortest = round(mean(tokens(_extraction(line)) for line in MESSAGES if not line.exact))
         self._padding = max(0, extract_tokens - self._shortest)
         self._scripts: dict[str, Callable[[Request], str]] = {
-            "extract": lambda request: _extraction(_line(request)) + "    " * self._padding,
+            "extract": lambda request: _extraction(_line(request)) + TOKEN * self._padding,
             "phrase": lambda request: _compact(_phrase(request)),
             "check_phrase": _check_phrase,
             "answer": lambda _: _compact({"known": True, "text": ANSWER}),
@@ -112,6 +126,7 @@ class Model:
             reply = script(request)
             seconds = self.token_seconds * tokens(reply)
             self._busy_until = max(self._busy_until, time.monotonic() + seconds)
+            self._seconds[_purpose(request, reply)] += self.server.latency + seconds
             return Stall(seconds, reply) if seconds else reply
 
         return paced
@@ -120,20 +135,21 @@ class Model:
         return self.server.url
 
     async def extract_tokens(self) -> int:
-        """The median length of onlyif's readings of the dialogues."""
+        """The mean length of onlyif's readings of the dialogues."""
         return self._shortest + self._padding
 
     async def begin(self, latency: float, token_seconds: float = 0) -> None:
         """From now on a call takes `latency`, and `token_seconds` more for each token of its reply."""
         self.server.latency, self.token_seconds, self.server.requests = latency, token_seconds, []
+        self._seconds.clear()
 
     async def used(self) -> Counter[str]:
-        """Calls and tokens since `begin`, once the calls that were left for the background have ended."""
+        """Calls, tokens and seconds by purpose since `begin`, once the background's calls have ended."""
         server, seen = self.server, -1
         while len(server.requests) != seen or time.monotonic() < self._busy_until + QUIET_SECONDS:
             seen = len(server.requests)
             await asyncio.sleep(server.latency + QUIET_SECONDS)
-        return Counter(
+        return self._seconds + Counter(
             calls=len(server.requests),
             extractions=len(server.calls("extract")),
             rewordings=len(server.calls("phrase")),

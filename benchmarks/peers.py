@@ -168,6 +168,10 @@ def dialogues(arena: Arena, quick: bool) -> Figures:
             f"{what}_per_dialogue": {name: tally.used[what] / played for name, tally in tallies.items()}
             for what in ("calls", "input_tokens", "output_tokens")
         },
+        **{
+            f"seconds_{purpose}": {name: tally.used[purpose] / played for name, tally in tallies.items()}
+            for purpose in ("reading", "answering", "translating", "rewording")
+        },
     }
 
 

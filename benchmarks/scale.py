@@ -1,4 +1,4 @@
-"""One very long conversation, one that no worker remembers, and very many that wait."""
+"""One very long conversation, one that no worker remembers, very many that wait, and a burst."""
 
 import asyncio
 import math
@@ -26,12 +26,15 @@ def caller() -> Iterator[tuple[asyncio.Runner, Client, Driver]]:
     """A caller in this process. The worker is `python worker.py`, as in production."""
     with scripted_model(), asyncio.Runner() as loop:
         client = loop.run(connect(worker=False))
+        yield loop, client, _driver(client)
 
-        async def say(id: str, text: str, photo: bytes | None) -> tuple[str, str]:
-            reply = await client.say("returns", id, text)
-            return reply.step.name, reply.text
 
-        yield loop, client, Driver("c", Bot(say))
+def _driver(client: Client) -> Driver:
+    async def say(id: str, text: str, photo: bytes | None) -> tuple[str, str]:
+        reply = await client.say("returns", id, text)
+        return reply.step.name, reply.text
+
+    return Driver("c", Bot(say))
 
 
 def long(quick: bool) -> Figures:
@@ -129,4 +132,19 @@ async def _all_running(client: Client, count: int) -> None:
     raise Broken(f"{found} conversations are waiting, not {count}.")
 
 
-PARTS = {part.__name__: part for part in (long, cold, waiting)}
+def burst(quick: bool) -> Figures:
+    """Far more customers write at one moment than a worker can serve. No message should be read twice."""
+    count, lines = 100 if quick else 1000, TURNS[:2]
+    with scripted_model() as model, asyncio.Runner() as loop, worker():
+        driver = _driver(loop.run(connect(worker=False)))
+        played = loop.run(driver.play([lines] * count))
+        readings = model.call("used")["extractions"]
+    return {
+        "burst_conversations": count,
+        "burst_turns_per_second": count * len(lines) / played.seconds,
+        "burst_slowest_reply_seconds": max(max(turns) for turns in played.turns.values()),
+        "burst_readings_per_message": readings / (count * len(lines)),
+    }
+
+
+PARTS = {part.__name__: part for part in (long, cold, waiting, burst)}
