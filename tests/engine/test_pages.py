@@ -11,13 +11,20 @@ from onlyif import DefinitionError
 from onlyif.flow.pages import read_file, read_folder
 
 
-def write_pdf(path, text):
+def write_pdf(path, text, in_a_form=False):
     writer, stream = PdfWriter(), ContentStream(None, None)
     page = writer.add_blank_page(200, 200)
     font = DictionaryObject({NameObject("/Subtype"): NameObject("/Type1")})
     fonts = DictionaryObject({NameObject("/F1"): font})
     page[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): fonts})
-    stream.set_data(f"BT /F1 12 Tf ({text}) Tj ET".encode())
+    shown = text if "Tj" in text else f"({text}) Tj"
+    stream.set_data(f"BT /F1 12 Tf {shown} ET".encode())
+    if in_a_form:
+        form, stream = stream.flate_encode(), ContentStream(None, None)
+        form[NameObject("/Subtype")] = NameObject("/Form")
+        form[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): fonts})
+        page["/Resources"][NameObject("/XObject")] = DictionaryObject({NameObject("/X1"): form})
+        stream.set_data(b"/X1 Do")
     page.replace_contents(stream)
     writer.write(path)
 
@@ -98,10 +105,56 @@ def run(text, settings=""):
         ("<p>$40<sup>12</sup><p><sup>12</sup> Weekdays", "$40^12\n\n^12 Weekdays"),
         ("$40<sup><a href='#n'>12</a></sup>", "$40^[12](#n)"),
         ("10<sup>12</sup> m<sup>2</sup> of H<sub>2</sub>O, 1<sup>st</sup>", "10^12 m^2 of H2O, 1st"),
+        ("<sup>4</sup>15 boats", "^4 15 boats"),
+        ("$40<br><sup>12</sup> Weekdays", "$40  \n^12 Weekdays"),
+        ("$40<span class=note>1</span> or $30<a href='#n'>2</a>", "$40^1 or $30^[2](#n)"),
+        (
+            "<span class=whole>$19</span><span class=cents>99</span> or $18<small>50</small>",
+            "$19.99 or $18.50",
+        ),
+        ("$40<span style='position: relative; top: -4px'>1</span>", "$40^1"),
+        ("<span class=fee>$40</span><span class=term>30 days</span>", "$40 30 days"),
+        (
+            "<span class=c1>$1</span><span class=c1>00</span> or $2<span style='color:red'>50</span>",
+            "$100 or $250",
+        ),
     ],
 )
 def test_raised_digits_do_not_join_a_number(tmp_path, html, read):
     assert html_page(tmp_path, html) == read
+
+
+def test_the_tenth_of_a_run_of_footnotes_is_not_taken_for_cents(tmp_path):
+    html = "".join(f"<p>$40<sup>{mark}</sup>" for mark in (*range(1, 11), 99))
+    assert html_page(tmp_path, html).split()[-2:] == ["$40^10", "$40.99"]
+
+
+@pytest.mark.parametrize("in_a_form", [False, True])
+@pytest.mark.parametrize(
+    ("shown", "read"),
+    [
+        ("($40) Tj /F1 8 Tf 5 Ts (1) Tj /F1 12 Tf 0 Ts ( a night) Tj", "$40^1 a night"),
+        ("($40) Tj 4 Ts (1) Tj 0 Ts ( a night) Tj", "$40^1 a night"),
+        ("($40) Tj /F1 8 Tf 1 4 Td (1) Tj", "$40^1"),
+        ("($19) Tj .6 0 0 .6 1 4 Tm (9) Tj .6 0 0 .6 2 4 Tm (9) Tj", "$19.99"),
+        ("($19) Tj /F1 7 Tf (99) Tj", "$19.99"),
+        ("4 Ts (4) Tj 0 Ts (15 boats) Tj", "^4 15 boats"),
+        ("($40) Tj 4 Ts (12) Tj 0 -20 Td (12) Tj 0 Ts ( Members) Tj", "$40^12\n^12 Members"),
+        ("($4) Tj /F1 12 Tf 1 .1 Td (0 & <more>) Tj", "$40 & <more>"),
+        ("($40) Tj /F1 8 Tf 0 -20 Td (14 days) Tj", "$40\n14 days"),
+        ("(H) Tj /F1 8 Tf -3 Ts (2) Tj /F1 12 Tf 0 Ts (O) Tj", "H2O"),
+    ],
+)
+def test_raised_digits_in_a_pdf_do_not_join_a_number(tmp_path, shown, read, in_a_form):
+    write_pdf(tmp_path / "fees.pdf", shown, in_a_form)
+    assert read_file(tmp_path / "fees.pdf").texts["fees"] == read
+
+
+@pytest.mark.parametrize("raised", ['<w:position w:val="6"/>', '<w:rStyle w:val="Mark"/>'])
+def test_digits_that_word_raises_by_position_or_by_style_do_not_join_a_number(tmp_path, raised):
+    settings = '<w:rPr><w:vertAlign w:val="superscript"/></w:rPr>'
+    style = f'<w:style w:type="character" w:styleId="Mark">{settings}</w:style>'
+    assert word_page(tmp_path, f"<w:p>{run('$40')}{run('1', raised)}</w:p>", style) == "$40^1"
 
 
 def test_hidden_html_is_dropped(tmp_path):

@@ -3,6 +3,7 @@
 import re
 from copy import copy
 from io import BytesIO
+from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -16,6 +17,7 @@ from markdownify import MarkdownConverter
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _CURRENCY = r"(?:[$€£₹]|\b(?:USD|EUR|GBP|CHF)\b)"
 _WIDEST_CELL = 100
+_BLOCKS = ["p", "div", "li", "td", "th", "dt", "dd", "h1", "h2", "h3", "h4", "h5", "h6"]
 
 
 def from_html(html: str | bytes) -> str:
@@ -23,7 +25,8 @@ def from_html(html: str | bytes) -> str:
     soup = BeautifulSoup(html, "lxml")
     title = soup.title.get_text(" ", strip=True) if soup.title else ""
     _drop_unseen(soup)
-    _set_raised_digits_apart(soup)
+    _find_styled_digits(soup)
+    set_raised_digits_apart(soup)
     for table in soup.select("table"):
         _unmerge_cells(soup, table)
     converter = MarkdownConverter(
@@ -48,15 +51,41 @@ def _drop_unseen(soup: BeautifulSoup) -> None:
         tag.clear()
 
 
-def _set_raised_digits_apart(soup: BeautifulSoup) -> None:
-    """A price's raised cents become "$19.99", and a footnote's mark or a power "$40^1"."""
+def _find_styled_digits(soup: BeautifulSoup) -> None:
+    """Style sheets are not read, so digits that may look unlike those just before them count as raised."""
     for tag in _styled(soup, r"vertical-align\s*:\s*super"):
         tag.name = "sup"
+    for tag in [*soup.select("small, a, [class]"), *_styled(soup, "vertical-align|font-size|top|bottom")]:
+        if tag.name in _BLOCKS or not (text := tag.get_text())[:1].isdigit():
+            continue
+        is_known = tag.name in ("sup", "sub") or tag.find_parent(["sup", "sub"]) or tag.find(["sup", "sub"])
+        if is_known or not _text_beside(tag, before=True)[-1:].isdigit():
+            continue
+        earlier = tag.find_previous(string=True)
+        if earlier and earlier.parent and _look_of(earlier.parent) == _look_of(tag):
+            continue
+        if re.fullmatch(rf"\d\d?(?:, ?\d\d?)*\s?{_CURRENCY}?", text.strip()):
+            tag.wrap(soup.new_tag("sup"))
+        else:
+            tag.insert_before(" ")
+
+
+def _look_of(tag: Tag) -> tuple[object, ...]:
+    return tag.name, tag.get("class"), tag.get("style")
+
+
+def set_raised_digits_apart(soup: BeautifulSoup) -> None:
+    """A price's raised cents become "$19.99", and a footnote's mark or a power "$40^1"."""
     raised = [(tag, _text_beside(tag, before=True)) for tag in soup.select("sup, sub")]
     # A mark that also stands where no number does, as it does before its note, is a footnote's.
     footnotes = {tag.get_text(strip=True) for tag, before in raised if not re.search(r"\d[.,]?$", before)}
+    # So is each of an unbroken run from 1.
+    marks = {mark.strip() for tag, _ in raised for mark in tag.get_text().split(",")}
+    footnotes.update(takewhile(marks.__contains__, map(str, count(1))))
     for tag, before in raised:
         text, whole = tag.get_text(strip=True), re.search(r"\d+(?:[., ]\d{3})*$", before)
+        if text[-1:].isdigit() and _text_beside(tag, before=False)[:1].isdigit():
+            tag.insert_after(" ")
         if not text[:1].isdigit() or (tag.name == "sub" and not whole):
             continue
         has_currency = re.search(rf"{_CURRENCY}\s?[\d., ]+$", before) or re.match(
@@ -72,16 +101,15 @@ def _set_raised_digits_apart(soup: BeautifulSoup) -> None:
 
 
 def _text_beside(tag: Tag, *, before: bool) -> str:
-    """The few pieces of text on one side of it, within its paragraph or cell."""
-    blocks = ["p", "div", "li", "td", "th", "dd", "h1", "h2", "h3", "h4", "h5", "h6"]
-    near = (tag.find_all_previous if before else tag.find_all_next)(string=True, limit=4)
-    pieces = [
-        str(piece)
-        for piece in near
-        if type(piece) is NavigableString
-        and piece.find_parent(blocks) is tag.find_parent(blocks)
-        and not any(parent is tag for parent in piece.parents)
-    ]
+    """The few pieces of text on one side of it, within its line, paragraph or cell."""
+    block, pieces = tag.find_parent(_BLOCKS), list[str]()
+    near = tag.previous_elements if before else tag.next_elements
+    outside = (one for one in near if not any(parent is tag for parent in one.parents))
+    for piece in islice(outside, 12):
+        if isinstance(piece, Tag) and piece.name == "br":
+            break
+        if type(piece) is NavigableString and piece.find_parent(_BLOCKS) is block:
+            pieces.append(str(piece))
     return "".join(reversed(pieces) if before else pieces)
 
 
@@ -119,7 +147,7 @@ def _span(cell: Tag, name: str) -> int:
 
 
 def from_word(path: Path) -> str:
-    """Mammoth reads neither hidden text nor a row's late start, so it is given a copy that has neither."""
+    """Mammoth overlooks hidden text, some raised text and a row's late start, so it gets a mended copy."""
     parser = etree.XMLParser(resolve_entities=False)
     with ZipFile(path) as original, ZipFile(mended := BytesIO(), "w") as target:
         parts = {
@@ -141,6 +169,8 @@ def _mend_word_part(part: Any, styles: dict[str, Any]) -> None:
     for run in list(part.iter(f"{_WORD}r")):
         if _is_hidden(run, styles):
             run.getparent().remove(run)
+        elif (settings := run.find(f"{_WORD}rPr")) is not None and _is_raised(run, styles):
+            settings.insert(0, etree.Element(f"{_WORD}vertAlign", {f"{_WORD}val": "superscript"}))
     for row in list(part.iter(f"{_WORD}tr")):
         if skipped := int(_setting(row, "trPr", "gridBefore") or 0):
             for _ in range(min(skipped, _WIDEST_CELL)):
@@ -148,6 +178,15 @@ def _mend_word_part(part: Any, styles: dict[str, Any]) -> None:
 
 
 def _is_hidden(run: Any, styles: dict[str, Any]) -> bool:
+    return (_run_setting(run, styles, "vanish") or "off") not in ("0", "false", "off")
+
+
+def _is_raised(run: Any, styles: dict[str, Any]) -> bool:
+    is_moved_up = re.match(r"[0.]*[1-9]", _run_setting(run, styles, "position") or "")
+    return bool(is_moved_up) or _run_setting(run, styles, "vertAlign") == "superscript"
+
+
+def _run_setting(run: Any, styles: dict[str, Any], setting: str) -> str | None:
     """The run's own setting decides, then its style's, then that of its paragraph's style."""
     paragraph = next(run.iterancestors(f"{_WORD}p"), run)
     deciders = [run]
@@ -155,8 +194,7 @@ def _is_hidden(run: Any, styles: dict[str, Any]) -> bool:
         while name and name in styles and styles[name] not in deciders:
             deciders.append(styles[name])
             name = _setting(styles[name], "basedOn")
-    settings = (_setting(one, "rPr", "vanish") for one in deciders)
-    return next(filter(None, settings), "off") not in ("0", "false", "off")
+    return next(filter(None, (_setting(one, "rPr", setting) for one in deciders)), None)
 
 
 def _setting(element: Any, *path: str) -> str | None:

@@ -40,7 +40,9 @@ def _from_word(path: Path) -> str:
 def _from_pdf(path: Path) -> str:
     from pypdf import PdfReader
 
-    return "\n\n".join(page.extract_text() for page in PdfReader(path).pages)
+    from onlyif.flow.pdf import from_pdf
+
+    return from_pdf(PdfReader(path))
 
 
 _CONVERTERS: dict[str, Callable[[Path], str]] = {
