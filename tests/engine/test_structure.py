@@ -35,7 +35,7 @@ WRITERS = {
     "dialogue/lifecycle.py": {"number", "flow", "status", "outcome", "is_another"},
     "dialogue/merge.py": fields(records.Form) | {"given", "before_correction"},
     "dialogue/questions.py": fields(records.Question) | {"questions", "needs_review", "maybe_withdrawn"},
-    "dialogue/effects.py": fields(records.Performed) | {"effects", "order", "generation"},
+    "dialogue/effects.py": fields(records.Performed) | {"effects", "order", "generation", "refused"},
     "dialogue/journal.py": fields(records.Journal, records.Read, records.Mark) | {"journal", "results"},
     "dialogue/schedule.py": fields(records.Schedule, records.Deadline) | {"schedule"},
 }

@@ -81,6 +81,8 @@ class Result(BaseModel):
     cause: str | None = None
     # True when the failure lies in this call's input, so that making it again later cannot help.
     permanent: bool = False
+    # For a `Refused`: it answered the call's first attempt, so no earlier one can have gone through.
+    at_first_attempt: bool = False
     version: str | None = None
     model: str | None = None
     attempts: list[Attempt] = []

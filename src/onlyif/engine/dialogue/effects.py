@@ -48,6 +48,18 @@ def record(
         request.order.append(key)
 
 
+def note_refusal(request: Request, key: str, result: Result) -> None:
+    """An attempt that went unanswered may have been carried out, whatever a later one is told."""
+    must_be_kept = key in request.unsettled or request.refused.get(key) is False
+    request.refused[key] = result.at_first_attempt and not must_be_kept
+
+
+def keep_refused_key(request: Request, key: str) -> None:
+    """Another effect has followed the refusal, perhaps in its place, so no later try is a new attempt."""
+    if key in request.refused:
+        request.refused[key] = False
+
+
 def has_undo(request: Request, app: App) -> bool:
     declared = (effect_named(app, record.name) for record in request.effects.values())
     return any(effect and effect.undo for effect in declared)
@@ -97,5 +109,6 @@ def end_message(request: Request, keep: set[str]) -> None:
     kept = [key for key in request.order if key in keep][-limits.PAST_EFFECTS :]
     if kept != request.order:
         request.generation += 1
+        request.refused = {}
     request.order = kept
     request.effects = {key: request.effects[key].model_copy(update={"past": True}) for key in kept}

@@ -124,6 +124,7 @@ class Gate:
             result = await self.turn.stepper.request(call)
         questions.spend(request, key, self.turn.number, except_for=self.terms.untried)
         if result.outcome == "refused":
+            effects.note_refusal(request, key, result)
             self.replaying.note_refusal(key, result)
             self._refused.append((key, effect))
             return result
@@ -141,6 +142,8 @@ class Gate:
             # A refusal that a later effect has committed keeps its yes spent.
             is_committed = key in self.request.journal.refusals
             effects.not_done(self.conversation, self.request, key, effect, keeps_yes=is_committed)
+            if is_committed:
+                effects.keep_refused_key(self.request, key)
 
     async def undo_all(self) -> None:
         """Take back the request's effects, newest first. If any of them cannot be, none is touched."""

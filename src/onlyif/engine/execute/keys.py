@@ -1,4 +1,4 @@
-"""The idempotency key of each effect that a run comes to. The same effect always gets the same one."""
+"""The idempotency key of each effect that a run comes to. An effect keeps its key until it is refused."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -50,11 +50,17 @@ class Keys:
         return keyed
 
     def _new(self, stem: str) -> str:
-        request = self.request
-        is_under_way = any(call.record == (request.number, stem) for call in self.turn.started)
-        if request.generation and kind_of(self.turn.flow_of(request)).reads_text and not is_under_way:
-            return digest(stem, "generation", request.generation, length=32)
-        return stem
+        request, key = self.request, stem
+        reads_text = kind_of(self.turn.flow_of(request)).reads_text
+        if request.generation and reads_text and not self._is_under_way(stem):
+            key = digest(stem, "generation", request.generation, length=32)
+        # A back end may give a refused key the same answer for ever.
+        while request.refused.get(key) and not self._is_under_way(key):
+            key = digest(key, "after a refusal", length=32)
+        return key
+
+    def _is_under_way(self, key: str) -> bool:
+        return any(call.record == (self.request.number, key) for call in self.turn.started)
 
     def _stored(self, effect: Effect[..., Any], call: Call, stem: str, occurrence: int) -> str | None:
         if stem in self.request.effects:

@@ -145,6 +145,8 @@ class Request(Form):
     order: list[str] = []
     # In a free-text flow: how often effects have been forgotten. A new effect's key includes it.
     generation: int = 0
+    # The keys that the back end has refused. True if another try is to have a new key.
+    refused: dict[str, bool] = {}
 
     # Written by dialogue/journal.py. `results` holds, by call key, what later runs get again in any case.
     journal: Journal = Journal()
