@@ -94,6 +94,11 @@ def needs_plan(intent: Intent) -> bool:
     return intent.kind == "task"
 
 
+def needs_summary(facts: list[Fact]) -> bool:
+    """Facts that are no longer than a summary serve as they are."""
+    return sum(len(fact.text) for fact in facts) > SUMMARY_CHARS
+
+
 def change_between(before: list[Fact], after: list[Fact], asked_to_forget: bool) -> Change:
     added = [fact.text for fact in after if fact not in before]
     removed = [fact.text for fact in before if fact not in after]

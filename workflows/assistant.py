@@ -55,6 +55,7 @@ from rules.assistant import (
     means_everything,
     merged,
     needs_plan,
+    needs_summary,
     noted,
     revised,
     without,
@@ -195,7 +196,7 @@ async def hide(state: Memory, turns: Sequence[tuple[str, str | None]]) -> None:
 
 
 async def summarize(state: Memory) -> str | None:
-    if state.summary or not state.facts:
+    if state.summary or not needs_summary(state.facts):
         return state.summary
     summary = await summarize_facts.attempt(Known(facts=state.facts))
     return None if isinstance(summary, Failed) else summary.text
@@ -203,7 +204,7 @@ async def summarize(state: Memory) -> str | None:
 
 async def answer_by_plan(state: Memory, change: Change) -> Answer:
     informed = Informed(**dict(said(state)), facts=state.facts)
-    # The small model summarizes while the large one plans, so no finished reply waits for it.
+    # The small model summarizes while the large one plans. The answer is begun once both have ended.
     plan, summary = await parallel(plan_reply.attempt(informed), summarize(state))
     await remember(summary=summary)
     steps = [] if isinstance(plan, Failed) else plan.steps

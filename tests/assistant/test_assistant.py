@@ -17,6 +17,8 @@ from workflows.assistant import assistant
 DOWN = Result(outcome="failed", error="server_error", cause="the provider answered 500")
 PORTO = {"text": "Lives in Porto.", "kind": "identity", "since": "2027-01-01"}
 KNOWS_PORTO = {"facts": [PORTO], "summary": "They live in Porto."}
+NOTES = [{"text": f"Note {n}: {'bees ' * 37}.", "kind": "note", "since": "2027-01-01"} for n in range(6)]
+KNOWS_MUCH = KNOWS_PORTO | {"facts": [PORTO, *NOTES]}
 FORGET = {
     "extract_facts": {"stated": [], "withdrawn": ["where they live"]},
     "classify_facts": {"new": [], "drop": [1]},
@@ -42,7 +44,7 @@ def facts(reply):
         ("chat", False, [["reply_simple"]]),
         ("task", False, [["plan_reply"], ["reply_complex"]]),
         ("chat", True, [["classify_facts"], ["reply_simple"]]),
-        ("task", True, [["classify_facts"], ["plan_reply", "summarize_facts"], ["reply_complex"]]),
+        ("task", True, [["classify_facts"], ["plan_reply"], ["reply_complex"]]),
     ],
 )
 @pytest.mark.parametrize("text, intent", [("Hello!", "intent_simple"), (LONG, "intent_complex")])
@@ -142,16 +144,18 @@ async def test_a_failed_memory_call_keeps_the_memory_and_the_reply_and_says_so(f
 
 
 async def test_a_failed_summary_never_brings_back_a_corrected_fact_and_is_made_with_the_next_plan():
-    chat = simulate(assistant, script("task", about_user=True, summarize_facts=DOWN), state=KNOWS_PORTO)
+    chat = simulate(assistant, script("task", about_user=True, summarize_facts=DOWN), state=KNOWS_MUCH)
+    corrected = [*(note["text"] for note in NOTES), "Lives in Braga."]
 
     reply = await chat.say("I moved to Braga")
-    assert (facts(reply), reply.state["summary"]) == (["Lives in Braga."], None)
+    assert (facts(reply), reply.state["summary"]) == (corrected, None)
     chat.fakes = script()
     await chat.say("Hello")
-    assert [fact["text"] for fact in told(chat, "reply_simple")["about_user"]] == ["Lives in Braga."]
+    assert [fact["text"] for fact in told(chat, "reply_simple")["about_user"]] == corrected
 
-    chat.fakes = script("task")
+    chat.fakes = script("task", summarize_facts={"text": "Lives in Braga."})
     await chat.say("Plan my week")
+    assert rounds(chat)[-2:] == [["plan_reply", "summarize_facts"], ["reply_complex"]]
     chat.fakes = script()
     await chat.say("Thanks")
     assert told(chat, "reply_simple")["about_user"] == "Lives in Braga."
@@ -236,7 +240,6 @@ async def test_nine_days_a_goodbye_a_new_worker_and_a_new_conversation_later_it_
     model.script(
         "classify_facts", {"new": [{"text": "Is allergic to nuts.", "kind": "identity"}], "drop": []}
     )
-    model.script("summarize_facts", {"text": "No nuts for them."})
     model.script("plan_reply", Error(529), {"steps": ["Starter", "Main"]})
     model.script("reply_simple", {"text": "Noted."}, {"text": "Bye."})
     model.script("reply_complex", {"text": "A menu."})
@@ -258,7 +261,7 @@ async def test_nine_days_a_goodbye_a_new_worker_and_a_new_conversation_later_it_
     for name in ("extract_facts", "plan_reply", "reply_complex"):
         assert f"{clock():%A, %Y-%m-%d}" in model.calls(name)[-1].text
     small = {one.prompt for one in model.requests if one.body["model"] != request.body["model"]}
-    assert small == {"intent_simple", "intent_complex", "extract_facts", "classify_facts", "summarize_facts"}
+    assert small == {"intent_simple", "intent_complex", "extract_facts", "classify_facts"}
 
 
 async def test_forgetting_a_reminder_hides_only_the_turns_that_hold_it():
