@@ -140,9 +140,19 @@ async def catch_up(state: Memory) -> None:
     if stored.erased_in != last_read.erased_in:
         await hide(state, recent())
     else:
-        await hide(state, holding(recent(), without(state.facts, facts), facts))
+        await hide_dropped(state, without(state.facts, facts), facts)
     await keep(state, facts)
     await remember(last_read=stored)
+
+
+async def hide_dropped(state: Memory, dropped: list[Fact], kept: list[Fact]) -> None:
+    """Hide the turns that hold what another conversation dropped. Only a model can find a paraphrase."""
+    await hide(state, holding(recent(), dropped, kept))
+    turns = shown(state)
+    if dropped and turns and has_model():
+        statements = Statements(stated=[], withdrawn=[fact.text for fact in dropped])
+        revision = await classify_facts.attempt(Compared(facts=kept, statements=statements, recent=turns))
+        await hide(state, turns if isinstance(revision, Failed) else numbered(turns, revision.turns))
 
 
 async def save(state: Memory, facts: list[Fact], erased_on: date | None) -> None:

@@ -90,18 +90,28 @@ async def test_a_conversation_that_changes_hands_gives_the_next_user_nothing(con
     assert await known(conversation("ann")) == (["I keep bees"] if has_spoken else [])
 
 
-async def test_what_one_conversation_forgets_leaves_the_prompts_of_another(conversation):
+@pytest.mark.parametrize(
+    "sorted_turns, still_shown",
+    [({"new": [], "drop": [], "turns": [1]}, [["A soup, please", "I see."]]), (DOWN, [])],
+)
+async def test_what_one_conversation_forgets_leaves_the_prompts_of_another_in_any_words(
+    conversation, sorted_turns, still_shown
+):
     chat = conversation("ann", MODEL | LEARNS_PORTO)
     await chat.say("I live in Porto")
     chat.fakes |= MODEL
+    await chat.say("My home is by the Douro")
     await chat.say("A soup, please")
     await conversation("ann").say("forget Porto")
+    chat.fakes["classify_facts"] = sorted_turns
     since = len(chat.calls)
 
     await chat.say("And now?")
 
-    assert "Porto" not in str(chat.calls[since:])
-    assert chat.called("reply_simple")[-1]["input"]["recent"] == [["A soup, please", "I see."]]
+    later = str([call for call in chat.calls[since:] if call.name != "classify_facts"])
+    assert "Porto" not in later
+    assert "Douro" not in later
+    assert chat.called("reply_simple")[-1]["input"]["recent"] == still_shown
 
 
 @pytest.mark.parametrize("by", ["a note", "the model", "the command"])
