@@ -173,3 +173,10 @@ def test_a_forgotten_text_is_hidden_wherever_it_stands_and_no_other_is(secret, o
     shown = hidden({"a": [secret, f"{secret}\n{secret}"], "b": other}, stored.forgotten)
     assert {line.strip() for text in shown["a"] for line in text.split("\n")} <= {HIDDEN, ""}
     assert shown["b"] == other or other in secret
+
+
+def test_a_code_of_three_digits_is_hidden_inside_a_later_message():
+    remembered = Conversation()
+    forget(remembered, ["737", "yes"])
+
+    assert hidden("I said 737 and yes to 7370", remembered.forgotten) == f"I said {HIDDEN} and yes to 7370"

@@ -13,8 +13,9 @@ from onlyif.flow.calls import digest
 from onlyif.flow.flows import Flow
 
 HIDDEN = "••••"
-# A date or a decimal is one word. Words of under four characters are too common to hide inside a line.
-_WORD = re.compile(r"(?=[\w./:-]{4})\w+(?:[./:-]\w+)*")
+# A date or a decimal is one word. Words of under four characters are too common to hide inside a line,
+# except for three digits, which may be a card's security code.
+_WORD = re.compile(r"(?=[\w./:-]{4}|\d{3})\w+(?:[./:-]\w+)*")
 
 
 def forget(conversation: Conversation, value: Any) -> None:
