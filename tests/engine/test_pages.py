@@ -15,6 +15,7 @@ def write_pdf(path, text, in_a_form=False):
     writer, stream = PdfWriter(), ContentStream(None, None)
     page = writer.add_blank_page(200, 200)
     font = DictionaryObject({NameObject("/Subtype"): NameObject("/Type1")})
+    font[NameObject("/BaseFont")] = NameObject("/Helvetica")
     fonts = DictionaryObject({NameObject("/F1"): font})
     page[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): fonts})
     shown = text if "Tj" in text else f"({text}) Tj"
@@ -196,3 +197,36 @@ def test_a_word_table_keeps_its_columns(tmp_path):
     ]
     table = "<w:tbl>" + "".join(f"<w:tr>{row}</w:tr>" for row in rows) + "</w:tbl>"
     assert word_page(tmp_path, table).splitlines()[2:] == ["| EU | $5 |", "| EU | $9 |", "|  | $2 |"]
+
+
+def pdf_page(folder, *rows):
+    """Each row says how far from the left each of its texts begins."""
+    shown = [
+        f"1 0 0 1 {left} {180 - 20 * number} Tm ({text}) Tj ET BT /F1 12 Tf"
+        for number, row in enumerate(rows)
+        for left, text in row.items()
+    ]
+    write_pdf(folder / "page.pdf", " ".join(shown))
+    return read_file(folder / "page.pdf").texts["page"].splitlines()
+
+
+def test_a_price_in_a_pdf_stays_in_its_column_beside_an_empty_cell(tmp_path):
+    head = {0: "Berth size", 100: "Summer", 200: "Winter"}
+    small, large = {0: "Up to 8 m", 100: "5", 200: "600"}, {0: "Up to 12 m", 200: "$45"}
+    assert pdf_page(tmp_path, {0: "Our fees are these."}, head, small, large) == [
+        "Our fees are these.",
+        "| Berth size | Summer | Winter |",
+        "| --- | --- | --- |",
+        "| Up to 8 m | 5 | 600 |",
+        "| Up to 12 m |  | $45 |",
+    ]
+
+
+def test_a_pdf_table_whose_columns_are_in_doubt_keeps_its_spacing(tmp_path):
+    head, row = pdf_page(tmp_path, {0: "Berth", 100: "May", 300: "June"}, {0: "Small", 200: "$45"})
+    assert head.index("May") < row.index("$45") < head.index("June")
+
+
+def test_a_list_in_a_pdf_is_no_table(tmp_path):
+    items = {0: "1.", 60: "Moor."}, {0: "2.", 60: "Pay."}
+    assert pdf_page(tmp_path, *items) == ["1. Moor.", "2. Pay."]

@@ -1,4 +1,4 @@
-"""A PDF's text, with its raised digits set apart. Importing this needs the `documents` extra.
+"""A PDF's text, with its tables and raised digits. Importing this needs the `documents` extra.
 
 A PDF does not say that text is raised. It only draws it smaller or higher than the text beside it.
 """
@@ -6,6 +6,7 @@ A PDF does not say that text is raised. It only draws it smaller or higher than 
 import math
 from dataclasses import dataclass, field, replace
 from html import escape
+from itertools import accumulate
 from typing import Any
 
 from bs4 import BeautifulSoup
@@ -13,9 +14,11 @@ from pypdf import PageObject, PdfReader, mult
 from pypdf.generic import ContentStream, NameObject
 
 from onlyif.flow.documents import set_raised_digits_apart
+from onlyif.flow.pdf_tables import Cell, Layout, with_tables, without_spaces
 
 # As shares of the neighbouring text's size: what counts as smaller, and as higher.
 _SMALLER, _HIGHER = 0.85, 0.2
+_CELL_END = "\t"
 _SHOWS_TEXT = (b"Tj", b"TJ", b"'", b'"')
 # It moves nothing, but pypdf reports the text before it and the text after it separately.
 _BREAK = ([1, 0, 0, 1, 0, 0], b"cm")
@@ -29,13 +32,38 @@ class _Piece:
 
 
 def from_pdf(reader: PdfReader) -> str:
-    pages = []
+    paragraphs, rows = list[str](), list[list[Cell]]()
     for page in reader.pages:
-        lines = (f"<p>{_as_html(line)}</p>" for line in _lines_of(page, reader))
-        pages.append("\n".join(lines))
-    soup = BeautifulSoup("<pre>" + "\n\n".join(pages) + "</pre>", "html.parser")
+        layout = Layout(page)
+        # An empty line ends each page.
+        for line in [*_lines_of(page, reader), []]:
+            cells = layout.take_cells("".join(piece.text for piece in line))
+            paragraphs.append(f"<p>{_as_html(_with_cell_ends(line, cells))}</p>")
+            rows.append(cells)
+    soup = BeautifulSoup(f"<pre>{''.join(paragraphs)}</pre>", "html.parser")
     set_raised_digits_apart(soup)
-    return soup.get_text().strip()
+    lines = []
+    for paragraph, cells in zip(soup.select("p"), rows, strict=True):
+        whole = paragraph.get_text()
+        texts = [text.strip() for text in whole.split(_CELL_END)]
+        read = [replace(cell, text=text) for cell, text in zip(cells, texts, strict=False)]
+        lines.append((" ".join(texts) if cells else whole, read))
+    return "\n".join(with_tables(lines)).strip("\n")
+
+
+def _with_cell_ends(line: list[_Piece], cells: list[Cell]) -> list[_Piece]:
+    """The layout spaces a line differently, so its cells are found by counting the other characters."""
+    ends = set(accumulate(len(without_spaces(cell.text)) for cell in cells[:-1]))
+    marked, seen = [], 0
+    for piece in line:
+        text = ""
+        for character in piece.text.replace(_CELL_END, " "):
+            text += character
+            if not character.isspace():
+                seen += 1
+                text += _CELL_END if seen in ends else ""
+        marked.append(replace(piece, text=text))
+    return marked
 
 
 def _lines_of(page: PageObject, reader: PdfReader) -> list[list[_Piece]]:
