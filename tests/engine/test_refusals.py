@@ -1,9 +1,5 @@
 """After a refusal, another try is a new attempt to the back end, unless that could do the effect twice."""
 
-from dataclasses import replace
-
-from temporalio.testing import ActivityEnvironment
-
 from onlyif import (
     IdempotencyKey,
     Refused,
@@ -108,16 +104,31 @@ async def test_a_key_that_once_went_unanswered_is_kept_since_that_attempt_may_ha
     assert len(set(keys(chat))) == 1
 
 
-async def test_a_key_is_kept_if_the_worker_had_to_repeat_the_call_that_was_refused():
-    worker = ActivityEnvironment()
-    worker.info = replace(worker.info, attempt=2)
-    chat = simulate(paying, {"charge": worker.run(charge.result_of, Refused("no funds"))})
+async def test_a_key_is_kept_if_the_worker_had_to_repeat_the_call_that_was_refused(run_app):
+    seen = []
 
-    await try_to_pay(chat)
-    await try_to_pay(chat)
+    @effect(only_if=[confirmed("pay", "bill")])
+    async def debit(bill: str, key: IdempotencyKey) -> Refused | None:
+        seen.append(key)
+        if len(seen) == 2:
+            raise ConnectionError("the answer was lost")
+        return Refused("no funds")
 
-    first, second = keys(chat)
-    assert first == second
+    @conversation(wording=WORDING)
+    async def debiting(state: Bill) -> Step:
+        await confirm("pay", bill=state.bill)
+        if isinstance(await debit(state.bill), Refused):
+            return reply("declined")
+        return finish("paid")
+
+    client = await run_app(debiting)
+    for _ in range(3):
+        await client.say("debiting", "c")
+        assert (await client.say("debiting", "c", "yes")).step.name == "declined"
+
+    refused_at_once, unanswered, repeated, later = seen
+    assert refused_at_once != unanswered
+    assert unanswered == repeated == later
 
 
 async def test_a_once_per_effect_keeps_the_key_that_other_conversations_would_use():

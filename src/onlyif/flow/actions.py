@@ -183,7 +183,7 @@ class Action(Generic[P, R]):
     def result_of(self, value: object) -> Result:
         """What the function returned, as history stores it. It is "invalid" if JSON would change it."""
         if isinstance(value, Refused):
-            return Result(outcome="refused", value=value.reason, at_first_attempt=_is_first_attempt())
+            return Result(outcome="refused", value=value.reason, at_first_attempt=True)
         adapter, what = self.adapters["return"], f"The result of {self.name}"
         try:
             if not is_json(value):
@@ -194,13 +194,6 @@ class Action(Generic[P, R]):
             return Result(value=value)
         except DefinitionError as error:
             return Result(outcome="invalid", error="changed_by_json", cause=str(error))
-
-
-def _is_first_attempt() -> bool:
-    # Declaring a flow should not have to import Temporal's SDK.
-    from temporalio import activity
-
-    return not activity.in_activity() or activity.info().attempt == 1
 
 
 class Lookup(Action[P, R]):

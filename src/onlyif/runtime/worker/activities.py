@@ -222,7 +222,10 @@ class Activities:
             with beating():
                 if isinstance(action, Delivery) and action.takes_handoff:
                     await self._complete_transcript(arguments["handoff"])
-                return action.result_of(await run_action(action, arguments, seconds, self.loop))
+                result = action.result_of(await run_action(action, arguments, seconds, self.loop))
+            if activity.info().attempt > 1:
+                result.at_first_attempt = False
+            return result
         except Exception as error:
             if isinstance(error, OutOfTime):
                 if seconds < action.timeout:
