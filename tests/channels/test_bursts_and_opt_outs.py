@@ -109,3 +109,18 @@ async def test_a_whatsapp_customer_with_no_number_can_be_found_and_erased(line):
     await ledger.erase(chat.client, await chat.id(sender))
     with pytest.raises(NotFound):
         await ledger.read(chat.client, await chat.id(sender))
+
+
+async def test_an_answer_to_an_operator_in_two_texts_confirms_nothing(line):
+    chat = await line("sms", bill)
+    await chat.say("hello")
+    assert await chat.say("40") == ["Pay 40?"]
+    await chat.client.reply(await chat.id(), "Are you Ann?")
+    chat.channel.lull = 0.3
+
+    await chat.post(chat.service.message("yes"))
+    await asyncio.sleep(2 * chat.channel.lull)
+    await chat.say("yes please")
+
+    assert chat.service.texts[-1].endswith("Pay 40?")
+    assert await chat.say("yes") == ["With a fee?"]

@@ -245,3 +245,17 @@ async def test_a_yes_after_an_agent_has_stepped_in_confirms_nothing(line, agent)
         chat.service.status = "pending"
     assert (await chat.say("yes"))[0].endswith("Pay 40?")
     assert await chat.say("yes") == ["With a fee?"]
+
+
+async def test_a_yes_that_overtakes_the_agents_message_that_it_answers_confirms_nothing(line):
+    chat = await asked_to_pay(line)
+    wrote = {"message_type": "outgoing", "sender": {"type": "user"}}
+    agents = chat.service.hook(json.loads(chat.service.message("Are you Ann?").body) | wrote)
+
+    await chat.client.stop_worker()
+    await chat.post(chat.service.message("yes"))
+    await chat.post(agents)
+    chat.client.start_worker()
+    await chat.settled()
+
+    assert chat.service.texts[-1].endswith("Pay 40?")

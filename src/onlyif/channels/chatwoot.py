@@ -44,6 +44,7 @@ class Chatwoot(Channel):
     # After a 503, Chatwoot gives up at once.
     retry_status = 500
     farewell = FAREWELL
+    has_agents = True
 
     def __init__(
         self,
@@ -83,7 +84,8 @@ class Chatwoot(Channel):
             elif (body.get("sender") or {}).get("type") == "agent_bot":
                 yield from _news_of_ours(body, attributes)
             elif body["event"] == "message_created" and body["message_type"] == "outgoing":
-                yield Incoming(id=str(body["id"]), kind="agent_wrote", **_whose(body["conversation"]))
+                written, whose = _seconds(body["created_at"]), _whose(body["conversation"])
+                yield Incoming(id=str(body["id"]), kind="agent_wrote", written=written, **whose)
 
     def media_sources(self) -> Mapping[str, Mapping[str, str]]:
         return {prefix: {} for prefix in (f"{self._host}/rails/active_storage", *self.listed("files_url"))}

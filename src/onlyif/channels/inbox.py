@@ -25,6 +25,8 @@ INBOX, RECEIVE = "onlyif-inbox", "receive_from_channel"
 DEADLINE = timedelta(seconds=10)
 # Operators are shown an inbox from this attempt on. Only so many inboxes are looked at, in one page.
 STUCK_ATTEMPT, LOOKED_AT = 3, 20
+# The times of so many of the agents' messages are kept.
+AGENT_MESSAGES = 10
 
 
 class Item(BaseModel):
@@ -71,6 +73,8 @@ async def _take_note(sender: Sender, name: str, incoming: Incoming, arrived: dat
         # Their next "yes" may be meant for a person, so it does not answer the bot's last question.
         await sender.note("asked", None)
     if incoming.kind == "agent_wrote":
+        earlier = await sender.recall("agent_wrote") or []
+        await sender.note("agent_wrote", [*earlier, incoming.written or time.time()][-AGENT_MESSAGES:])
         return False
     if incoming.kind in ("stop", "undelivered"):
         await sender.note("missed", name)

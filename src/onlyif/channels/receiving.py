@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import Any
 from onlyif import ledger, limits
 from onlyif.channels.inbox import Item, holds_message
 from onlyif.channels.seam import File, Holder, NotSent, Service
-from onlyif.channels.senders import Sender
+from onlyif.channels.senders import Delivered, Sender
 from onlyif.channels.sending import OPTED_OUT, pass_on_once, send_once
 from onlyif.engine import records
 from onlyif.engine.app import describe
@@ -190,7 +191,20 @@ class Receiving:
             # A conversation that starts again after `erase` uses the same ids for its questions.
             is_current = (incoming.written or 0) >= await self.client.store.erased_at(id)
             return incoming.answers if is_current else NO_QUESTION
-        return seen.question if seen and seen.conversation == id else NO_QUESTION
+        if not seen or seen.conversation != id:
+            return NO_QUESTION
+        return NO_QUESTION if await self._may_be_for_agent(seen) else seen.question
+
+    async def _may_be_for_agent(self, seen: Delivered) -> bool:
+        """Whether an agent wrote between a confirmation and this. Their webhook gets a moment to catch up."""
+        if not self.channel.has_agents:
+            return False
+        if await self.sender.recall("confirmation") != [seen.conversation, seen.question]:
+            return False
+        stored_at, lull = self.item.stored_at or 0, self.channel.lull
+        await asyncio.sleep(min(lull, stored_at + lull - time.time()))
+        written = self.item.incoming.written or stored_at
+        return any(seen.at <= at <= written for at in await self.sender.recall("agent_wrote") or ())
 
     async def _until_they_write_again(self, waiting: Coroutine[Any, Any, Reply]) -> None:
         """Their next message is not held up, so that it can share the reply."""

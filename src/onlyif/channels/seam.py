@@ -109,6 +109,8 @@ class Service(Extension, ABC):
     farewell: str | None = None
     # A reply that only asks goes out no sooner than this many seconds after the message, as more may come.
     lull = 1.0
+    # Whether the service has agents of its own, whose messages its webhooks may report late.
+    has_agents = False
 
     def __init__(
         self,

@@ -31,6 +31,8 @@ Note = Literal[
     "opted_out",
     "conversation",  # the id of the one that last wrote to them
     "asked",  # a Delivered, or None once a later message has covered it
+    "confirmation",  # the conversation and the id of the last confirmation that was sent to them
+    "agent_wrote",  # the last few times at which the service's agents wrote to them
     "missed",  # changes whenever a text may not have reached them
     "refused",  # the day on which they were last told so
     "farewell",  # the day on which their opt-out was last confirmed

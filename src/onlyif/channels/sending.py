@@ -1,5 +1,6 @@
 """Sending one reply, in as many parts as it needs. Each part that the service took is recorded."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable
@@ -18,6 +19,7 @@ from onlyif.store import Store
 
 # An attempt starts no part after this long, so that none is under way when Temporal starts the next attempt.
 ATTEMPT_SECONDS = 12
+LULLS_BEFORE_ASKING_AGAIN = 5
 LINK_SECONDS = 7 * 86_400
 OPTED_OUT = "The customer has opted out of messages on this channel"
 
@@ -71,12 +73,31 @@ async def _send_to_customer(channel: Service, sender: Sender, id: str, message: 
     await sender.note("conversation", id)
     await sender.belongs_to(id)
     seen, missed = await sender.last_question(), await sender.recall("missed")
+    confirmation = [id, message.question] if message.kind == "confirm" else None
+    if confirmation and not seen and confirmation == await sender.recall("confirmation"):
+        await _let_them_finish(channel, sender)
     began = await send_once(channel, sender, id, message, key)
+    if confirmation:
+        await sender.note("confirmation", confirmation)
     if message.question and not (seen and (seen.conversation, seen.question) == (id, message.question)):
         asked = Delivered(conversation=id, question=message.question, at=began, missed=missed)
         await sender.note("asked", asked.model_dump())
     elif seen and not message.question:
         await sender.note("asked", None)
+
+
+async def _let_them_finish(channel: Service, sender: Sender) -> None:
+    """Before a confirmation is put again, after something else was said to them.
+
+    They may be answering a person in several texts, and the last "yes" would pass for an answer to the bot.
+    """
+    quiet, began = LULLS_BEFORE_ASKING_AGAIN * channel.lull, time.monotonic()
+    has_just_written = time.time() < ((await sender.recipient()).heard or 0) + quiet
+    while has_just_written and time.monotonic() - began < ATTEMPT_SECONDS:
+        newest = await sender.recall("newest")
+        await asyncio.sleep(min(quiet, ATTEMPT_SECONDS))
+        if newest == await sender.recall("newest"):
+            return
 
 
 async def send_once(channel: Service, sender: Sender, id: str, message: Outgoing, key: str) -> float:
