@@ -180,3 +180,16 @@ def test_a_code_of_three_digits_is_hidden_inside_a_later_message():
     forget(remembered, ["737", "yes"])
 
     assert hidden("I said 737 and yes to 7370", remembered.forgotten) == f"I said {HIDDEN} and yes to 7370"
+
+
+async def test_an_operator_who_repeats_it_shows_it_to_no_prompt_ledger_or_ticket(run_app, model):
+    model.script("extract", extracted("answer", pin="7391"), extracted("other"), extracted("person"))
+    client = await run_app(card)
+    await client.say("card", "c1", "it is 7391")
+
+    await client.reply("c1", "Is your PIN still 7391?")
+    await client.say("card", "c1", "I believe so")
+    await client.say("card", "c1", "somebody else, please")
+
+    assert leaks([call.text for call in model.calls("extract")[1:]]) == []
+    assert leaks([(await ledger.read(client, "c1")).public(), TICKETS.pop()]) == []

@@ -29,6 +29,8 @@ def hide_in_turn(turn: Turn, forgotten: Collection[str]) -> None:
         call.faults = hidden(call.faults, forgotten)
     if turn.reply:
         turn.reply.problem = hidden(turn.reply.problem, forgotten)
+    if turn.reply and any(message.kind == "operator" for message in turn.messages):
+        turn.reply.text = hidden(turn.reply.text, forgotten)
 
 
 def _hide_in_message(message: Message, forgotten: Collection[str]) -> None:

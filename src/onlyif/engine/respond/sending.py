@@ -5,6 +5,7 @@ import re
 from onlyif import limits
 from onlyif.engine import memory
 from onlyif.engine.context import Turn
+from onlyif.engine.forgetting import hidden
 from onlyif.engine.kinds import kind_of
 from onlyif.engine.records import Channel, Conversation, Line, Notice, Offer, Outgoing, happened
 from onlyif.engine.respond.locale import render, show, without_choices
@@ -49,6 +50,8 @@ def note_exchange(turn: Turn, conversation: Conversation, heard: str, said: list
         memory.note_exchange(conversation, heard[:most], sent[:most], limits.RECENT_TURNS)
     elif turn.has_model and turn.kind.has_customer:
         most, lines = limits.SHOWN_CHARS, "\n".join(without_choices(line, flow) for line in lines_of(said))
+        if happened(said, "operator_wrote"):
+            lines = hidden(lines, conversation.forgotten)
         memory.note_exchange(conversation, _start(heard, most), _end(lines, most), limits.SHOWN_TURNS)
 
 
