@@ -73,6 +73,7 @@ BREAKS = {
     "keeping an event": (9, "Nothing is lost", [(events, "_store", nothing)]),
     "retrying": (1, "Nothing is stuck", [(schedule, "retry_later", always)]),
     "which request is withdrawn": (4, "Withdrawal", [(withdrawing, "_meant", nothing)]),
+    "a no between two writes": (8, "Withdrawal", [(withdrawing, "hold_if_under_way", nothing)]),
     "identity": (1, "One customer", [(customer, "is_someone_else", nothing)]),
     "whose records": (
         0,

@@ -149,10 +149,16 @@ class _Application:
         if about_to_act and not self.asked and (self.objects or doubts_retry):
             # After an outage no question is open, and whatever message comes would set the effect off.
             self.verdict = False
-        if self.objects and self.message.seen < requests.turn.number - 1:
-            # It crossed a reply, so it may be about a request that has since lost the focus.
+        crossed_a_reply = self.message.seen < requests.turn.number - 1
+        if self.objects and crossed_a_reply:
+            # It may be about a request that has since lost the focus.
             for other in requests.conversation.others:
                 questions.take_back(other)
+        names_withdrawal = any(isinstance(act, Withdraw) for act in self.reading.acts)
+        says_no = (self.objects or self.verdict is False) and not names_withdrawal
+        if says_no and (crossed_a_reply or request.schedule.failures):
+            # They have not been told how far it has got.
+            withdrawing.hold_if_under_way(request)
 
     def _with_values_of_twin(self, ask: Ask) -> Ask:
         """After "that is under way", a bare "another one" is a second just like it."""

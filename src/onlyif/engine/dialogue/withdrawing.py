@@ -35,6 +35,12 @@ def withdraw(requests: Requests, message: Message, number: int | None, asks_for_
     return notices
 
 
+def hold_if_under_way(request: Request) -> None:
+    """After a no, one that has begun its effects, and would go on to the next unasked, asks first."""
+    if request.is_open and request.effects and not (request.question or request.unsettled):
+        questions.doubt_withdrawal(request, "hold")
+
+
 def hold(requests: Requests, message: Message, number: int | None) -> None:
     """The customer told an operator, who may have talked them out of it."""
     meant = _meant(requests, message, number)

@@ -51,6 +51,8 @@ class Simulation:
         self.timer: Timer | None = None
         # Whether the customer sees what is sent unasked, when no channel or `deliver` takes it to them.
         self.sees_news = True
+        # The messages that wait for their turn. One that a fake adds arrives during its call.
+        self.inbox: deque[Json] = deque()
         self._numbers = count(1)
         self._transcript: list[Utterance] = []
 
@@ -123,7 +125,7 @@ class Simulation:
 
     async def send(self, *messages: Message) -> list[Reply]:
         """Messages that arrive together, of any kind. Gives each one's reply, errors included."""
-        inbox = deque(map(dump, messages))
+        inbox = self.inbox = deque(map(dump, messages))
         replies: dict[str, Reply] = {}
         while inbox:
             read, decision = await take_turn(self.input, inbox, self._record, self._execute)

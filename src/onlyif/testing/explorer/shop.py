@@ -34,6 +34,8 @@ class Item:
     # Since its last request ended: the writes that stand, by effect and part, and the lines that were shown.
     standing: Counter[tuple[str, str]] = field(default_factory=Counter)
     lines: list[str] = field(default_factory=list)
+    # How many of those lines came before a write was last undone, and so were another request's.
+    earlier_lines: int = 0
     # By name and key: the distinct events that were accepted, and how many requests have finished on one.
     events: dict[tuple[str, str], set[str]] = field(default_factory=dict)
     finished: int = 0
@@ -56,6 +58,9 @@ class ShopStory(Story):
         self.withdrawing: Item | None = None
         self.owed_news: list[str] = []
         self.operator_has_written = False
+        # The customer will say no during the next write; and the item that they have said it of.
+        self.interrupts = False
+        self.interrupted: Item | None = None
         fakes: dict[str, Any] = {
             "quote": lambda item: self.item(item).price,
             "delivered": lambda item: self.item(item).delivered,
@@ -92,6 +97,10 @@ class ShopStory(Story):
         one, number = self.item(item), self._stage(effect)
         require(not one.is_withdrawn, WITHDRAWAL, f"{effect} was performed after its request was withdrawn")
         require(not one.is_private, CONSENT, f"{effect} was performed on words that were for an operator")
+        require(one is not self.interrupted, WITHDRAWAL, f"{effect} was begun after a no had arrived")
+        if self.interrupts:
+            self.interrupts, self.interrupted = False, one
+            self.arrives_now(self.objection())
         price = str(amount.amount if isinstance(amount, Money) else amount)
         for earlier, stage in enumerate(self.plan.stages[:number]):
             name = {"confirm": "buy", "exact confirm": "buy", "approval": "boss"}.get(stage.kind)
@@ -118,6 +127,7 @@ class ShopStory(Story):
         )
         require(one.standing[effect, part] or one.is_murky, ONCE, f"{undo} took back what did not stand")
         one.standing -= Counter([(effect, part)])
+        one.earlier_lines = len(one.lines)
 
     # What the customer is told
 
@@ -204,7 +214,7 @@ class ShopStory(Story):
             require(not one.is_owed or one.is_murky, STUCK, "an opener never spoke")
             awaited = [n for n, stage in enumerate(self.plan.stages) if stage.kind == "deadline"]
             for number in awaited if +one.standing and not one.is_murky else ():
-                has_waited = f"Scan {number} of {one.name} is awaited." in one.lines
+                has_waited = f"Scan {number} of {one.name} is awaited." in one.lines[one.earlier_lines :]
                 has_come = len(one.events.get((f"scan{number}", one.name), ())) > one.finished
                 require(has_come or not has_waited or one.finished, STUCK, "a deadline never fired")
 
@@ -260,6 +270,11 @@ class ShopStory(Story):
             denies = BUILT_IN["cancelled"] in said or BUILT_IN["undone"] in said
             require(not (denies and +meant.standing), TRUTH, "it is called withdrawn, and a write stands")
             meant.is_withdrawn, meant.approvals = True, set()
+
+    async def interrupt(self) -> None:
+        self.interrupts = bool(self.on_screen) and not (self.trouble or self.operator_has_written)
+        await self.go_on()
+        self.interrupts, self.interrupted = False, None
 
     async def open(self, flow: Flow, values: dict[str, Any]) -> bool:
         if one := self.items.get(values.get("item", "")):

@@ -31,6 +31,7 @@ MOVES = {
     "request": 5,
     "lie": 2,
     "cross": 3,
+    "interrupt": 3,
     "ask_for_a_person": 1,
     "operator_writes": 1,
     "operator_looks": 1,
@@ -291,6 +292,10 @@ class Story(Table):
         seconds: list[Callable[[], Message]] = [self.says_yes, self.says_yes, self.objection]
         second = self.random.choice([*seconds, self.withdrawal, self.correction, self.new_request])
         await self.send(self.answer(), second())
+
+    async def interrupt(self) -> None:
+        """The customer says no while the back end is writing. Only a subclass can judge what follows."""
+        await self.go_on()
 
     async def ask_for_a_person(self) -> None:
         """Or an operator steps in unasked."""

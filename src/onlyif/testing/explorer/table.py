@@ -3,13 +3,15 @@
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
 from onlyif.engine.app import describe
 from onlyif.engine.records import Decision, Message, Reply, Status
 from onlyif.engine.replay.simulate import call_fake, simulate
+from onlyif.errors import TurnFailed
 from onlyif.flow.actions import Action, Effect, Refused
 from onlyif.flow.calls import Result, dump
 from onlyif.flow.flows import Flow
@@ -65,17 +67,29 @@ class Table:
 
     async def send(self, *messages: Message) -> list[Reply]:
         for message in messages:
-            self.sent[message.id] = message
-            parts = {name: part for name, part in dump(message).items() if name not in ("id", "at", "seen")}
-            parts.pop("read", None)
-            self.log.append(f"> {parts.pop('kind', 'say')} {parts}")
+            self._note_sent(message)
         replies = await self.chat.send(*messages)
         self._rest()
         return replies
 
+    def arrives_now(self, message: Message) -> None:
+        """In the middle of a turn."""
+        self._note_sent(message)
+        self.chat.inbox.append(dump(message))
+
+    def _note_sent(self, message: Message) -> None:
+        self.sent[message.id] = message
+        parts = {name: part for name, part in dump(message).items() if name not in ("id", "at", "seen")}
+        parts.pop("read", None)
+        self.log.append(f"> {parts.pop('kind', 'say')} {parts}")
+
     async def let_pass(self, hours: float) -> None:
         self.log.append(f"  ({hours:g} hours pass)")
-        await self.chat.advance(hours=hours)
+        end = self.chat.at + timedelta(hours=hours)
+        while self.chat.at < end:
+            # A timer's turn that fails is judged with the others.
+            with suppress(TurnFailed):
+                await self.chat.advance(seconds=(end - self.chat.at).total_seconds())
         self._rest()
 
     def told(self, text: str, reply: Reply) -> None:

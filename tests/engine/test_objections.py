@@ -1,0 +1,89 @@
+"""A no that comes while a request's effects are under way stops the next one."""
+
+import pytest
+
+from onlyif import IdempotencyKey, State, Step, confirm, conversation, effect, finish, lookup, simulate, wait
+from onlyif.flow.calls import dump
+from onlyif.testing import UNAVAILABLE, extracted
+
+
+class Hire(State):
+    needs_deposit: bool = False
+
+
+@effect()
+async def release(key: IdempotencyKey) -> None: ...
+
+
+@effect(undo=release)
+async def reserve(key: IdempotencyKey) -> None: ...
+
+
+@lookup
+async def price() -> int: ...
+
+
+@effect()
+async def charge(amount: int, key: IdempotencyKey) -> None: ...
+
+
+@conversation(wording={"hire": "Hire it?", "deposit": "Bring the deposit.", "done": "It is yours."})
+async def hire(state: Hire) -> Step:
+    await confirm("hire")
+    await reserve()
+    if state.needs_deposit:
+        await wait("deposit")
+    await charge(await price())
+    return finish("done")
+
+
+async def no_while_reserving(text, needs_deposit=False, **fakes):
+    def reserving():
+        chat.inbox.append(dump(chat.message(text=text)))
+
+    fakes |= {"reserve": reserving, "release": None, "price": 40, "charge": None}
+    chat = simulate(hire, fakes, state={"needs_deposit": needs_deposit})
+    await chat.say()
+    await chat.say("yes")
+    return chat
+
+
+@pytest.mark.parametrize("needs_deposit", [False, True])
+@pytest.mark.parametrize(
+    ("text", "fakes"),
+    [("no", {}), ("no, wait", {}), ("não, espera", {"extract": extracted(confirm="no")})],
+)
+async def test_a_no_during_the_first_effect_holds_the_second_and_can_undo_the_first(
+    text, fakes, needs_deposit
+):
+    chat = await no_while_reserving(text, needs_deposit, **fakes)
+
+    asked = chat.decisions[-1].reply
+    assert asked.step.name == "withdrawal"
+    assert "already" not in asked.text
+    await chat.event("deposit")
+    assert not chat.called("charge")
+    assert (await chat.say("yes")).effects == ["release"]
+
+
+async def test_a_customer_who_wants_it_after_all_is_charged_once():
+    chat = await no_while_reserving("no")
+
+    assert (await chat.say("no")).step.name == "done"
+    assert len(chat.called("reserve")) == len(chat.called("charge")) == 1
+
+
+async def test_thanks_during_the_first_effect_holds_nothing():
+    chat = await no_while_reserving("thanks")
+
+    assert len(chat.called("charge")) == 1
+
+
+async def test_a_no_after_a_failure_between_the_effects_holds_the_second():
+    chat = simulate(hire, {"reserve": None, "price": UNAVAILABLE, "charge": None})
+    await chat.say()
+    await chat.say("yes")
+    chat.fakes["price"] = 40
+
+    assert (await chat.say("no")).step.name == "withdrawal"
+    assert not chat.called("charge")
