@@ -11,7 +11,8 @@ from onlyif.analysis import hints
 from onlyif.analysis.awaiting import is_awaited_step
 from onlyif.analysis.declarations import declaration_faults
 from onlyif.analysis.effects import Arguments
-from onlyif.analysis.expressions import Frame, root_of
+from onlyif.analysis.expressions import root_of
+from onlyif.analysis.frames import Frame
 from onlyif.analysis.graph import Group, Node
 from onlyif.analysis.labels import edge_labels
 from onlyif.analysis.logic import ALWAYS, NEVER, TooIntricate
