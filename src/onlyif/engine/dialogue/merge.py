@@ -34,6 +34,11 @@ def field_name(path: str) -> Words:
     return Words(root(path).replace("_", " "))
 
 
+def trusted_values(flow: Flow, kept: dict[str, Any]) -> dict[str, Any]:
+    """Those of the conversation's kept values that are trusted fields of this flow."""
+    return {name: kept[name] for name, spec in flow.fields.items() if spec.trusted and name in kept}
+
+
 @dataclass
 class Merge:
     """The changes that one message makes to one request."""
@@ -92,10 +97,7 @@ class Merge:
         self.give(writable(self.flow, renamed(self.flow, given)), [])
 
     def take_trusted(self, kept: dict[str, Any]) -> None:
-        trusted = {
-            name: kept[name] for name, spec in self.flow.fields.items() if spec.trusted and name in kept
-        }
-        self.request.state = trusted | self.request.state
+        self.request.state = trusted_values(self.flow, kept) | self.request.state
 
     def take_kept(self, kept: dict[str, Any]) -> None:
         """Its own patient, say, stays its own, and nothing that rests on another's is taken over."""

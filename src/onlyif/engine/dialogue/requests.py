@@ -7,7 +7,7 @@ from typing import Any
 from onlyif import limits
 from onlyif.engine.context import Turn
 from onlyif.engine.dialogue import customer, desk, events, journal, lifecycle, questions, schedule
-from onlyif.engine.dialogue.merge import Merge
+from onlyif.engine.dialogue.merge import Merge, trusted_values
 from onlyif.engine.forgetting import forget
 from onlyif.engine.records import Conversation, Notice, NoticeKind, Request
 from onlyif.engine.respond.lines import notice_of
@@ -73,8 +73,7 @@ class Requests:
 
     def _numbered(self, flow: Flow, number: int, **parts: Any) -> Request:
         self.conversation.last_number = max(self.conversation.last_number, number)
-        kept = self.conversation.kept
-        trusted = {name: kept[name] for name, spec in flow.fields.items() if spec.trusted and name in kept}
+        trusted = trusted_values(flow, self.conversation.kept)
         return Request(number=number, flow=flow.name, state=trusted, **parts)
 
     def bring_forward(self, request: Request, behind: int = 0) -> list[Notice]:
