@@ -1,4 +1,4 @@
-"""Turns the failed import of an optional package into an error that names the extra which has it."""
+"""Says which extra has an optional package that is missing, and how to install it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from onlyif.errors import Unavailable
 
 # By extra in pyproject.toml, the top-level modules that the library imports from it.
-# Channels and knowledge pages are not here: they report a missing package, and let the rest run.
+# Channels and knowledge pages are not here: they report `how_to_install`, and let the rest run.
 MODULES = {
     "serve": ("fastapi", "starlette", "uvicorn", "pygraphviz"),
     "test": ("pytest", "pytest_asyncio", "hypothesis"),
@@ -16,6 +16,10 @@ MODULES = {
 
 class MissingExtra(Unavailable, ImportError):
     """An optional package is not installed."""
+
+
+def how_to_install(extra: str) -> str:
+    return f"Run `pip install 'onlyif[{extra}]'`"
 
 
 @contextmanager
@@ -28,6 +32,6 @@ def naming_the_extra() -> Iterator[None]:
         for extra, modules in MODULES.items():
             if module in modules:
                 raise MissingExtra(
-                    f"This needs {module}, from the extra `{extra}`. Run `pip install 'onlyif[{extra}]'`."
+                    f"This needs {module}, from the extra `{extra}`. {how_to_install(extra)}."
                 ) from None
         raise

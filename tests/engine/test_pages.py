@@ -72,7 +72,7 @@ def test_without_the_extra_a_page_is_named_with_what_to_install(tmp_path, monkey
     write_pdf(tmp_path / "terms.pdf", "At length.")
     monkeypatch.setitem(sys.modules, "pypdf", None)
     [why] = read_folder(tmp_path).left_out
-    assert "Install onlyif[documents]" in why
+    assert "Run `pip install 'onlyif[documents]'`" in why
     with pytest.raises(DefinitionError, match=r"terms.pdf cannot serve as knowledge.*onlyif\[documents\]"):
         read_file(tmp_path / "terms.pdf")
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from onlyif.engine.records import Outgoing
 from onlyif.errors import DefinitionError, NotFound, OnlyifError, Unavailable
+from onlyif.extras import how_to_install
 from onlyif.flow.calls import jsonable
 from onlyif.flow.extension import Extension
 from onlyif.flow.flows import Flow
@@ -196,7 +197,7 @@ class Service(Extension, ABC):
 
     def _missing_sdk(self) -> str | None:
         if self.sdk and not find_spec(self.sdk[0]):
-            return f"Run `pip install 'onlyif[{self.sdk[1]}]'`."
+            return f"{how_to_install(self.sdk[1])}."
         return None
 
     def setup_hint(self) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from onlyif.errors import DefinitionError
+from onlyif.extras import how_to_install
 from onlyif.flow.prompt import read_text
 
 # What an exported help centre holds beside its pages.
@@ -60,7 +61,7 @@ def _converted(path: Path) -> str:
     try:
         text = convert(path)
     except ImportError:
-        raise _Unreadable("its format needs an extra. Install onlyif[documents]") from None
+        raise _Unreadable(f"its format needs an extra. {how_to_install('documents')}") from None
     except Exception as error:
         # The libraries raise errors of many kinds for a damaged or locked file.
         raise _Unreadable(f"it cannot be opened ({error}). Save it again, with no password") from None
