@@ -46,9 +46,13 @@ class Logic:
             return test
         if (key := (test, yes, no)) not in self._chosen:
             self.spend(1)
-            top = min(self._nodes[part][0] for part in key)
-            low, high = zip(*(self._sides(part, top) for part in key), strict=True)
-            self._chosen[key] = self._node(top, self.choose(*low), self.choose(*high))
+            top = min(self._nodes[test][0], self._nodes[yes][0], self._nodes[no][0])
+            test_low, test_high = self._sides(test, top)
+            yes_low, yes_high = self._sides(yes, top)
+            no_low, no_high = self._sides(no, top)
+            low = self.choose(test_low, yes_low, no_low)
+            high = self.choose(test_high, yes_high, no_high)
+            self._chosen[key] = self._node(top, low, high)
         return self._chosen[key]
 
     def all(self, *parts: Formula) -> Formula:

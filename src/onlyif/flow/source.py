@@ -23,6 +23,10 @@ _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 class _Returns(ast.NodeTransformer):
     """`return a if test else b` is a branch like any other."""
 
+    def visit(self, node: ast.AST) -> Any:
+        # Most of a file is expressions, and none of them holds a statement.
+        return node if isinstance(node, ast.expr) else super().visit(node)
+
     def visit_Return(self, node: ast.Return) -> ast.stmt:
         if not isinstance(node.value, ast.IfExp):
             return node
@@ -39,8 +43,15 @@ def parse(text: str) -> ast.Module:
 _parse_once = lru_cache(maxsize=16)(parse)
 
 
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.stmt | ast.ExceptHandler | ast.match_case):
+            yield child
+            yield from _statements(child)
+
+
 def find(module: ast.Module, code: CodeType) -> Function | None:
-    for node in ast.walk(module):
+    for node in _statements(module):
         if isinstance(node, Function) and node.name == code.co_name:
             places: list[ast.stmt | ast.expr] = [*node.decorator_list, node]
             if places[0].lineno == code.co_firstlineno:

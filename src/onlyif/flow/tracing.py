@@ -53,7 +53,8 @@ def _traced(source: Source) -> CodeType:
                     missed = report(labels[case], ast.Constant(False))
                     cases.append(ast.match_case(ast.MatchAs(), missed, [ast.Pass()]))
             node.cases = cases
-    compiled = compile(ast.fix_missing_locations(module), source.file, "exec", dont_inherit=True)
+    ast.fix_missing_locations(function)
+    compiled = compile(module, source.file, "exec", dont_inherit=True)
     place = (old.co_name, old.co_firstlineno)
     return next(code for code in codes_in(compiled) if (code.co_name, code.co_firstlineno) == place)
 
