@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -36,6 +38,10 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    # A command mostly imports, and what it imports stays. Looking for garbage among that, as it loads and
+    # again at exit, would take a quarter of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         with naming_the_extra():
             build()()
