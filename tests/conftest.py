@@ -3,10 +3,13 @@ import gc
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
+import httpcore2
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -38,6 +41,8 @@ def place_in_the_run(item):
 
 
 def pytest_configure(config):
+    # Temporal's server is written in Go, and with this it collects its garbage less often.
+    os.environ.setdefault("GOGC", "400")
     config.addinivalue_line("markers", "sized: tries many cases, and more with -m slow")
 
 
@@ -54,10 +59,33 @@ def pytest_collection_modifyitems(config, items):
         items[:] = filter(is_quick, items)
 
 
-def pytest_collection_finish():
-    # Every SDK is imported by now, and each full collection would walk them all again.
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports the SDKs, which stay. The garbage collector need never walk them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(100_000)
+        gc.enable()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def survivors_are_walked_once():
+    """What outlives a file's tests is a cache or a late import, and stays to the end."""
+    yield
+    gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def certificates_are_read_once():
+    """Each new HTTP client would read all of the machine's certificates, which takes longer than a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ssl, "create_default_context", cache(ssl.create_default_context))
+        patch.setattr(httpcore2, "default_ssl_context", cache(httpcore2.default_ssl_context))
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

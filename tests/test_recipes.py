@@ -1,4 +1,7 @@
-"""The recipes in docs/handover.md, run as they are written."""
+"""The recipes in docs/handover.md, run as they are written.
+
+Each test imports its own SDK, since every process of a run imports this file and only one runs it.
+"""
 
 import asyncio
 import importlib
@@ -10,9 +13,6 @@ from pathlib import Path
 import pytest
 import uvicorn
 from fastapi import FastAPI, Request, Response
-from mcp.server import MCPServer
-from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
-from pydantic_ai.models.function import FunctionModel
 
 from onlyif import State, Step, confirm, confirmed, conversation, effect, finish
 
@@ -72,6 +72,9 @@ async def desk(state: State) -> Step:
 
 
 async def test_only_a_yes_to_the_help_desks_own_question_counts(recipe, run_app):
+    from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+    from pydantic_ai.models.function import FunctionModel
+
     def model(messages, info):
         if "hours" in messages[-1].parts[-1].content:
             return ModelResponse([TextPart("We open at nine. Did that help?")])
@@ -89,6 +92,8 @@ async def test_only_a_yes_to_the_help_desks_own_question_counts(recipe, run_app)
 
 
 async def test_a_lookup_gives_what_the_mcp_server_says_and_fails_when_that_does(recipe, monkeypatch):
+    from mcp.server import MCPServer
+
     warehouse = MCPServer("warehouse")
 
     @warehouse.tool()
