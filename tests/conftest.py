@@ -6,11 +6,14 @@ import shutil
 import ssl
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
 import httpcore2
 import pytest
+
+from onlyif.testing import fixtures
 
 ROOT = Path(__file__).parent.parent
 # A test that uses one of these, even through another fixture, needs another process.
@@ -19,7 +22,17 @@ PROGRAMS = re.compile(r"python[\d.]*|pytest|onlyif|bash|sh|temporal.*|docker-com
 # Parts of the ids of tests that try hundreds of cases, or load the gazetteer.
 LONG = ("/test_explor", "/test_against_execution", "tests/itinerary/")
 # These run first, in this order, so that no process is left alone with a long test at the end.
-LONGEST_FIRST = ("tests/itinerary/", "tests/soak/", "tests/test_", "/test_explor", "tests/console/")
+LONGEST_FIRST = (
+    "tests/console/",
+    "tests/soak/",
+    "tests/engine/test_explorer.py",
+    "tests/itinerary/",
+    "tests/test_",
+    "tests/runtime/",
+    "tests/model/",
+)
+# One process runs all of such a folder, so that only it loads the browser, the gazetteer or the models' SDKs.
+KEPT_TOGETHER = ("tests/console/", "tests/itinerary/", "tests/model/")
 
 
 def pytest_addoption(parser):
@@ -43,6 +56,8 @@ def place_in_the_run(item):
 def pytest_configure(config):
     # Temporal's server is written in Go, and with this it collects its garbage less often.
     os.environ.setdefault("GOGC", "400")
+    paths = [str(ROOT / "tests/children"), os.getenv("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     config.addinivalue_line("markers", "sized: tries many cases, and more with -m slow")
 
 
@@ -50,6 +65,17 @@ def pytest_configure(config):
 def pytest_xdist_auto_num_workers(config):
     """Many tests wait for a server, so one process more than there are cores keeps them all busy."""
     return None if config.getoption("quick") else (os.cpu_count() or 1) + 1
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    from xdist.scheduler import LoadFileScheduling
+
+    class ByFileOrFolder(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return next(filter(nodeid.startswith, KEPT_TOGETHER), super()._split_scope(nodeid))
+
+    return ByFileOrFolder(config, log) if config.getoption("dist") == "loadfile" else None
 
 
 def pytest_collection_modifyitems(config, items):
@@ -108,6 +134,20 @@ def no_programs_when_quick(pytestconfig):
             patch.setattr(subprocess.Popen, "__init__", start_or_skip)
             patch.setattr("onlyif.runtime.server.binary.for_home", skip_the_server)
         yield
+
+
+@pytest.fixture(scope="session")
+def temporal_server(tmp_path_factory):
+    """The library's fixture, except that the server does not wait for the disk. No test kills this one."""
+    from onlyif.runtime import server
+
+    options = [option.replace("synchronous=FULL", "synchronous=OFF") for option in server.OPTIONS]
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(server, "OPTIONS", options)
+            started = contextmanager(fixtures.temporal_server.__wrapped__)(tmp_path_factory)
+            running = stack.enter_context(started)
+        yield running
 
 
 @pytest.fixture

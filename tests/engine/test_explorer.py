@@ -83,7 +83,7 @@ BREAKS = {
             (consulting.Consultation, "_whose", lambda *_: {}),
         ],
     ),
-    "a read's guards": (1, "Guards", [(consulting.Consultation, "_guards_hold", always)]),
+    "a read's guards": (2, "Guards", [(consulting.Consultation, "_guards_hold", always)]),
     "leaving what stands": (
         17,
         "Truth",
