@@ -5,6 +5,8 @@ from textwrap import dedent, indent
 
 import pytest
 
+from onlyif.analysis import check
+
 SHOP = """
 import asyncio
 import logging
@@ -99,3 +101,22 @@ def write_flow(tmp_path, monkeypatch):
         return module.shop
 
     return write
+
+
+MOVE = """
+@effect(only_if=[approved("move", "slot", "room")])
+async def move(slot: str | None, room: str | None) -> None: ...
+"""
+
+
+@pytest.fixture
+def problems(write_flow):
+    """What `check` says of a flow with this body, which then finishes."""
+
+    def of(text, declared="conversation(wording=WORDING)"):
+        body, _, above = dedent(text).partition("---")
+        return [
+            p.message for p in check(write_flow(f'{body}\nreturn finish("done")\n---{MOVE}{above}', declared))
+        ]
+
+    return of

@@ -1,11 +1,8 @@
 """Loops, local lists, sums and approvals: each sound way to write them, beside its unsound twins."""
 
-from textwrap import dedent
-
 import pytest
 
 from onlyif import simulate
-from onlyif.analysis import check
 
 SOUND = {
     "each item tested": """
@@ -497,106 +494,6 @@ SKIPS = {
     """,
 }
 
-FAULTS = {
-    "its slot is not the value shown as slot": """
-        if not approved("move", state.slot, state.room):
-            return approval("move", room=state.slot, slot=state.room)
-        await move(state.slot, state.room)
-    """,
-    "do not have slot, room in this order": """
-        if not approved("move", state.room, state.slot):
-            return approval("move", where=state.room, when=state.slot)
-        await move(state.slot, state.room)
-    """,
-    'Return approval("payment", name1=order)': """
-        if signed_off(state.p):
-            await pay_out(state.p)
-    """,
-    'Return confirm("bookng")': """
-        if declined("bookng"):
-            return confirm("booking", slot=state.slot)
-    """,
-    "The guard why_not of send is declared to return": """
-        if why_not(state.p):
-            await send(state.p)
-        ---
-        def why_not(order) -> str | None: ...
-        @effect(only_if=[why_not])
-        async def send(order: Order) -> None: ...
-    """,
-    "the undo of send, reaches refund": """
-        await send(state.p)
-        ---
-        @effect()
-        async def unsend(order: Order) -> None:
-            await refund.fn(order)
-        @effect(undo=unsend)
-        async def send(order: Order) -> None: ...
-    """,
-    "send can return Refused": """
-        for order in state.lines:
-            result = await send(order)
-        if isinstance(result, Refused):
-            return finish("no")
-        ---
-        @effect()
-        async def send(order: Order) -> None | Refused: ...
-    """,
-    "The wording of 'keys.wait' has {code}": """
-        if state.a:
-            return wait("keys")
-        ---
-        WORDING["keys.wait"] = "Waiting for {code}."
-    """,
-    "would confirm slot unseen": """
-        if state.a:
-            return confirm("booking", slot=state.slot)
-        ---
-        WORDING["booking.again"] = "Well?"
-    """,
-    "no field 'rooom' to ask for": """
-        for name in ("slot", "rooom"):
-            if state.a:
-                continue
-            if not getattr(state, name, None):
-                return ask(name)
-    """,
-    "Put `return` before it": """
-        if state.slot is None:
-            ask("slot")
-    """,
-    "state.lines in place would not be kept": """
-        state.lines.append(state.p)
-    """,
-    "make it an effect": """
-        time.sleep(1)
-    """,
-    "sorry cannot be proved, since it has a `while` loop": """
-        if state.a:
-            return sorry()
-        ---
-        def sorry():
-            while True:
-                return finish("no")
-    """,
-}
-
-MOVE = """
-@effect(only_if=[approved("move", "slot", "room")])
-async def move(slot: str | None, room: str | None) -> None: ...
-"""
-
-
-@pytest.fixture
-def problems(write_flow):
-    def of(text, declared="conversation(wording=WORDING)"):
-        body, _, above = dedent(text).partition("---")
-        return [
-            p.message for p in check(write_flow(f'{body}\nreturn finish("done")\n---{MOVE}{above}', declared))
-        ]
-
-    return of
-
 
 @pytest.mark.parametrize("way", SOUND)
 def test_sound_code_is_proved(problems, way):
@@ -607,38 +504,6 @@ def test_sound_code_is_proved(problems, way):
 def test_its_unsound_twin_is_refused(problems, how):
     [problem] = problems(SKIPS[how])
     assert "can be reached without" in problem
-
-
-@pytest.mark.parametrize("told", FAULTS)
-def test_the_author_is_told(problems, told):
-    assert told in "\n".join(problems(FAULTS[told]))
-
-
-@pytest.mark.parametrize(
-    ("entry", "told"),
-    [
-        ("orders_of", None),
-        ("prices", None),
-        ("find", "named like a Trusted field (customer)"),
-        ("refund", "not a lookup"),
-        ("good", "not a lookup"),
-        ("peek", "reaches refund"),
-    ],
-)
-def test_the_model_may_read_only_this_customers_records_or_public_ones(problems, entry, told):
-    lookups = """
-        ---
-        @lookup
-        def orders_of(customer: str, year: int) -> list[Order]: ...
-        @lookup(public=True)
-        async def prices() -> list[int]: ...
-        @lookup(public=True)
-        async def peek() -> None:
-            await refund.fn(Order())
-    """
-    found = problems(lookups, f"conversation(wording=WORDING, may_read=[{entry}])")
-
-    assert [told in problem for problem in found] == ([True] if told else [])
 
 
 async def test_the_engine_runs_what_the_proof_accepts_and_only_the_large_order_waits(write_flow):
