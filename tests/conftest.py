@@ -20,7 +20,14 @@ ROOT = Path(__file__).parent.parent
 PROCESS_FIXTURES = {"temporal_server", "browser", "project"}
 PROGRAMS = re.compile(r"python[\d.]*|pytest|onlyif|bash|sh|temporal.*|docker-compose")
 # Parts of the ids of tests that try hundreds of cases, or load the gazetteer.
-LONG = ("/test_explor", "/test_against_execution", "tests/itinerary/")
+LONG = (
+    "/test_explor",
+    "/test_against_execution",
+    "tests/itinerary/",
+    "::test_the_explorer_finds",
+    "::test_no_story_breaks",
+    "::test_most_stories",
+)
 # These run first, in this order, so that no process is left alone with a long test at the end.
 LONGEST_FIRST = (
     "tests/console/",
