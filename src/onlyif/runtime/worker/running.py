@@ -105,6 +105,8 @@ def settle(settings: Settings) -> None:
     if settings.has_model:
         importlib.import_module("onlyif.model.call").Model(settings)
     gc.freeze()
+    # Python's own setting. The command line's is for a short life, and would let garbage pile up.
+    gc.set_threshold(2000)
 
 
 async def _work(app: App | None) -> None:
