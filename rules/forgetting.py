@@ -15,6 +15,8 @@ Turn = tuple[str, str]
 FINGERPRINTS, FINGERPRINT_CHARS = 24, 1_000
 # Words are compared by their start, so that "remind" matches "reminder".
 STEM_CHARS = 5
+# A shorter number, such as an age or an hour, is in too many turns to tell anything.
+NUMBER_DIGITS = 3
 # These say nothing of a fact's subject. Without such a list, other languages hide more turns, never fewer.
 _COMMON = (
     "a about am an and are as at be by do does for from had has have he her his how i in is it its like "
@@ -39,14 +41,17 @@ def also_hiding(hidden: list[str], turns: Sequence[tuple[str, str | None]]) -> l
 
 
 def holding(turns: list[Turn], forgotten: Sequence[Fact | str], kept: list[Fact]) -> list[Turn]:
-    """The turns that have a name from something forgotten, or half of its words.
+    """The turns that have a name or a number from something forgotten, or half of its words.
 
     A word of a fact that is kept does not count: forgetting a dentist in Porto leaves other talk of Porto.
     """
     harmless = {stem for fact in kept for stem in _stems(fact.text)}
+    harmless_numbers = {number for fact in kept for number in _numbers(fact.text)}
     texts = [one if isinstance(one, str) else one.text for one in forgotten]
 
     def holds(turn: Turn, text: str) -> bool:
+        if _numbers("\n".join(turn)) & (_numbers(text) - harmless_numbers):
+            return True
         said, telling = _stems(" ".join(turn)), _stems(text) - harmless
         shared = said & telling
         return bool(shared & _names(text)) or 2 * len(shared) >= len(telling) > 0
@@ -71,6 +76,12 @@ def _stems(text: str) -> set[str]:
     # Chinese and Japanese have no spaces, so each of their characters counts as a word.
     words = re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text.casefold())
     return {word.removesuffix("s")[:STEM_CHARS] for word in set(words) - set(_COMMON.split())}
+
+
+def _numbers(text: str) -> set[str]:
+    """A number that is written in groups, such as 555-0134, counts both whole and by its groups."""
+    joined = re.sub(r"(?<=\d)[ .,-](?=\d)", "", text)
+    return {number for number in re.findall(r"\d+", f"{text} {joined}") if len(number) >= NUMBER_DIGITS}
 
 
 def _names(text: str) -> set[str]:

@@ -50,6 +50,7 @@ from rules.assistant import (
     edit_between,
     edited,
     fits,
+    has_unknown_loss,
     is_simple,
     listed,
     means_everything,
@@ -100,13 +101,14 @@ async def assistant(state: Memory) -> Step:
     heard = Informed(**dict(said(state)), facts=state.facts)
     intent, statements = await parallel(classify(said(state)), extract_facts.attempt(heard))
     change = await learn(state, statements)
+    withdrawn = 0 if isinstance(statements, Failed) else len(statements.withdrawn)
     if needs_plan(intent):
         answer = await answer_by_plan(state, change)
     else:
         briefed = Briefed(**dict(said(state)), about_user=state.summary or state.facts, change=change)
         answer = await reply_simple(briefed)
     # Last, so that no prompt can fail after the write. If one fails before it, the next turn saves.
-    await save(state, state.facts, state.erased_on)
+    await save(state, state.facts, state.erased_on, withdrawn)
 
     text = answer.text + (NOT_SAVED if change.failed else "")
     if needs_plan(intent):
@@ -137,7 +139,7 @@ async def catch_up(state: Memory) -> None:
         return
     stored, last_read = await recall(state.user), state.last_read or Stored()
     facts = merged(state.facts, last_read, stored)
-    if stored.erased_in != last_read.erased_in:
+    if has_unknown_loss(last_read, stored):
         await hide(state, recent())
     else:
         await hide_dropped(state, without(state.facts, facts), facts)
@@ -155,9 +157,9 @@ async def hide_dropped(state: Memory, dropped: list[Fact], kept: list[Fact]) -> 
         await hide(state, turns if isinstance(revision, Failed) else numbered(turns, revision.turns))
 
 
-async def save(state: Memory, facts: list[Fact], erased_on: date | None) -> None:
+async def save(state: Memory, facts: list[Fact], erased_on: date | None, withdrawn: int = 0) -> None:
     stored = state.last_read or Stored()
-    edit = edit_between(stored, facts, erased_on)
+    edit = edit_between(stored, facts, erased_on, withdrawn)
     if state.user and edit:
         await memorize(state.user, edit)
         await remember(last_read=edited(stored, edit))

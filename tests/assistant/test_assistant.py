@@ -313,9 +313,15 @@ async def test_turns_that_an_earlier_release_hid_stay_hidden():
         ("Has a daughter named Alice who goes to school by bus.", "Who has a bus pass?", False),
         ("Flies to Rome in March.", "What grows in March?", False),
         ("Is diabetic.", "Cakes for diabetics", True),
+        ("The user's door code is 7391.", "Type 7391.", True),
+        ("7391 opens the front door.", "Press *7391#", True),
+        ("The user's door code is 7391.", "Type 73 91.", True),
+        ("Has the phone number 555-0134.", "Dial 5550134", True),
+        ("The user's door code is 7391.", "Order 17391 is late", False),
+        ("Keeps 2 hives of bees.", "A table for 2", False),
         ("住在北京。", "北京有什么好玩的", True),
         ("住在北京。", "今天吃什么", False),
     ],
 )
-def test_a_turn_holds_a_fact_if_it_has_one_of_its_names_or_half_its_words(fact, message, is_held):
+def test_a_turn_holds_a_fact_if_it_has_one_of_its_names_or_numbers_or_half_its_words(fact, message, is_held):
     assert bool(holding([(message, "")], [fact], [])) == is_held

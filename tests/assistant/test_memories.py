@@ -114,6 +114,66 @@ async def test_what_one_conversation_forgets_leaves_the_prompts_of_another_in_an
     assert chat.called("reply_simple")[-1]["input"]["recent"] == still_shown
 
 
+def learns(text):
+    return {
+        "extract_facts": {"stated": [text], "withdrawn": []},
+        "classify_facts": {"new": [{"text": text, "kind": "note"}], "drop": []},
+    }
+
+
+def forgets(topic, drop):
+    return {
+        "extract_facts": {"stated": [], "withdrawn": [topic]},
+        "classify_facts": {"new": [], "drop": drop},
+    }
+
+
+async def talks_of_the_code(chat):
+    """Its model finds the code in no turn, so only the rules can hide it."""
+    chat.fakes |= {"classify_facts": {"new": [], "drop": []}, "reply_simple": {"text": "Type 7391."}}
+    await chat.say("How do I get in?")
+    chat.fakes |= MODEL
+    await chat.say("A soup, please")
+
+
+async def messages_shown(chat):
+    await chat.say("And now?")
+    return [message for message, _ in chat.called("reply_simple")[-1]["input"]["recent"]]
+
+
+async def test_a_forgotten_number_leaves_the_prompts_of_another_conversation(conversation):
+    chat = conversation("ann", MODEL)
+    await conversation("ann", MODEL | learns("The user's door code is 7391.")).say("My door code is 7391")
+    await talks_of_the_code(chat)
+
+    await conversation("ann", MODEL | forgets("the door code", [1])).say("Forget my door code")
+
+    assert await messages_shown(chat) == ["A soup, please"]
+
+
+@pytest.mark.parametrize("was_stored", [False, True])
+async def test_a_conversation_that_never_had_the_forgotten_fact_hides_all_its_earlier_turns(
+    conversation, onlyif_home, was_stored
+):
+    chat, bobs = conversation("ann", MODEL), conversation("bob", MODEL)
+    await talks_of_the_code(chat)
+    await bobs.say("Hello")
+    if was_stored:
+        await conversation("ann").say("remember my door code is 7391")
+
+    forgetting = conversation("ann", MODEL)
+    await forgetting.say("A cake, please")
+    forgetting.fakes |= forgets("the door code 7391", [1] if was_stored else [])
+    await forgetting.say("Forget my door code 7391")
+    forgetting.fakes |= MODEL
+
+    assert await messages_shown(chat) == []
+    assert await messages_shown(chat) == ["And now?"]
+    assert await messages_shown(forgetting) == ["A cake, please"]
+    assert await messages_shown(bobs) == ["Hello"]
+    assert b"door code" not in (onlyif_home / "assistant.db").read_bytes()
+
+
 @pytest.mark.parametrize("by", ["a note", "the model", "the command"])
 async def test_an_erased_memory_is_gone_from_the_file_and_no_conversation_brings_it_back(
     conversation, onlyif_home, capsys, by
