@@ -5,7 +5,6 @@ from typing import Annotated
 from pydantic import Field
 
 from activities.assistant import (
-    Answer,
     Briefed,
     Compared,
     Informed,
@@ -65,6 +64,9 @@ from rules.forgetting import Turn, all_but_last, also_hiding, holding, numbered,
 
 WORDING = {
     "empty": "What can I help you with?",
+    "forgotten": "I've forgotten that, but I can't write a full reply just now. "
+    "If you asked for anything else, please ask again.",
+    "not_forgotten": "I couldn't update my memory or write a reply just now. Please tell me again.",
     "no_model": "No model is configured, so I can't answer that. I can only keep notes: write "
     '"remember ..." (up to {limit} characters), "forget NUMBER", "forget WORDS" or "forget everything". '
     "I remember:{notes}",
@@ -102,14 +104,19 @@ async def assistant(state: Memory) -> Step:
     intent, statements = await parallel(classify(said(state)), extract_facts.attempt(heard))
     change = await learn(state, statements)
     withdrawn = 0 if isinstance(statements, Failed) else len(statements.withdrawn)
+    # A request to forget cannot wait for a next turn, so it is saved even if the reply fails.
+    must_save = withdrawn > 0
     if needs_plan(intent):
-        answer = await answer_by_plan(state, change)
+        planned = await make_plan(state, change)
+        answer = await reply_complex.attempt(planned) if must_save else await reply_complex(planned)
     else:
         briefed = Briefed(**dict(said(state)), about_user=state.summary or state.facts, change=change)
-        answer = await reply_simple(briefed)
+        answer = await reply_simple.attempt(briefed) if must_save else await reply_simple(briefed)
     # Last, so that no prompt can fail after the write. If one fails before it, the next turn saves.
     await save(state, state.facts, state.erased_on, withdrawn)
 
+    if isinstance(answer, Failed):
+        return reply("not_forgotten" if change.failed else "forgotten")
     text = answer.text + (NOT_SAVED if change.failed else "")
     if needs_plan(intent):
         return reply("complex", text=text)
@@ -214,13 +221,13 @@ async def summarize(state: Memory) -> str | None:
     return None if isinstance(summary, Failed) else summary.text
 
 
-async def answer_by_plan(state: Memory, change: Change) -> Answer:
+async def make_plan(state: Memory, change: Change) -> Planned:
     informed = Informed(**dict(said(state)), facts=state.facts)
     # The small model summarizes while the large one plans. The answer is begun once both have ended.
     plan, summary = await parallel(plan_reply.attempt(informed), summarize(state))
     await remember(summary=summary)
     steps = [] if isinstance(plan, Failed) else plan.steps
-    return await reply_complex(Planned(**dict(informed), steps=steps, change=change))
+    return Planned(**dict(informed), steps=steps, change=change)
 
 
 async def keep_notes(state: Memory) -> Step:

@@ -16,6 +16,7 @@ from rules.assistant import Edit, Fact, Stored, edit_between, edited, merged
 from workflows.assistant import assistant
 
 DOWN = Result(outcome="failed", error="server_error", cause="it did not answer")
+REJECTED = Result(outcome="failed", error="setup", cause="the provider answered 400", permanent=True)
 DATABASE = {"recall": memories.recall.fn, "memorize": memories.memorize.fn}
 MODEL = {
     "intent_simple": {"kind": "chat"},
@@ -209,6 +210,48 @@ async def test_a_fact_is_saved_after_an_outage_and_nobody_is_called_in(conversat
 
     assert (await chat.say("Hello?")).step.name == "simple"
     assert await known(conversation("ann")) == ["Lives in Porto."]
+
+
+@pytest.mark.parametrize("kind, prompt", [("chat", "reply_simple"), ("task", "reply_complex")])
+@pytest.mark.parametrize("topic", ["the door code", "everything"])
+@pytest.mark.parametrize("failure", [DOWN, REJECTED])
+async def test_a_fact_is_forgotten_everywhere_even_if_the_reply_cannot_be_written(
+    conversation, kind, prompt, topic, failure
+):
+    await conversation("ann").say("remember my door code is 7391")
+    fakes = {"intent_simple": {"kind": kind}, "plan_reply": {"steps": []}, prompt: failure}
+    chat = conversation("ann", MODEL | forgets(topic, [1]) | fakes)
+
+    reply = await chat.say(f"Forget {topic}")
+
+    assert await known(conversation("ann")) == []
+    assert reply.text.startswith("I've forgotten that")
+
+
+async def test_when_forgetting_and_the_reply_both_fail_the_user_is_told_to_ask_again(conversation):
+    await conversation("ann").say("remember my door code is 7391")
+    outage = {"classify_facts": DOWN, "reply_simple": DOWN}
+
+    reply = await conversation("ann", MODEL | forgets("the door code", [1]) | outage).say("Forget the code")
+
+    assert reply.text.startswith("I couldn't update my memory")
+    assert await known(conversation("ann")) == ["my door code is 7391"]
+
+
+@pytest.mark.parametrize("was_stored", [False, True])
+async def test_forgetting_is_saved_after_an_outage_of_the_database(conversation, was_stored):
+    other = conversation("ann", MODEL)
+    await talks_of_the_code(other)
+    if was_stored:
+        await conversation("ann").say("remember my door code is 7391")
+    chat = conversation("ann", MODEL | forgets("the door code", []) | {"memorize": DOWN})
+    chat.fakes["classify_facts"] = lambda compared: {"new": [], "drop": [1] if compared.facts else []}
+    await chat.say("Forget my door code")
+    chat.fakes |= DATABASE
+
+    assert (await chat.say("Hello?")).step.name == "simple"
+    assert await known(conversation("ann")) == []
+    assert await messages_shown(other) == []
 
 
 async def test_a_write_whose_answer_was_lost_is_not_made_again(conversation):
