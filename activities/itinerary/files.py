@@ -16,6 +16,7 @@ SCREENS = {"wide": 940, "medium": 600, "narrow": 340}
 REASONS: dict[Reason, str] = {
     "not_located": "No source could locate",
     "misquoted": "No quotation was found for",
+    "not_in_the_text": "Not found under this name",
     "has_a_stop": "Another stop lies in",
     "not_chosen": "Not chosen as stops",
 }

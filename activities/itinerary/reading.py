@@ -73,7 +73,8 @@ async def read_and_verify(work: Work, part: Part, may_repair: bool) -> Checked:
         headings=first.headings,
         sightings=first.sightings + second.sightings,
         faults=second.faults,
-        misquoted=first.misquoted,
+        misquoted=first.misquoted + second.misquoted,
+        not_in_the_text=first.not_in_the_text + second.not_in_the_text,
     )
 
 
@@ -93,6 +94,7 @@ def checked(text: Text, start: int, reading: Reading) -> Checked:
         sightings=sightings,
         faults=[f"{place}: {fault}" for place, fault in misquoted.items()],
         misquoted=[place for place in misquoted if names(text.text, place)],
+        not_in_the_text=[place for place in misquoted if fold(place) and not names(text.text, place)],
     )
 
 

@@ -32,6 +32,8 @@ def candidates(parts: list[Checked]) -> dict[str, Reason]:
             found.setdefault(fold(sighting.place), (sighting.place, "not_chosen"))
     for name in (name for part in parts for name in part.misquoted):
         found.setdefault(fold(name), (name, "misquoted"))
+    for name in (name for part in parts for name in part.not_in_the_text):
+        found.setdefault(fold(name), (name, "not_in_the_text"))
     return dict(found.values())
 
 

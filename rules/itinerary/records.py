@@ -12,7 +12,7 @@ Level = Literal["verified", "corroborated"]
 Kind = Literal["town", "street", "building", "landscape", "region", "country"]
 Role = Literal["visited", "remembered", "named"]
 # Why a place is not on the route.
-Reason = Literal["not_located", "misquoted", "has_a_stop", "not_chosen"]
+Reason = Literal["not_located", "misquoted", "not_in_the_text", "has_a_stop", "not_chosen"]
 
 # Templates, schemas and checks all take their limits from here.
 MIN_STOPS, MAX_STOPS = 3, 20
@@ -88,6 +88,8 @@ class Checked(BaseModel):
     faults: list[str]
     # The names of those places.
     misquoted: list[str] = []
+    # Visited places whose names the text does not have: the model renamed or invented them.
+    not_in_the_text: list[str] = []
 
 
 class Passage(BaseModel):

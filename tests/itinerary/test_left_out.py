@@ -117,3 +117,20 @@ async def test_with_no_model_the_towns_beyond_the_limit_are_listed(desk, monkeyp
     reply = await desk.run(often * 2 + "We slept in Istanbul.")
 
     assert reply.state["route"]["why_left_out"] == {"Istanbul": "not_chosen"}
+
+
+@pytest.mark.parametrize("reported_by", ["read_part", "repair_part"])
+async def test_a_place_that_the_model_renames_is_listed(
+    desk, lantern, draft, good_reading, seen, reported_by
+):
+    renamed = seen("Lutetia", "In Paris we set the lantern on a bridge")
+    good_reading["places"][3]["quotation"] = "Not in the book at all"
+    readings = {"read_part": good_reading, "repair_part": {"headings": [], "places": []}}
+    readings[reported_by]["places"].append(renamed)
+    route = {"generate_route": {"stops": draft()["stops"][:3]}, "corroborate_place": {"agrees": True}}
+
+    reply = await desk.run(lantern, readings | route)
+
+    assert reply.state["route"]["why_left_out"]["Lutetia"] == "not_in_the_text"
+    assert reply.state["route"]["why_left_out"]["Paris"] == "misquoted"
+    assert "Not found under this name:</b> Lutetia." in desk.text_of(reply, "map.html")
