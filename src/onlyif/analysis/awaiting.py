@@ -12,9 +12,13 @@ from onlyif.analysis.reach import Reach, among
 from onlyif.analysis.steps import Made, Shown, make_step
 from onlyif.analysis.values import Term, Value, unknown
 from onlyif.errors import DefinitionError
+from onlyif.flow import context
 from onlyif.flow.flows import Flow
 from onlyif.flow.source import Source, is_sub_flow, own_nodes, source_of
 from onlyif.flow.steps import STEP_MAKERS, awaited_label
+
+# By kind of step, the function with which a guard reads its yes.
+_READS_ITS_YES = {"confirm": context.confirmed, "approval": context.approved}
 
 
 class Awaiting(Clocks):
@@ -58,7 +62,17 @@ class Awaiting(Clocks):
         sides = {True: self.reach, False: logic.without(arriving, self.reach)}
         label = awaited_label(made.kind, made.name)
         self.graph.conditions.append(Condition(self.frame.source.name, label, self.place(node), sides))
+        if self._is_skipped_after_a_yes(made, arriving):
+            self.graph.bypassed = logic.any(self.graph.bypassed, logic.all(self.reach, self.truth(result)))
         return result
+
+    def _is_skipped_after_a_yes(self, made: Made, arriving: Formula) -> bool:
+        """Under `if not allowed(...)`, a yes makes the guard true, so the next run does not come here."""
+        return any(
+            not self.logic.without(arriving, self.logic.without(paths, self.truth(verdict)))
+            for guard, verdict, paths in self.consent_verdicts
+            if among(_READS_ITS_YES.get(made.kind), self.code.of(guard).functions)
+        )
 
     def _answer(self, made: Made, node: ast.Call) -> tuple[Value, Formula]:
         """What the step gives, and what must hold if the flow gets past it."""

@@ -49,6 +49,8 @@ class Effects(Expressions):
         # The `confirm` and `approval` steps, the tests of their answers, and what each `only_if` expects.
         self.questions: list[Shown] = []
         self.answers: list[Shown] = []
+        # Each verdict of a guard that reads consent: the guard, what it returned, and its paths.
+        self.consent_verdicts: list[tuple[Any, Value, Formula]] = []
         self.guarded_reads: dict[str, Action[..., Any]] = {}
         # The effect and guard of each that `attempt` leaves to the engine.
         self.unproved: set[tuple[str, str]] = set()
@@ -74,7 +76,10 @@ class Effects(Expressions):
     def verdict(self, guard: Any, values: list[Value]) -> Value:
         """What a guard function returns for these values."""
         consent = [self.read(CONSENT)] if self.code.of(guard).reads_consent else []
-        return self.derive(guard, *values, *consent, most=MANY, hint=bool)
+        verdict = self.derive(guard, *values, *consent, most=MANY, hint=bool)
+        if consent:
+            self.consent_verdicts.append((guard, verdict, self.reach))
+        return verdict
 
     def effect(
         self, effect: Effect[..., Any], arguments: Arguments, node: ast.Call, is_attempt: bool

@@ -83,6 +83,8 @@ class Graph:
         self.logic = logic
         self.edges: dict[Edge, Formula] = {}
         self.conditions: list[Condition] = []
+        # The paths that get a yes from a step which a guard then skips. No run takes them.
+        self.bypassed: Formula = NEVER
         self._start = Node("start", name, detail)
         # The edges that have yet to reach a node: where each starts, its label, and its paths.
         self._open: list[tuple[Node, str, Formula]] = [(self._start, "", ALWAYS)]

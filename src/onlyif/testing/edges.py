@@ -1,9 +1,13 @@
 """`pytest --edges`: the ways through the application's flows that no test took."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import pytest
+
+if TYPE_CHECKING:
+    from onlyif.analysis.graph import Condition
+    from onlyif.flow.flows import Flow
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -15,6 +19,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("edges") or config.getoption("edges_fail"):
         config.pluginmanager.register(Coverage(config))
+
+
+def edges_of(flow: "Flow") -> Iterator[tuple["Condition", bool]]:
+    """Each side of a condition that some run of the flow can take."""
+    from onlyif.analysis import graph_of
+
+    graph = graph_of(flow)
+    for condition in graph.conditions:
+        for verdict, paths in condition.sides.items():
+            if graph.logic.without(paths, graph.bypassed):
+                yield condition, verdict
 
 
 class Coverage:
@@ -54,24 +69,18 @@ class Coverage:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def _measure(self) -> None:
-        from onlyif.analysis import graph_of
         from onlyif.engine.app import App
-        from onlyif.flow.steps import awaited_label
 
         # A sub-flow's edge is one edge, whichever flow it was taken in.
         edges: dict[tuple[str, int, str, bool], str] = {}
         covered = set()
         for flow in App.load(self.config.rootpath).flows.values():
-            for condition in graph_of(flow).conditions:
+            for condition, verdict in edges_of(flow):
                 place, label = condition.place, condition.label
-                for verdict in (verdict for verdict, paths in condition.sides.items() if paths):
-                    if verdict and label.startswith(awaited_label("approval", "")):
-                        # Under `if not allowed(...)`, an approval makes the flow pass its step by.
-                        continue
-                    edge = (place.file, place.line, label, verdict)
-                    edges[edge] = f"{place}: in {condition.function}, never {str(verdict).lower()}: {label}"
-                    if (flow.name, condition.function, label, verdict) in self.taken:
-                        covered.add(edge)
+                edge = (place.file, place.line, label, verdict)
+                edges[edge] = f"{place}: in {condition.function}, never {str(verdict).lower()}: {label}"
+                if (flow.name, condition.function, label, verdict) in self.taken:
+                    covered.add(edge)
         self.whole = len(covered) == len(edges)
         self.lines = [edges[edge] for edge in sorted(edges.keys() - covered)]
         self.lines.append(f"Tests took {len(covered)} of {len(edges)} edges.")
