@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
+from types import NoneType
 from typing import Any, Literal, TypeGuard, get_args, get_origin
 
 from onlyif.analysis import hints
 from onlyif.analysis.reach import Reach
 from onlyif.analysis.steps import built_in_faults
-from onlyif.flow.actions import Action, Effect, Lookup
+from onlyif.flow.actions import Action, Effect, Lookup, Refused
 from onlyif.flow.context import Confirmed
 from onlyif.flow.flows import Flow
 
@@ -36,6 +37,7 @@ def declaration_faults(
                         "or property. Correct the name."
                     )
     for effect in writes:
+        yield from _undo_type_faults(effect)
         if effect.undo and (hidden := code.effect_inside(effect.undo)):
             yield (
                 f"The body of {effect.undo.name}, the undo of {effect.name}, reaches {hidden}, "
@@ -63,6 +65,27 @@ def remarks_on(flow: Flow) -> Iterator[str]:
                 f"{lookup.name} is locked until each of {', '.join(names)} has a value. "
                 "If one is enough, split it into a lookup for each."
             )
+
+
+def _undo_type_faults(effect: Effect[..., Any]) -> Iterator[str]:
+    """Only types that share no value are faults. A type that fits some values is left to `explore`."""
+    if (undo := effect.undo) is None:
+        return
+    offered = {name: effect.hints[name] for name in effect.signature.parameters}
+    offered["result"] = effect.hints["return"]
+    for name in filter(offered.__contains__, undo.signature.parameters):
+        # What was refused is never undone.
+        given = [cls for cls in hints.classes(offered[name]) if cls is not Refused]
+        wanted = hints.classes(undo.hints[name])
+        if given and not any(hints.may_serve_as(one, other) for one in given for other in wanted):
+            yield (
+                f"{undo.name} takes {name} as {_either(wanted)}, but {effect.name} gives it "
+                f"{_either(given)}. It could never be undone: declare the same type in both."
+            )
+
+
+def _either(classes: list[type]) -> str:
+    return " | ".join("None" if cls is NoneType else cls.__name__ for cls in classes)
 
 
 def _is_verdict(hint: Any) -> bool:

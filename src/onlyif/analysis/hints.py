@@ -7,8 +7,9 @@ from dataclasses import dataclass, is_dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import StrEnum
-from types import GenericAlias, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from numbers import Number
+from types import GenericAlias, NoneType, UnionType
+from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
 
@@ -53,6 +54,32 @@ def options(hint: Any) -> list[Any]:
     return [] if hint in (None, type(None)) else [hint]
 
 
+def classes(hint: Any) -> list[type]:
+    """The classes that a value of this type can have. `object` stands for any."""
+    origin = get_origin(hint)
+    if origin is Annotated:
+        return classes(get_args(hint)[0])
+    if origin in (Union, UnionType):
+        return [cls for part in get_args(hint) for cls in classes(part)]
+    if origin is Literal:
+        return list(dict.fromkeys(map(type, get_args(hint))))
+    if isinstance(hint, NewType):
+        return classes(hint.__supertype__)
+    cls = NoneType if hint is None else origin or hint
+    return [cls if inspect.isclass(cls) and cls is not Any else object]
+
+
+def may_serve_as(given: type, wanted: type) -> bool:
+    """False only if no value of the one class can pass for the other."""
+    if any(issubclass(given, kind) and issubclass(wanted, kind) for kind in (Number, str, Mapping)):
+        return True
+    try:
+        return issubclass(given, wanted) or issubclass(wanted, given)
+    except TypeError:
+        # A TypedDict or a protocol cannot be asked.
+        return True
+
+
 def _sole(hint: Any) -> Any:
     return found[0] if len(found := options(hint)) == 1 else None
 
@@ -61,8 +88,8 @@ def scalar(hint: Any) -> type | None:
     """`float` for numbers and times, `str` for text. Both are ordered, and never change in place."""
     if isinstance(hint, Template) or texts(hint):
         return str
-    for kind, classes in ((str, str), (float, int | float | Decimal | date | time | timedelta)):
-        if (found := options(hint)) and all(inspect.isclass(o) and issubclass(o, classes) for o in found):
+    for kind, bases in ((str, str), (float, int | float | Decimal | date | time | timedelta)):
+        if (found := options(hint)) and all(inspect.isclass(o) and issubclass(o, bases) for o in found):
             return kind
     return None
 
