@@ -45,6 +45,21 @@ async def raises_in_a_job(state: State) -> Step:
     return finish("done", share=1 / await stock())
 
 
+@effect()
+async def refund(result: list[int], key: IdempotencyKey) -> None: ...
+
+
+@effect(undo=refund)
+async def charge(key: IdempotencyKey) -> list[str]: ...
+
+
+@conversation(wording=WORDING)
+async def deposit(state: State) -> Step:
+    await charge()
+    await wait("back")
+    return finish("done", undo=True)
+
+
 FAKES = {"stock": 1, "lend": None, "reorder": None}
 
 
@@ -65,9 +80,20 @@ def test_a_flow_that_raises_fails_it(flow):
         explore(flow, FAKES | {"stock": 0}, story="go_on:0 go_on:0")
 
 
-def test_a_fake_of_the_wrong_type_fails_it():
-    with pytest.raises(AssertionError, match="stock"):
+@pytest.mark.parametrize("returned", [None, 5, object()])
+def test_an_effect_s_fake_of_the_wrong_type_fails_it(returned):
+    with pytest.raises(AssertionError, match="The fake of charge returned the wrong type"):
+        explore(deposit, {"charge": returned, "refund": None}, story="go_on:0")
+
+
+def test_a_lookup_s_fake_of_the_wrong_type_is_named():
+    with pytest.raises(AssertionError, match=r"The fake of stock returned the wrong type: .*'plenty'"):
         explore(lending, FAKES | {"stock": "plenty"}, story="go_on:0")
+
+
+def test_an_undo_that_cannot_take_its_effect_s_result_fails_it():
+    with pytest.raises(AssertionError, match="The argument result of refund is a list"):
+        explore(deposit, {"charge": ["C1"], "refund": None}, story="go_on:0 go_on:0")
 
 
 def test_a_back_end_that_is_down_is_no_error_and_its_hand_over_has_a_reason():

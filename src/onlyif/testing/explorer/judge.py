@@ -9,11 +9,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, cast
 
+from pydantic import ValidationError
+
 from onlyif.engine.records import Status
 from onlyif.engine.respond.locale import show, tag
+from onlyif.errors import DefinitionError, faults_of
 from onlyif.flow import context
 from onlyif.flow.actions import Action, Effect
-from onlyif.flow.calls import digest, jsonable
+from onlyif.flow.calls import Result, digest, jsonable
 from onlyif.flow.flows import Flow
 
 GUARDS, CONSENT, ONCE, TRUTH = "Guards", "Consent", "Once", "Truth"
@@ -33,6 +36,19 @@ class Breach(AssertionError):
 def require(kept: object, promise: str, what: str) -> None:
     if not kept:
         raise Breach(promise, what)
+
+
+def require_its_type(action: Action[..., Any], value: Any) -> None:
+    """The engine would hand such a result to a person, and the story would show nothing more."""
+    if isinstance(value, Result):
+        return
+    promise = f"The fake of {action.name} returned the wrong type"
+    try:
+        action.load_value(action.result_of(value))
+    except ValidationError as error:
+        raise Breach(promise, f"it gave {value!r}. {'; '.join(faults_of(error))}") from None
+    except DefinitionError as error:
+        raise Breach(promise, str(error)) from None
 
 
 @dataclass(eq=False)

@@ -17,13 +17,14 @@ from onlyif.flow.calls import Result, dump
 from onlyif.flow.flows import Flow
 from onlyif.flow.handoff import Handoff
 from onlyif.flow.search import reachable
-from onlyif.testing.explorer.judge import LOST, ONCE, Breach, Judge, Shown, require
+from onlyif.testing.explorer.judge import LOST, ONCE, Breach, Judge, Shown, require, require_its_type
 from onlyif.testing.explorer.model import Model
 from onlyif.testing.helpers import UNAVAILABLE
 
 Fakes = Mapping[str, Any]
 # How `describe` ends an exception that passed through the author's code. No other problem names a line.
-_RAISED = re.compile(r" \(.+, line \d+\)$")
+# An undo's argument of the wrong type is the author's fault too, though only the engine's code sees it.
+_RAISED = re.compile(r" \(.+, line \d+\)$|^The argument \w+ of ")
 
 
 @dataclass(frozen=True)
@@ -230,4 +231,5 @@ class Table:
             raise Breach(f"The fake of {action.name} raised", f"{describe(error)}. {advice}") from error
         if value is UNAVAILABLE:
             self.excuses.add("a fake was unavailable")
+        require_its_type(action, value)
         return value
