@@ -11,6 +11,7 @@ from typing import Any, Self
 from onlyif.engine.prompts import ALL
 from onlyif.engine.searching import SEARCH, search_lookup
 from onlyif.errors import DefinitionError, NotFound
+from onlyif.extras import extra_for, how_to_install
 from onlyif.flow.actions import Action, Effect
 from onlyif.flow.extension import Extension
 from onlyif.flow.flows import Flow
@@ -86,7 +87,10 @@ class App:
             try:
                 module = importlib.import_module(found.name)
             except Exception as error:
-                raise DefinitionError(f"{found.name} cannot be loaded: {describe(error)}") from error
+                problem = f"{found.name} cannot be loaded: {describe(error)}"
+                if extra := extra_for(error):
+                    problem += f". The extra `{extra}` has it. {how_to_install(extra)}."
+                raise DefinitionError(problem) from error
             parts += [
                 value for value in vars(module).values() if isinstance(value, Flow | Prompt | Extension)
             ]

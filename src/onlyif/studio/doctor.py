@@ -16,7 +16,7 @@ from onlyif.flow.prompt import AnyPrompt
 from onlyif.model.call import Model, Tried
 from onlyif.model.output import unfenced
 from onlyif.model.prices import cost_of, most_for
-from onlyif.model.providers import Message, Request, Text, split
+from onlyif.model.providers import PROVIDERS, Message, Request, Text, split
 from onlyif.model.request import request_for
 from onlyif.runtime import search
 from onlyif.runtime.connection import connect_unguarded, uses_cluster
@@ -67,6 +67,9 @@ async def examine(settings: Settings, call_models: bool = True) -> AsyncIterator
     elif prompts and call_models:
         async for finding in _models(settings, prompts):
             yield finding
+    else:
+        async for finding in _providers(settings, {prompt.model_under(settings) for prompt in prompts}):
+            yield finding
     for state, text in channels:
         yield Finding(CHANNEL_STATUS[state], "channel", text)
     for part, check in (("Temporal", _temporal), ("store", _store)):
@@ -87,6 +90,15 @@ def _unused_keys(settings: Settings, models: set[str]) -> Iterator[Finding]:
         for key in sorted(keys):
             text = f"{key!r} in {variable} matches no model in use. Those are: {', '.join(sorted(models))}."
             yield Finding("note", "settings", text)
+
+
+async def _providers(settings: Settings, models: set[str]) -> AsyncIterator[Finding]:
+    """Setting a provider up makes no call, but shows that its packages are installed."""
+    for model in sorted(models):
+        try:
+            await PROVIDERS[split(model)[0]](settings).aclose()
+        except Exception as error:
+            yield Finding("FAIL", "model", f"{model} cannot be called. {error}")
 
 
 async def _models(settings: Settings, prompts: list[AnyPrompt]) -> AsyncIterator[Finding]:
