@@ -6,6 +6,7 @@ import sys
 import uuid
 from collections import Counter
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -54,10 +55,10 @@ def make_unreliable(effect: Action[..., Any], seed: str, idempotent: bool) -> No
 
 
 def break_waiting() -> None:
-    """Every approval counts as given, no deadline sets a timer, and nothing is undone."""
+    """Every approval counts as given, no deadline comes in time, and nothing is undone."""
     is_agreed = Gate.is_agreed
     Gate.is_agreed = lambda gate, wanted, *names: wanted.kind == "approval" or is_agreed(gate, wanted, *names)
-    clock.due_for = lambda until, turn: None
+    clock.due_for = lambda until, turn: turn.now + timedelta(days=365)
     Gate.undo_all = AsyncMock()
 
 

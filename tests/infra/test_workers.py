@@ -63,12 +63,12 @@ async def test_a_stopping_worker_lets_its_call_finish(start_worker, run_app, mod
 @pytest.mark.slow
 async def test_a_models_rate_holds_across_two_workers(start_worker, model, monkeypatch):
     rate, calls, arrivals = 4, 48, []
-    monkeypatch.setenv("ONLYIF_MODEL_RATES", json.dumps({Settings.load().model: rate}))
+    monkeypatch.setenv("ONLYIF_MODEL_RATES", json.dumps({Settings.load().engine_model: rate}))
     for prompt in ("extract", "phrase"):
         model.script(prompt, lambda request: arrivals.append(time.monotonic()) or {})
     workers, client = [await start_worker(), await start_worker()], await connect(worker=False)
 
-    await asyncio.gather(*(client.say("returns", f"c{n}", "Hello there") for n in range(calls)))
+    await asyncio.gather(*(client.say("returns", f"c{n}", "It broke") for n in range(calls)))
 
     served_by = {
         int(started.identity.partition("@")[0])
