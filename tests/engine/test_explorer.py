@@ -137,3 +137,9 @@ def test_the_judge_notices_a_refusal_that_is_taken_for_a_yes(monkeypatch):
     monkeypatch.setattr(import_module("onlyif.engine.understand.by_model"), "refuses_in", nothing)
     with pytest.raises(AssertionError, match="Consent"):
         replay(begin, "go_on:1 object:1")
+
+
+def test_never_mind_does_not_mean_an_opener_whose_delivery_failed():
+    moves = ["go_on:1", "something_fails:50", "something_fails:115", "go_on:0", "go_on:0", "speak_first:0"]
+
+    assert replay(stories_of(50147), " ".join([*moves, "never_mind:0"]))["with a hand-over"] == 1

@@ -193,3 +193,15 @@ async def test_an_operator_who_repeats_it_shows_it_to_no_prompt_ledger_or_ticket
 
     assert leaks([call.text for call in model.calls("extract")[1:]]) == []
     assert leaks([(await ledger.read(client, "c1")).public(), TICKETS.pop()]) == []
+
+
+async def test_one_that_is_given_during_another_flows_request_is_forgotten_too():
+    @conversation(wording={"menu": "How can I help?"}, offers=[card])
+    async def bank(state: State) -> Step:
+        return finish("menu")
+
+    chat = simulate(bank, {"extract": extracted("answer", pin="7391")})
+    await chat.say("my pin is 7391")
+
+    assert chat.conversation.memory.recent
+    assert leaks(chat.conversation.memory) == []

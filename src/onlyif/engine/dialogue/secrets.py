@@ -15,7 +15,8 @@ def notice_in_message(requests: Requests, message: Message, reading: Reading | N
     `reading` is None if it could not be read.
     """
     acts = reading.acts if reading else []
-    found = _among(requests, [act.changes for act in acts if isinstance(act, Values | Ask)])
+    given = [act.changes for act in acts if isinstance(act, Values | Ask)]
+    found = _among(requests, [*given, reading.reported] if reading else [])
     # Digits that answer its question may be a mistyped try, which is nearly as telling.
     asked = requests.focus.question_named(message.answers)
     may_hold_one = reading is None or _has_digit(message.text)

@@ -113,15 +113,9 @@ class Simulation:
 
     def message(self, **parts: Any) -> Message:
         seen = self.input.conversation.get("turns", 0)
-        return Message(
-            **{
-                "id": f"m{next(self._numbers)}",
-                "at": self.at,
-                "seen": seen,
-                "read": seen if self.sees_news else 0,
-            }
-            | parts
-        )
+        has_missed_news = not self.sees_news or "undelivered" in self.input.conversation.get("desk", {})
+        read = 0 if has_missed_news else seen
+        return Message(**{"id": f"m{next(self._numbers)}", "at": self.at, "seen": seen, "read": read} | parts)
 
     async def send(self, *messages: Message) -> list[Reply]:
         """Messages that arrive together, of any kind. Gives each one's reply, errors included."""

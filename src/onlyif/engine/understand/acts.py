@@ -87,6 +87,8 @@ class Reading:
     # Terms by which to find the pages that answer its questions.
     search: list[str] = field(default_factory=list)
     acknowledge: Acknowledgement = "none"
+    # Every value that the model reported, by field, even if the request in focus has no such field.
+    reported: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_empty(self) -> bool:

@@ -50,6 +50,7 @@ async def by_model(turn: Turn, conversation: Conversation, situation: Situation,
         consultation.wanted,
         search=[term.strip()[:SEARCH_TERM_CHARS] for term in found.search if term.strip()][:SEARCH_TERMS],
         acknowledge=found.acknowledge,
+        reported={one.field: one.value for one in found.changes if one.value.strip() not in ("", "null")},
     )
 
 

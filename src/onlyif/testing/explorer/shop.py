@@ -239,6 +239,8 @@ class ShopStory(Story):
         if again and is_read and self.random.random() < 0.4:
             one = self.random.choice(again)
             one.is_withdrawn = False
+            # With another note, it is another request.
+            one.is_murky = any(line.startswith("Note") for line in one.lines)
             return {"item": one.name}
         return {"item": self._new_item().name}
 
