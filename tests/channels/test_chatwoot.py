@@ -259,3 +259,17 @@ async def test_a_yes_that_overtakes_the_agents_message_that_it_answers_confirms_
     await chat.settled()
 
     assert chat.service.texts[-1].endswith("Pay 40?")
+
+
+async def test_the_confirmation_is_not_put_again_while_an_agent_goes_on_asking(line, monkeypatch):
+    chat = await asked_to_pay(line)
+
+    async def agent_asks(*_):
+        wrote = {"message_type": "outgoing", "sender": {"type": "user"}}
+        await chat.post(chat.service.hook(json.loads(chat.service.message("And Lisbon?").body) | wrote))
+
+    await agent_asks()
+    with monkeypatch.context() as patch:
+        patch.setattr("onlyif.channels.sending._let_them_finish", agent_asks)
+        assert await chat.say("yes") == []
+    assert (await chat.say("yes"))[0].endswith("Pay 40?")

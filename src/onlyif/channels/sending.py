@@ -75,7 +75,11 @@ async def _send_to_customer(channel: Service, sender: Sender, id: str, message: 
     seen, missed = await sender.last_question(), await sender.recall("missed")
     confirmation = [id, message.question] if message.kind == "confirm" else None
     if confirmation and not seen and confirmation == await sender.recall("confirmation"):
+        agent_wrote = await sender.recall("agent_wrote")
         await _let_them_finish(channel, sender)
+        if agent_wrote != await sender.recall("agent_wrote"):
+            # They are still talking with the agent. Their next message brings the question again.
+            return
     began = await send_once(channel, sender, id, message, key)
     if confirmation:
         await sender.note("confirmation", confirmation)
