@@ -51,7 +51,7 @@ async def no_while_reserving(text, needs_deposit=False, **fakes):
 @pytest.mark.parametrize("needs_deposit", [False, True])
 @pytest.mark.parametrize(
     ("text", "fakes"),
-    [("no", {}), ("no, wait", {}), ("não, espera", {"extract": extracted(confirm="no")})],
+    [("no", {}), ("no, wait", {}), ("hold on", {}), ("não, espera", {"extract": extracted(confirm="no")})],
 )
 async def test_a_no_during_the_first_effect_holds_the_second_and_can_undo_the_first(
     text, fakes, needs_deposit
@@ -86,4 +86,12 @@ async def test_a_no_after_a_failure_between_the_effects_holds_the_second():
     chat.fakes["price"] = 40
 
     assert (await chat.say("no")).step.name == "withdrawal"
+    assert not chat.called("charge")
+
+
+async def test_a_no_during_a_wait_between_the_effects_holds_the_second():
+    chat = await no_while_reserving("thanks", needs_deposit=True)
+
+    assert (await chat.say("no")).step.name == "withdrawal"
+    await chat.event("deposit")
     assert not chat.called("charge")

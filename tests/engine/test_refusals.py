@@ -200,3 +200,34 @@ async def test_a_flow_that_runs_again_in_the_same_turn_makes_no_second_attempt()
 
     assert (await chat.say()).step.name == "declined"
     assert len(chat.called("debit")) == 1
+
+
+@conversation(wording=WORDING)
+async def paying_both(state: State) -> Step:
+    for bill in ("B1", "B2"):
+        await confirm("pay", bill=bill)
+        if isinstance(await charge(bill), Refused):
+            return reply("declined")
+    return finish("paid")
+
+
+async def second_bill_refused():
+    chat = simulate(paying_both, {"charge": lambda bill: Refused("no funds") if bill == "B2" else None})
+    for text in ("", "yes", "yes"):
+        await chat.say(text)
+    return chat
+
+
+async def test_a_refusal_uses_up_only_the_yes_for_its_own_item():
+    chat = await second_bill_refused()
+
+    assert (await chat.say()).text == "Pay B2?"
+
+
+async def test_a_no_after_a_refusal_is_not_told_that_it_has_gone_through():
+    chat = await second_bill_refused()
+
+    asked = await chat.say("no")
+
+    assert asked.step.name == "withdrawal"
+    assert "gone through" not in asked.text

@@ -95,7 +95,7 @@ def refuses_in(language: str | None, text: str) -> bool:
 
 def may_object(text: str) -> bool:
     """Whether a message that is no answer may be meant to stop something."""
-    calls_off = re.search(r"\b(?:cancel|stop|wait|withdraw|forget)\b", fold(text))
+    calls_off = re.search(r"\b(?:cancel|stop|wait|withdraw|forget|hold on|not yet)\b", fold(text))
     return plainly_refuses(text) or bool(calls_off and not plainly_agrees(text))
 
 

@@ -155,9 +155,9 @@ class _Application:
             for other in requests.conversation.others:
                 questions.take_back(other)
         names_withdrawal = any(isinstance(act, Withdraw) for act in self.reading.acts)
-        says_no = (self.objects or self.verdict is False) and not names_withdrawal
-        if says_no and (crossed_a_reply or request.schedule.failures):
-            # They have not been told how far it has got.
+        # One who has not been told how far it has got may mean a mere "wait" as a no.
+        is_in_the_dark = crossed_a_reply or request.schedule.failures
+        if (self.verdict is False or (self.objects and is_in_the_dark)) and not names_withdrawal:
             withdrawing.hold_if_under_way(request)
 
     def _with_values_of_twin(self, ask: Ask) -> Ask:

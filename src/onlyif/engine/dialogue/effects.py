@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from onlyif import limits
 from onlyif.engine.app import App
 from onlyif.engine.dialogue import events, journal, questions
-from onlyif.engine.records import Conversation, Performed, Request
+from onlyif.engine.records import Conversation, Performed, Question, Request
 from onlyif.flow.actions import Effect
 from onlyif.flow.calls import Call, Result, size_of
 from onlyif.flow.context import Confirmed
@@ -81,16 +81,21 @@ def not_done(
     key: str,
     effect: Effect[..., object] | None,
     keeps_yes: bool = False,
+    judged: list[Question] | None = None,
 ) -> None:
-    """The back end refused it, or an operator found that it never arrived."""
+    """The back end refused it, or an operator found that it never arrived.
+
+    `judged` are the yeses that made its guards true, where that is known. Other items' yeses then stay.
+    """
     request.effects.pop(key, None)
     request.order = [other for other in request.order if other != key]
     journal.unmark(request, key)
     events.give_back(conversation, request, key)
     checks = [guard.check for guard in effect.guards] if effect else []
     guards = {(str(check.kind), check.name) for check in checks if isinstance(check, Confirmed)}
+    candidates = questions.yeses(request) if judged is None else judged
     if not keeps_yes:
-        questions.use_up(request, key, guards)
+        questions.use_up(request, key, [yes for yes in candidates if (yes.kind, yes.name) in guards])
 
 
 def done(request: Request, key: str, effect: Effect[..., object] | None, value: object) -> bool:

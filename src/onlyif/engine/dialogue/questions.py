@@ -365,11 +365,11 @@ def spend(request: Request, key: str, turn: int, except_for: Collection[Question
             yes.spent_on.append(key)
 
 
-def use_up(request: Request, key: str, guards: set[tuple[str, str]]) -> None:
+def use_up(request: Request, key: str, guarding: Collection[Question]) -> None:
     """The effect was not done after all. A yes that guarded it, or served no other, covers no new try."""
     for yes in [one for one in request.questions if key in one.spent_on]:
         yes.spent_on.remove(key)
-        if not yes.spent_on or (yes.kind, yes.name) in guards:
+        if not yes.spent_on or yes in guarding:
             _remove(request, yes)
 
 

@@ -24,8 +24,7 @@ def no_to_nothing_open(requests: Requests) -> list[Notice]:
     questions.take_back(request)
     if request.unsettled:
         return notices + requests.withdraw(request)
-    is_undecided = request.question or request.waiting or request.maybe_withdrawn or questions.noes(request)
-    if request.effects and not is_undecided:
+    if request.effects and not request.is_open:
         notices.append(requests.remark("already_done"))
     return notices
 

@@ -37,7 +37,8 @@ def withdraw(requests: Requests, message: Message, number: int | None, asks_for_
 
 def hold_if_under_way(request: Request) -> None:
     """After a no, one that has begun its effects, and would go on to the next unasked, asks first."""
-    if request.is_open and request.effects and not (request.question or request.unsettled):
+    is_dealt_with_otherwise = request.question or request.unsettled or questions.noes(request)
+    if request.is_open and request.effects and not is_dealt_with_otherwise:
         questions.doubt_withdrawal(request, "hold")
 
 

@@ -67,7 +67,8 @@ class Gate:
         self.relied_on: list[Relied] = []
         # By an effect's key: how much the run had relied on when it passed that effect.
         self._relied_by: dict[str, int] = {}
-        self._refused: list[tuple[str, AnyEffect]] = []
+        # The key of each refused effect, and the yeses on which its guards held, if they were all judged.
+        self._refused: list[tuple[str, AnyEffect, list[Question] | None]] = []
 
     @property
     def events_read(self) -> list[Event]:
@@ -111,7 +112,7 @@ class Gate:
         self.replaying.note_refusal(key, refusal)
         if len(functions) < len(effect.guards):
             questions.spend(self.request, key, self.turn.number, except_for=self.terms.untried)
-            self._refused.append((key, effect))
+            self._refused.append((key, effect, None))
         return refusal
 
     async def start(self, effect: AnyEffect, call: Call, keyed: Keyed) -> Result:
@@ -119,6 +120,7 @@ class Gate:
         is_retry = key in request.effects
         if is_retry and not effect.key_parameter:
             raise NeedsPerson(f"the outcome of {effect.name} is unknown, and it has no key to try again with")
+        relied_before = len(self.relied_on)
         if (result := self._admit(effect, call, key)) is None:
             await self._check_new(effect, call, keyed, is_retry)
             result = await self.turn.stepper.request(call)
@@ -126,7 +128,8 @@ class Gate:
         if result.outcome == "refused":
             effects.note_refusal(request, key, result)
             self.replaying.note_refusal(key, result)
-            self._refused.append((key, effect))
+            judged = [yes for relied in self.relied_on[relied_before:] for yes in relied.yeses]
+            self._refused.append((key, effect, judged))
             return result
         self._record(call, result, occurrence=keyed.occurrence, stem=keyed.stem)
         events.use(self.events_read, request, key)
@@ -138,10 +141,10 @@ class Gate:
 
     def close(self) -> None:
         """However the run ended. Until now a refused effect's yes has held, for the other items of a loop."""
-        for key, effect in self._refused:
+        for key, effect, judged in self._refused:
             # A refusal that a later effect has committed keeps its yes spent.
             is_committed = key in self.request.journal.refusals
-            effects.not_done(self.conversation, self.request, key, effect, keeps_yes=is_committed)
+            effects.not_done(self.conversation, self.request, key, effect, is_committed, judged)
             if is_committed:
                 effects.keep_refused_key(self.request, key)
 

@@ -47,6 +47,7 @@ class Item:
     is_private: bool = False
     # A person may have dealt with it, or it may have two requests. So it is not asked for again.
     is_murky: bool = False
+    may_have_two_requests: bool = False
 
 
 class ShopStory(Story):
@@ -162,7 +163,7 @@ class ShopStory(Story):
             one.is_murky |= self.status.status == "handed_over" or some_stand
 
     def _judge_line(self, line: str, one: Item) -> None:
-        if line.startswith("All done"):
+        if line.startswith("All done") and not one.may_have_two_requests:
             self._judge_done(one)
         elif line.endswith("has expired."):
             # Those that were declared with `stands=True` are meant to outlast it.
@@ -240,7 +241,7 @@ class ShopStory(Story):
             one = self.random.choice(again)
             one.is_withdrawn = False
             # With another note, it is another request.
-            one.is_murky = any(line.startswith("Note") for line in one.lines)
+            one.is_murky = one.may_have_two_requests = any(line.startswith("Note") for line in one.lines)
             return {"item": one.name}
         return {"item": self._new_item().name}
 
