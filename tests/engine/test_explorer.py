@@ -143,3 +143,9 @@ def test_never_mind_does_not_mean_an_opener_whose_delivery_failed():
     moves = ["go_on:1", "something_fails:50", "something_fails:115", "go_on:0", "go_on:0", "speak_first:0"]
 
     assert replay(stories_of(50147), " ".join([*moves, "never_mind:0"]))["with a hand-over"] == 1
+
+
+def test_a_correction_that_comes_too_late_is_not_shown_in_the_question_whether_to_drop():
+    moves = "go_on:0 " * 6 + "go_on:1 interrupt:0 correct:0 never_mind:0"
+
+    assert replay(stories_of(51240), moves)["with an effect"] == 1

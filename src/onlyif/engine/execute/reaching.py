@@ -44,7 +44,8 @@ class Reaching:
         questions.extend(request, schedule.time_waited(request, now))
         deadline = request.schedule.deadline
         must_run = request.status == "withdrawing" or (deadline is not None and deadline.at <= now)
-        if request.maybe_withdrawn and not must_run:
+        # Only a run can tell whether a correction has come too late, and the question shows the values.
+        if request.maybe_withdrawn and not (must_run or request.before_correction):
             return self._ask_if_withdrawn()
         if questions.is_kept(request) and not must_run:
             schedule.reached_step(request, request.schedule.missing_events, keeps_deadline=True)
