@@ -45,7 +45,7 @@ class Stored(BaseModel):
     # When all of it was last erased, and the version that this made.
     erased_on: date | None = None
     erased_in: int = 0
-    # How many things have gone since then: facts, and things to forget that were never facts.
+    # How many things have gone since then: each fact, and each thing that the user asked to forget.
     losses: int = 0
 
 
@@ -54,8 +54,8 @@ class Edit(BaseModel):
 
     added: list[Fact] = []
     removed: list[Fact] = []
-    # How many other things the user asked to forget. Their words may be secret, so they are only counted.
-    never_stored: int = 0
+    # How many things the user asked to forget. Their words may be secret, so they are only counted.
+    withdrawn: int = 0
     # Set if the user asked to forget everything.
     erased_on: date | None = None
     # The version that was read. Adding a fact for a second time is therefore a new effect.
@@ -153,8 +153,7 @@ def edit_between(
     added, removed = without(facts, stored.facts), without(stored.facts, facts)
     if not (added or removed or withdrawn):
         return None
-    never_stored = max(withdrawn - len(removed), 0)
-    return Edit(added=added, removed=removed, never_stored=never_stored, version=stored.version)
+    return Edit(added=added, removed=removed, withdrawn=withdrawn, version=stored.version)
 
 
 def edited(stored: Stored, edit: Edit) -> Stored:
@@ -164,12 +163,15 @@ def edited(stored: Stored, edit: Edit) -> Stored:
     # A write that was under way during an erasure must not bring anything back.
     added = edit.added if edit.version >= stored.erased_in else []
     facts = joined(without(stored.facts, edit.removed), added)
-    losses = stored.losses + len(without(stored.facts, facts)) + edit.never_stored
+    losses = stored.losses + len(without(stored.facts, facts)) + edit.withdrawn
     return stored.model_copy(update={"facts": facts, "version": version, "losses": losses})
 
 
 def has_unknown_loss(last_read: Stored, stored: Stored) -> bool:
-    """Whether something has gone that a conversation has no copy of, and so cannot look for in its turns."""
+    """Whether something has gone that a conversation has no copy of, and so cannot look for in its turns.
+
+    Any request to forget counts. It may mean more than the facts that went with it, such as an older value.
+    """
     known_losses = len(without(last_read.facts, stored.facts))
     return stored.erased_in != last_read.erased_in or stored.losses > last_read.losses + known_losses
 

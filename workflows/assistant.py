@@ -87,6 +87,8 @@ class Memory(State):
     summary: Annotated[str | None, Trusted, Kept] = None
     # The fingerprints of the recent turns that no prompt may see.
     hidden_turns: Annotated[list[str], Trusted, Kept] = []
+    # Those of the turns that hold a fact as it was before a correction. Any request to forget hides them.
+    outdated_turns: Annotated[list[str], Trusted, Kept] = []
     # Set only by release 0.2.0 and earlier, which hid all but this many turns.
     turns_since_forgetting: Annotated[int | None, Trusted, Kept] = None
 
@@ -194,6 +196,9 @@ async def learn(state: Memory, statements: Statements | Failed) -> Change:
         await hide(state, numbered(turns, revision.turns))
     if withdrawn:
         await forget(state, withdrawn, without(before, state.facts))
+    elif corrected := without(before, state.facts):
+        outdated = [*holding(recent(), corrected, state.facts), (message(), None)]
+        await remember(outdated_turns=also_hiding(state.outdated_turns, outdated))
     return change_between(before, state.facts, bool(withdrawn))
 
 
@@ -206,7 +211,9 @@ async def keep(state: Memory, facts: list[Fact]) -> None:
 async def forget(state: Memory, topics: list[str], dropped: list[Fact]) -> None:
     """Hide the turns that hold these, and the request to forget them, which names them too."""
     if topics or dropped:
-        await hide(state, [*holding(recent(), [*topics, *dropped], state.facts), (message(), None)])
+        outdated = [turn for turn in recent() if not visible([turn], state.outdated_turns)]
+        named = holding(recent(), [*topics, *dropped], state.facts)
+        await hide(state, [*outdated, *named, (message(), None)])
 
 
 async def hide(state: Memory, turns: Sequence[tuple[str, str | None]]) -> None:

@@ -149,7 +149,44 @@ async def test_a_forgotten_number_leaves_the_prompts_of_another_conversation(con
 
     await conversation("ann", MODEL | forgets("the door code", [1])).say("Forget my door code")
 
-    assert await messages_shown(chat) == ["A soup, please"]
+    assert await messages_shown(chat) == []
+
+
+async def test_a_secret_is_forgotten_everywhere_when_the_same_message_corrects_a_fact(conversation):
+    phone, laptop = conversation("ann", MODEL | LEARNS_PORTO), conversation("ann", MODEL)
+    await phone.say("I live in Porto")
+    await talks_of_the_code(laptop)
+    phone.fakes |= {
+        "extract_facts": {"stated": ["Lives in Faro."], "withdrawn": ["the door code"]},
+        "classify_facts": {"new": [{"text": "Lives in Faro.", "kind": "identity"}], "drop": [1]},
+    }
+
+    await phone.say("I moved to Faro. And forget my door code")
+
+    assert await messages_shown(laptop) == []
+
+
+@pytest.mark.parametrize("where", ["here", "elsewhere"])
+async def test_forgetting_a_corrected_code_hides_its_old_value_too(conversation, where):
+    chat = conversation("ann", MODEL | learns("The user's door code is 7391."))
+    await chat.say("My door code is 7391")
+    chat.fakes |= MODEL
+    await talks_of_the_code(chat)
+    chat.fakes |= learns("The user's door code is 2222.")
+    chat.fakes["classify_facts"]["drop"] = [1]
+    await chat.say("It is 2222 now")
+    chat.fakes |= MODEL
+    assert "How do I get in?" in await messages_shown(chat)
+
+    forgetting = chat if where == "here" else conversation("ann", MODEL)
+    forgetting.fakes |= forgets("the door code", [1])
+    await forgetting.say("Forget my door code")
+    chat.fakes |= MODEL
+    await chat.say("Hello")
+
+    prompt = str(chat.called("reply_simple")[-1])
+    assert "7391" not in prompt
+    assert "2222" not in prompt
 
 
 @pytest.mark.parametrize("was_stored", [False, True])
