@@ -5,28 +5,36 @@ from zipfile import ZipFile
 
 import pytest
 from pypdf import PdfWriter
-from pypdf.generic import ContentStream, DictionaryObject, NameObject
+from pypdf.generic import ArrayObject, ContentStream, DictionaryObject, NameObject, NumberObject
 
 from onlyif import DefinitionError
+from onlyif.engine.passages import passages, sections
 from onlyif.flow.pages import read_file, read_folder
 
 
-def write_pdf(path, text, in_a_form=False):
-    writer, stream = PdfWriter(), ContentStream(None, None)
-    page = writer.add_blank_page(200, 200)
+def write_pdf(path, *pages, in_a_form=False, letters=""):
+    """The `letters` take the places of A, B, C and so on."""
+    writer = PdfWriter()
     font = DictionaryObject({NameObject("/Subtype"): NameObject("/Type1")})
     font[NameObject("/BaseFont")] = NameObject("/Helvetica")
+    names = [NameObject(f"/uni{ord(letter):04X}") for letter in letters]
+    differences = ArrayObject([NumberObject(ord("A")), *names])
+    font[NameObject("/Encoding")] = DictionaryObject({NameObject("/Differences"): differences})
     fonts = DictionaryObject({NameObject("/F1"): font})
-    page[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): fonts})
-    shown = text if "Tj" in text else f"({text}) Tj"
-    stream.set_data(f"BT /F1 12 Tf {shown} ET".encode())
-    if in_a_form:
-        form, stream = stream.flate_encode(), ContentStream(None, None)
-        form[NameObject("/Subtype")] = NameObject("/Form")
-        form[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): fonts})
-        page["/Resources"][NameObject("/XObject")] = DictionaryObject({NameObject("/X1"): form})
-        stream.set_data(b"/X1 Do")
-    page.replace_contents(stream)
+    for text in pages:
+        page, stream = writer.add_blank_page(600, 800), ContentStream(None, None)
+        page[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): fonts})
+        shown = text if "Tj" in text else f"({text}) Tj"
+        stream.set_data(f"BT /F1 12 Tf {shown} ET".encode())
+        if in_a_form:
+            form, stream = stream.flate_encode(), ContentStream(None, None)
+            form[NameObject("/Subtype")] = NameObject("/Form")
+            form[NameObject("/BBox")] = page.mediabox
+            form[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): fonts})
+            forms = DictionaryObject({NameObject("/X1"): writer._add_object(form)})
+            page["/Resources"][NameObject("/XObject")] = forms
+            stream.set_data(b"/X1 Do")
+        page.replace_contents(stream)
     writer.write(path)
 
 
@@ -70,7 +78,8 @@ def test_each_file_that_gives_no_page_is_named_unless_it_is_an_asset(tmp_path):
 
 def test_without_the_extra_a_page_is_named_with_what_to_install(tmp_path, monkeypatch):
     write_pdf(tmp_path / "terms.pdf", "At length.")
-    monkeypatch.setitem(sys.modules, "pypdf", None)
+    monkeypatch.delitem(sys.modules, "onlyif.flow.pdf", raising=False)
+    monkeypatch.setitem(sys.modules, "pdfminer.converter", None)
     [why] = read_folder(tmp_path).left_out
     assert "Run `pip install 'onlyif[documents]'`" in why
     with pytest.raises(DefinitionError, match=r"terms.pdf cannot serve as knowledge.*onlyif\[documents\]"):
@@ -97,23 +106,22 @@ def run(text, settings=""):
 @pytest.mark.parametrize(
     ("html", "read"),
     [
-        ("$19<sup>99</sup>", "$19.99"),
-        ("<sup>$</sup><span>19</span><sup>99</sup>", "$19.99"),
-        ("$19.<sup>99</sup> or $18<sup>.99</sup>", "$19.99 or $18.99"),
-        ("1.299<sup>99</sup> €", "1.299,99 €"),
-        ("$19<span style='vertical-align: super'>99</span>", "$19.99"),
-        ("$40<sup>1</sup> or $4.50<sup>12</sup>", "$40^1 or $4.50^12"),
-        ("<p>$40<sup>12</sup><p><sup>12</sup> Weekdays", "$40^12\n\n^12 Weekdays"),
-        ("$40<sup><a href='#n'>12</a></sup>", "$40^[12](#n)"),
-        ("10<sup>12</sup> m<sup>2</sup> of H<sub>2</sub>O, 1<sup>st</sup>", "10^12 m^2 of H2O, 1st"),
-        ("<sup>4</sup>15 boats", "^4 15 boats"),
-        ("$40<br><sup>12</sup> Weekdays", "$40  \n^12 Weekdays"),
-        ("$40<span class=note>1</span> or $30<a href='#n'>2</a>", "$40^1 or $30^[2](#n)"),
-        (
-            "<span class=whole>$19</span><span class=cents>99</span> or $18<small>50</small>",
-            "$19.99 or $18.50",
-        ),
-        ("$40<span style='position: relative; top: -4px'>1</span>", "$40^1"),
+        ("$19<sup>99</sup>", "$19⁹⁹"),
+        ("<sup>$</sup><span>19</span><sup>99</sup>", "$19⁹⁹"),
+        ("$19.<sup>99</sup> or $18<sup>.99</sup>", "$19.⁹⁹ or $18.99"),
+        ("1.299<sup>99</sup> €", "1.299⁹⁹ €"),
+        ("$19<span style='vertical-align: super'>99</span>", "$19⁹⁹"),
+        ("$40<sup>1,2</sup> or $4.50<sup>12</sup>", "$40¹,² or $4.50¹²"),
+        ("$19<sup>99</sup><sup>1</sup>", "$19⁹⁹ ¹"),
+        ("<p>$9<sup>13</sup><ol start=13><li>Per day</ol>", "$9¹³\n\n13. Per day"),
+        ("$40<sup><a href='#n'>12</a></sup>", "$40[¹²](#n)"),
+        ("$40<a href='#n'><sup>12</sup></a>", "$40[¹²](#n)"),
+        ("10<sup>-12</sup> m<sup>2</sup> of H<sub>2</sub>O, 1<sup>st</sup>", "10⁻¹² m² of H₂O, 1st"),
+        ("<sup>4</sup>15 boats", "⁴ 15 boats"),
+        ("<sup>Power costs $5</sup>", "Power costs $5"),
+        ("$40<span class=note>1</span> or $30<a href='#n'>2</a>", "$40¹ or $30[²](#n)"),
+        ("<span class=whole>$19</span><span class=cents>99</span> or $18<small>50</small>", "$19⁹⁹ or $18⁵⁰"),
+        ("$40<span style='position: relative; top: -4px'>1</span>", "$40¹"),
         ("<span class=fee>$40</span><span class=term>30 days</span>", "$40 30 days"),
         (
             "<span class=c1>$1</span><span class=c1>00</span> or $2<span style='color:red'>50</span>",
@@ -125,29 +133,47 @@ def test_raised_digits_do_not_join_a_number(tmp_path, html, read):
     assert html_page(tmp_path, html) == read
 
 
-def test_the_tenth_of_a_run_of_footnotes_is_not_taken_for_cents(tmp_path):
-    html = "".join(f"<p>$40<sup>{mark}</sup>" for mark in (*range(1, 11), 99))
-    assert html_page(tmp_path, html).split()[-2:] == ["$40^10", "$40.99"]
+@pytest.mark.parametrize(
+    "struck",
+    [
+        "<s>$50</s>",
+        "<strike>$50</strike>",
+        "<span style='text-decoration: line-through'>$50</span>",
+        "<s style='color: red; text-decoration-line: underline line-through'>$50</s>",
+    ],
+)
+def test_a_price_that_is_struck_out_keeps_its_mark(tmp_path, struck):
+    assert html_page(tmp_path, f"{struck} $30") == "~~$50~~ $30"
+
+
+def test_a_row_that_is_struck_out_keeps_its_cells(tmp_path):
+    html = "<table><tr><th>Boat<th>Fee<tr style='text-decoration:line-through'><td>Big<td>$9<sup>99</sup>"
+    assert html_page(tmp_path, html).splitlines()[-1] == "| ~~Big~~ | ~~$9⁹⁹~~ |"
 
 
 @pytest.mark.parametrize("in_a_form", [False, True])
 @pytest.mark.parametrize(
     ("shown", "read"),
     [
-        ("($40) Tj /F1 8 Tf 5 Ts (1) Tj /F1 12 Tf 0 Ts ( a night) Tj", "$40^1 a night"),
-        ("($40) Tj 4 Ts (1) Tj 0 Ts ( a night) Tj", "$40^1 a night"),
-        ("($40) Tj /F1 8 Tf 1 4 Td (1) Tj", "$40^1"),
-        ("($19) Tj .6 0 0 .6 1 4 Tm (9) Tj .6 0 0 .6 2 4 Tm (9) Tj", "$19.99"),
-        ("($19) Tj /F1 7 Tf (99) Tj", "$19.99"),
-        ("4 Ts (4) Tj 0 Ts (15 boats) Tj", "^4 15 boats"),
-        ("($40) Tj 4 Ts (12) Tj 0 -20 Td (12) Tj 0 Ts ( Members) Tj", "$40^12\n^12 Members"),
-        ("($4) Tj /F1 12 Tf 1 .1 Td (0 & <more>) Tj", "$40 & <more>"),
+        ("($40) Tj /F1 8 Tf 5 Ts (1) Tj /F1 12 Tf 0 Ts ( a night) Tj", "$40¹ a night"),
+        ("($40) Tj 4 Ts (1) Tj 0 Ts ( a night) Tj", "$40¹ a night"),
+        ("($40) Tj /F1 8 Tf 20 4 Td (1) Tj", "$40¹"),
+        ("($19) Tj .6 0 0 .6 20 4 Tm (9) Tj .6 0 0 .6 24 4 Tm (9) Tj", "$19⁹⁹"),
+        ("($19) Tj /F1 7 Tf (99) Tj", "$19₉₉"),
+        ("4 Ts (4) Tj 0 Ts (15 boats) Tj", "⁴ 15 boats"),
+        ("($40) Tj 4 Ts (12) Tj 0 -20 Td (12) Tj 0 Ts ( Members) Tj", "$40¹²\n¹² Members"),
+        ("($4) Tj /F1 12 Tf 13.4 .1 Td (0 & <more>) Tj", "$40 & <more>"),
         ("($40) Tj /F1 8 Tf 0 -20 Td (14 days) Tj", "$40\n14 days"),
-        ("(H) Tj /F1 8 Tf -3 Ts (2) Tj /F1 12 Tf 0 Ts (O) Tj", "H2O"),
+        ("(H) Tj /F1 8 Tf -3 Ts (2) Tj /F1 12 Tf 0 Ts (O) Tj", "H₂O"),
+        ("/F1 24 Tf (Fee: ) Tj /F1 12 Tf ($40 a night) Tj", "Fee: $40 a night"),
+        ("3 Tc ($40 a night) Tj", "$40 a night"),
+        ("-1 0 0 -1 0 0 Tm /F1 -12 Tf ($40 a night) Tj", "$40 a night"),
+        ("($40) Tj .3 0 Td ($40) Tj", "$40"),
+        ("0 1 -1 0 50 0 Tm ($40) Tj 4 Ts (1) Tj 0 Ts 0 -14 Td (a night) Tj", "$40¹\na night"),
     ],
 )
 def test_raised_digits_in_a_pdf_do_not_join_a_number(tmp_path, shown, read, in_a_form):
-    write_pdf(tmp_path / "fees.pdf", shown, in_a_form)
+    write_pdf(tmp_path / "fees.pdf", shown, in_a_form=in_a_form)
     assert read_file(tmp_path / "fees.pdf").texts["fees"] == read
 
 
@@ -155,7 +181,7 @@ def test_raised_digits_in_a_pdf_do_not_join_a_number(tmp_path, shown, read, in_a
 def test_digits_that_word_raises_by_position_or_by_style_do_not_join_a_number(tmp_path, raised):
     settings = '<w:rPr><w:vertAlign w:val="superscript"/></w:rPr>'
     style = f'<w:style w:type="character" w:styleId="Mark">{settings}</w:style>'
-    assert word_page(tmp_path, f"<w:p>{run('$40')}{run('1', raised)}</w:p>", style) == "$40^1"
+    assert word_page(tmp_path, f"<w:p>{run('$40')}{run('1', raised)}</w:p>", style) == "$40¹"
 
 
 def test_hidden_html_is_dropped(tmp_path):
@@ -173,7 +199,7 @@ def test_hidden_word_text_is_dropped_and_a_footnotes_mark_stays_apart(tmp_path):
     )
     price = run("$30") + run("Ours", "<w:vanish/>") + run("1", '<w:vertAlign w:val="superscript"/>')
     aside = '<w:pPr><w:pStyle w:val="Aside"/></w:pPr>' + run("Ours") + run("Shown", '<w:vanish w:val="0"/>')
-    assert word_page(tmp_path, f"<w:p>{price}</w:p><w:p>{aside}</w:p>", styles) == "$30^1\n\nShown"
+    assert word_page(tmp_path, f"<w:p>{price}</w:p><w:p>{aside}</w:p>", styles) == "$30¹\n\nShown"
 
 
 def test_a_merged_html_cell_is_repeated_wherever_it_reaches(tmp_path):
@@ -199,34 +225,92 @@ def test_a_word_table_keeps_its_columns(tmp_path):
     assert word_page(tmp_path, table).splitlines()[2:] == ["| EU | $5 |", "| EU | $9 |", "|  | $2 |"]
 
 
-def pdf_page(folder, *rows):
+def drawn(*rows):
     """Each row says how far from the left each of its texts begins."""
-    shown = [
-        f"1 0 0 1 {left} {180 - 20 * number} Tm ({text}) Tj ET BT /F1 12 Tf"
+    return " ".join(
+        f"1 0 0 1 {left} {780 - 18 * number} Tm ({text}) Tj"
         for number, row in enumerate(rows)
         for left, text in row.items()
-    ]
-    write_pdf(folder / "page.pdf", " ".join(shown))
-    return read_file(folder / "page.pdf").texts["page"].splitlines()
+    )
 
 
-def test_a_price_in_a_pdf_stays_in_its_column_beside_an_empty_cell(tmp_path):
-    head = {0: "Berth size", 100: "Summer", 200: "Winter"}
-    small, large = {0: "Up to 8 m", 100: "5", 200: "600"}, {0: "Up to 12 m", 200: "$45"}
-    assert pdf_page(tmp_path, {0: "Our fees are these."}, head, small, large) == [
-        "Our fees are these.",
-        "| Berth size | Summer | Winter |",
-        "| --- | --- | --- |",
-        "| Up to 8 m | 5 | 600 |",
-        "| Up to 12 m |  | $45 |",
-    ]
+def pdf_text(folder, *pages):
+    write_pdf(folder / "page.pdf", *pages)
+    return read_file(folder / "page.pdf").texts["page"]
 
 
-def test_a_pdf_table_whose_columns_are_in_doubt_keeps_its_spacing(tmp_path):
-    head, row = pdf_page(tmp_path, {0: "Berth", 100: "May", 300: "June"}, {0: "Small", 200: "$45"})
-    assert head.index("May") < row.index("$45") < head.index("June")
+def column_of(word, text):
+    [column] = {line.index(word) for line in text.splitlines() if word in line}
+    return column
 
 
-def test_a_list_in_a_pdf_is_no_table(tmp_path):
-    items = {0: "1.", 60: "Moor."}, {0: "2.", 60: "Pay."}
-    assert pdf_page(tmp_path, *items) == ["1. Moor.", "2. Pay."]
+HEAD = {0: "Boat", 100: "Day", 200: "Week", 300: "Month"}
+
+
+def test_a_footnotes_mark_in_a_pdf_table_moves_no_price(tmp_path):
+    mark = " /F1 7 Tf 1 0 0 1 120 766 Tm (1) Tj"
+    text = pdf_text(tmp_path, drawn(HEAD, {0: "Small", 100: "$10", 300: "$200"}) + mark)
+    assert column_of("$10¹", text) == column_of("Day", text)
+    assert column_of("$200", text) == column_of("Month", text)
+
+
+def test_a_pdf_table_keeps_a_column_that_is_empty_on_its_second_page(tmp_path):
+    text = pdf_text(tmp_path, drawn(HEAD, {0: "A", 100: "$1"}), drawn({0: "D", 200: "$20"}, {300: "$31"}))
+    assert column_of("$20", text) == column_of("Week", text)
+    assert column_of("$31", text) == column_of("Month", text)
+
+
+def test_a_long_name_in_small_print_pushes_no_price_aside(tmp_path):
+    small = " /F1 6 Tf 1 0 0 1 0 760 Tm (A little sailing skiff with its tiller) Tj 100 0 Td ($10) Tj"
+    text = pdf_text(tmp_path, drawn(HEAD) + small)
+    assert column_of("$10", text) == column_of("Day", text)
+
+
+def test_a_price_that_is_set_to_the_right_ends_where_its_heading_does(tmp_path):
+    text = pdf_text(tmp_path, drawn({0: "Boat", 100: "1000 to 2000"}, {0: "Small", 156.7: "$9"}))
+    head, row = text.splitlines()
+    assert len(row) == len(head)
+
+
+def test_hebrew_in_a_pdf_is_read_from_the_right_and_its_price_from_the_left(tmp_path):
+    write_pdf(tmp_path / "fees.pdf", "$19.50 DCBA", letters="מחיר")
+    assert read_file(tmp_path / "fees.pdf").texts["fees"] == "מחיר $19.50"
+
+
+def test_a_pdf_with_a_password_is_named(tmp_path):
+    write_pdf(tmp_path / "fees.pdf", "$40")
+    writer = PdfWriter(clone_from=tmp_path / "fees.pdf")
+    writer.encrypt("secret")
+    writer.write(tmp_path / "fees.pdf")
+    [why] = read_folder(tmp_path).left_out
+    assert "it cannot be opened (PDFPasswordIncorrect)" in why
+
+
+def test_small_lines_beside_a_large_one_are_not_mixed(tmp_path):
+    shown = "/F1 40 Tf (Fees) Tj /F1 8 Tf 200 10 Td ($12 a day) Tj 0 -10 Td ($70 a week) Tj"
+    text = pdf_text(tmp_path, shown)
+    assert [line.split() for line in text.splitlines()] == [["$12", "a", "day"], ["Fees", "$70", "a", "week"]]
+
+
+def test_each_passage_of_a_long_pdf_table_has_its_own_headings_above_its_prices(tmp_path):
+    boats = [{0: f"Boat {number}", 200: "$70"} for number in range(30)]
+    cars = [{0: f"Car {number}", 300: "$15"} for number in range(30)]
+    footer = [{}, {}, {0: "The marina", 300: "Page 1"}]
+    text = pdf_text(
+        tmp_path,
+        drawn({100: "Day", 200: "Week"}, *boats, *footer),
+        drawn(*boats),
+        drawn({0: "Parking"}, {200: "Hour", 300: "Night"}, *cars),
+    )
+
+    [(_, body)] = sections(text)
+    parts = list(passages(body, 500))
+
+    assert len(parts) > 5
+    for part in parts:
+        if "$70" in part:
+            assert column_of("$70", part) == column_of("Week", part)
+        if "$15" in part:
+            assert column_of("$15", part) == column_of("Night", part)
+        if "Car 29" in part:
+            assert "Week" not in part

@@ -3,7 +3,7 @@
 import re
 from copy import copy
 from io import BytesIO
-from itertools import count, islice, takewhile
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -13,6 +13,8 @@ from bs4 import BeautifulSoup, Tag
 from bs4.element import NavigableString
 from lxml import etree
 from markdownify import MarkdownConverter
+
+from onlyif.flow.raised import LOWERED, RAISED, starts_with_number
 
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _CURRENCY = r"(?:[$€£₹]|\b(?:USD|EUR|GBP|CHF)\b)"
@@ -26,7 +28,8 @@ def from_html(html: str | bytes) -> str:
     title = soup.title.get_text(" ", strip=True) if soup.title else ""
     _drop_unseen(soup)
     _find_styled_digits(soup)
-    set_raised_digits_apart(soup)
+    _keep_digits_raised(soup)
+    _mark_struck_text(soup)
     for table in soup.select("table"):
         _unmerge_cells(soup, table)
     converter = MarkdownConverter(
@@ -74,30 +77,33 @@ def _look_of(tag: Tag) -> tuple[object, ...]:
     return tag.name, tag.get("class"), tag.get("style")
 
 
-def set_raised_digits_apart(soup: BeautifulSoup) -> None:
-    """A price's raised cents become "$19.99", and a footnote's mark or a power "$40^1"."""
-    raised = [(tag, _text_beside(tag, before=True)) for tag in soup.select("sup, sub")]
-    # A mark that also stands where no number does, as it does before its note, is a footnote's.
-    footnotes = {tag.get_text(strip=True) for tag, before in raised if not re.search(r"\d[.,]?$", before)}
-    # So is each of an unbroken run from 1.
-    marks = {mark.strip() for tag, _ in raised for mark in tag.get_text().split(",")}
-    footnotes.update(takewhile(marks.__contains__, map(str, count(1))))
-    for tag, before in raised:
-        text, whole = tag.get_text(strip=True), re.search(r"\d+(?:[., ]\d{3})*$", before)
+def _keep_digits_raised(soup: BeautifulSoup) -> None:
+    for tag in soup.select("sup, sub"):
+        text = tag.get_text(strip=True)
         if text[-1:].isdigit() and _text_beside(tag, before=False)[:1].isdigit():
             tag.insert_after(" ")
-        if not text[:1].isdigit() or (tag.name == "sub" and not whole):
-            continue
-        has_currency = re.search(rf"{_CURRENCY}\s?[\d., ]+$", before) or re.match(
-            rf"\d\d\s?{_CURRENCY}", text + _text_beside(tag, before=False)
-        )
-        is_footnote = text in footnotes or tag.find("a")
-        if is_footnote or not has_currency or not re.fullmatch(rf"\d\d\s?{_CURRENCY}?", text):
-            tag.insert_before("^")
-        elif whole and not re.search(r"\d[.,]\d\d?$", before):
-            tag.insert_before("," if "." in whole[0] else ".")
-        elif not re.search(r"\d[.,]$", before):
-            tag.insert_before("^")
+        if starts_with_number(text):
+            for piece in list(tag.strings):
+                piece.replace_with(piece.translate(RAISED if tag.name == "sup" else LOWERED))
+
+
+def _mark_struck_text(soup: BeautifulSoup) -> None:
+    for tag in [*soup.select("strike"), *_styled(soup, r"text-decoration(?:-line)?\s*:[^;]*line-through")]:
+        if tag.name not in ("s", "del") and not tag.find_parent(["s", "del"]):
+            _strike(soup, tag)
+
+
+def _strike(soup: BeautifulSoup, tag: Tag) -> None:
+    """Markdown's mark cannot reach across cells or paragraphs, so each gets its own."""
+    mark = None
+    for child in list(tag.children):
+        if isinstance(child, Tag) and (child.name in _BLOCKS or child.find(_BLOCKS)):
+            _strike(soup, child)
+            mark = None
+        elif mark:
+            mark.append(child)
+        elif child.get_text(strip=True):
+            mark = child.wrap(soup.new_tag("del"))
 
 
 def _text_beside(tag: Tag, *, before: bool) -> str:

@@ -39,11 +39,9 @@ def _from_word(path: Path) -> str:
 
 
 def _from_pdf(path: Path) -> str:
-    from pypdf import PdfReader
-
     from onlyif.flow.pdf import from_pdf
 
-    return from_pdf(PdfReader(path))
+    return from_pdf(path)
 
 
 _CONVERTERS: dict[str, Callable[[Path], str]] = {
@@ -64,7 +62,8 @@ def _converted(path: Path) -> str:
         raise _Unreadable(f"its format needs an extra. {how_to_install('documents')}") from None
     except Exception as error:
         # The libraries raise errors of many kinds for a damaged or locked file.
-        raise _Unreadable(f"it cannot be opened ({error}). Save it again, with no password") from None
+        cause = str(error) or type(error).__name__
+        raise _Unreadable(f"it cannot be opened ({cause}). Save it again, with no password") from None
     if not text.strip():
         raise _Unreadable("it holds no text. If it is a scan, run text recognition on it")
     return text

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import pairwise
 
+from onlyif.engine.passages import is_amount, spaced_cells
 from onlyif.engine.respond.numbers import DIGITS, OVER_TEN, SCALE, UP_TO_TEN, in_digits, scale_of, value_of
 from onlyif.engine.respond.times import date_spellings, time_spellings, with_colons
 from onlyif.engine.words import UNSPACED, ascii_digits
@@ -78,7 +79,26 @@ def known_from(text: str, decimal_mark: str, locale: str) -> Known:
     small = re.findall(rf"\b{UP_TO_TEN}\b|[一二两兩三四五六七八九十]", text.lower())
     for number in [*small, *time_spellings(text), *date_spellings(text, locale)]:
         known.add(("", value_of(in_digits(number, every=True), ".")))
-    return known | _ends_of_ranges(text, facts) | _cells_with_units(text, decimal_mark)
+    known |= _ends_of_ranges(text, facts)
+    known |= _prices_with_raised_digits(text, facts)
+    known |= _cells_with_units(text, decimal_mark)
+    known |= _spaced_cells_with_units(text, decimal_mark)
+    return known
+
+
+def _prices_with_raised_digits(text: str, facts: list[Fact]) -> Known:
+    """Code cannot tell whether "$9¹³" is $9.13, or $9 with a footnote, so it allows both."""
+    known: Known = set()
+    for price, raised in pairwise(facts):
+        unit = price.unit or raised.unit
+        is_raised = re.fullmatch(r"[.,]?\^", text[price.at.end() : raised.at.start()])
+        if not is_raised or unit in ("", "%") or not isinstance(price.value, Decimal):
+            continue
+        known.add((unit, price.value))
+        digits = raised.at["number"] or ""
+        if re.fullmatch(r"\d\d", digits) and price.value == int(price.value):
+            known |= {(its, price.value + Decimal(digits) / 100) for its in ("", unit)}
+    return known
 
 
 def _ends_of_ranges(text: str, facts: list[Fact]) -> Known:
@@ -114,6 +134,31 @@ def _cells_with_units(text: str, decimal_mark: str) -> Known:
                 if units and not re.search(r"[^\W\d]", cell):
                     bare = [fact.value for fact in facts_in(cell, decimal_mark) if not fact.unit]
                     known |= {(unit, value) for unit in units for value in bare}
+    return known
+
+
+def _spaced_cells_with_units(text: str, decimal_mark: str) -> Known:
+    """The same for a table whose columns are set apart by spaces, as a PDF's are."""
+    known: Known = set()
+    # By place in the line, the units that the nearest label above names.
+    of_places: dict[int, set[str]] = {}
+    caption = ""
+    for line in filter(str.strip, text.splitlines()):
+        cells = spaced_cells(line)
+        if len(cells) < 2:
+            caption = line
+            continue
+        for cell in cells:
+            places = range(*cell.span())
+            if re.search(r"[^\W\d]", cell[0]) or not re.search(r"\d", cell[0]):
+                # A dash or "n/a" among the numbers is no new heading.
+                if (named := _units_named(cell[0])) or not any(map(is_amount, cells)):
+                    of_places |= dict.fromkeys(places, named)
+                continue
+            of_column = {unit for place in places for unit in of_places.get(place, ())}
+            units = of_column or _units_named(cells[0][0]) or _units_named(caption)
+            bare = [fact.value for fact in facts_in(cell[0], decimal_mark) if not fact.unit]
+            known |= {(unit, value) for unit in units for value in bare}
     return known
 
 
