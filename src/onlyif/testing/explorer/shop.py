@@ -99,7 +99,8 @@ class ShopStory(Story):
         require(not one.is_withdrawn, WITHDRAWAL, f"{effect} was performed after its request was withdrawn")
         require(not one.is_private, CONSENT, f"{effect} was performed on words that were for an operator")
         require(one is not self.interrupted, WITHDRAWAL, f"{effect} was begun after a no had arrived")
-        if self.interrupts:
+        # A no during a write that an event or an approval set off would be about the open question.
+        if self.interrupts and self.sent[self.chat.input.message["id"]].kind == "say":
             self.interrupts, self.interrupted = False, one
             self.arrives_now(self.objection())
         price = str(amount.amount if isinstance(amount, Money) else amount)
