@@ -45,7 +45,7 @@ class Stored(BaseModel):
     # When all of it was last erased, and the version that this made.
     erased_on: date | None = None
     erased_in: int = 0
-    # How many things have gone since then: each fact, and each thing that the user asked to forget.
+    # How many things have gone since then: facts, and things to forget that were not plainly facts.
     losses: int = 0
 
 
@@ -54,8 +54,8 @@ class Edit(BaseModel):
 
     added: list[Fact] = []
     removed: list[Fact] = []
-    # How many things the user asked to forget. Their words may be secret, so they are only counted.
-    withdrawn: int = 0
+    # How many other things the user asked to forget. Their words may be secret, so they are only counted.
+    unstored: int = 0
     # Set if the user asked to forget everything.
     erased_on: date | None = None
     # The version that was read. Adding a fact for a second time is therefore a new effect.
@@ -141,19 +141,17 @@ def without(facts: list[Fact], others: list[Fact]) -> list[Fact]:
     return [fact for fact in facts if _words(fact.text) not in unwanted]
 
 
-def edit_between(
-    stored: Stored, facts: list[Fact], erased_on: date | None, withdrawn: int = 0
-) -> Edit | None:
+def edit_between(stored: Stored, facts: list[Fact], erased_on: date | None, unstored: int = 0) -> Edit | None:
     """What must be written for the database to hold these facts, if anything.
 
-    `withdrawn` is the number of things that the user has just asked to forget.
+    `unstored` is the number of things that the user has just asked to forget, beside the facts that go.
     """
     if erased_on:
         return Edit(added=facts, erased_on=erased_on, version=stored.version)
     added, removed = without(facts, stored.facts), without(stored.facts, facts)
-    if not (added or removed or withdrawn):
+    if not (added or removed or unstored):
         return None
-    return Edit(added=added, removed=removed, withdrawn=withdrawn, version=stored.version)
+    return Edit(added=added, removed=removed, unstored=unstored, version=stored.version)
 
 
 def edited(stored: Stored, edit: Edit) -> Stored:
@@ -163,15 +161,12 @@ def edited(stored: Stored, edit: Edit) -> Stored:
     # A write that was under way during an erasure must not bring anything back.
     added = edit.added if edit.version >= stored.erased_in else []
     facts = joined(without(stored.facts, edit.removed), added)
-    losses = stored.losses + len(without(stored.facts, facts)) + edit.withdrawn
+    losses = stored.losses + len(without(stored.facts, facts)) + edit.unstored
     return stored.model_copy(update={"facts": facts, "version": version, "losses": losses})
 
 
 def has_unknown_loss(last_read: Stored, stored: Stored) -> bool:
-    """Whether something has gone that a conversation has no copy of, and so cannot look for in its turns.
-
-    Any request to forget counts. It may mean more than the facts that went with it, such as an older value.
-    """
+    """Whether something has gone that a conversation has no copy of, and so cannot look for in its turns."""
     known_losses = len(without(last_read.facts, stored.facts))
     return stored.erased_in != last_read.erased_in or stored.losses > last_read.losses + known_losses
 

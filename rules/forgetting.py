@@ -59,6 +59,12 @@ def holding(turns: list[Turn], forgotten: Sequence[Fact | str], kept: list[Fact]
     return [turn for turn in turns if any(holds(turn, text) for text in texts)]
 
 
+def count_unstored(topics: list[str], dropped: list[Fact]) -> int:
+    """How many of the things to forget are not plainly among the facts that went."""
+    as_turns = [(fact.text, "") for fact in dropped]
+    return sum(not holding(as_turns, [topic], []) for topic in topics)
+
+
 def numbered(turns: list[Turn], numbers: list[int]) -> list[Turn]:
     return [turn for number, turn in enumerate(turns, 1) if number in numbers]
 

@@ -60,7 +60,7 @@ from rules.assistant import (
     revised,
     without,
 )
-from rules.forgetting import Turn, all_but_last, also_hiding, holding, numbered, visible
+from rules.forgetting import Turn, all_but_last, also_hiding, count_unstored, holding, numbered, visible
 
 WORDING = {
     "empty": "What can I help you with?",
@@ -105,9 +105,8 @@ async def assistant(state: Memory) -> Step:
     heard = Informed(**dict(said(state)), facts=state.facts)
     intent, statements = await parallel(classify(said(state)), extract_facts.attempt(heard))
     change = await learn(state, statements)
-    withdrawn = 0 if isinstance(statements, Failed) else len(statements.withdrawn)
     # A request to forget cannot wait for a next turn, so it is saved even if the reply fails.
-    must_save = withdrawn > 0
+    must_save = not isinstance(statements, Failed) and bool(statements.withdrawn)
     if needs_plan(intent):
         planned = await make_plan(state, change)
         answer = await reply_complex.attempt(planned) if must_save else await reply_complex(planned)
@@ -115,7 +114,7 @@ async def assistant(state: Memory) -> Step:
         briefed = Briefed(**dict(said(state)), about_user=state.summary or state.facts, change=change)
         answer = await reply_simple.attempt(briefed) if must_save else await reply_simple(briefed)
     # Last, so that no prompt can fail after the write. If one fails before it, the next turn saves.
-    await save(state, state.facts, state.erased_on, withdrawn)
+    await save(state, state.facts, state.erased_on, unstored(state, statements))
 
     if isinstance(answer, Failed):
         return reply("not_forgotten" if change.failed else "forgotten")
@@ -133,6 +132,10 @@ def said(state: Memory) -> Said:
 
 def shown(state: Memory) -> list[Turn]:
     return visible(recent(), state.hidden_turns)
+
+
+def outdated(state: Memory) -> list[Turn]:
+    return [turn for turn in recent() if not visible([turn], state.outdated_turns)]
 
 
 async def classify(said: Said) -> Intent:
@@ -158,7 +161,7 @@ async def catch_up(state: Memory) -> None:
 
 async def hide_dropped(state: Memory, dropped: list[Fact], kept: list[Fact]) -> None:
     """Hide the turns that hold what another conversation dropped. Only a model can find a paraphrase."""
-    await hide(state, holding(recent(), dropped, kept))
+    await hide(state, [*holding(recent(), dropped, kept), *(outdated(state) if dropped else [])])
     turns = shown(state)
     if dropped and turns and has_model():
         statements = Statements(stated=[], withdrawn=[fact.text for fact in dropped])
@@ -166,13 +169,21 @@ async def hide_dropped(state: Memory, dropped: list[Fact], kept: list[Fact]) -> 
         await hide(state, turns if isinstance(revision, Failed) else numbered(turns, revision.turns))
 
 
-async def save(state: Memory, facts: list[Fact], erased_on: date | None, withdrawn: int = 0) -> None:
+async def save(state: Memory, facts: list[Fact], erased_on: date | None, only_counted: int = 0) -> None:
     stored = state.last_read or Stored()
-    edit = edit_between(stored, facts, erased_on, withdrawn)
+    edit = edit_between(stored, facts, erased_on, only_counted)
     if state.user and edit:
         await memorize(state.user, edit)
         await remember(last_read=edited(stored, edit))
     await remember(erased_on=None)
+
+
+def unstored(state: Memory, statements: Statements | Failed) -> int:
+    if isinstance(statements, Failed):
+        return 0
+    # Beside a new fact, an old one may have gone as a correction, and not as what was to be forgotten.
+    dropped = [] if statements.stated else without((state.last_read or Stored()).facts, state.facts)
+    return count_unstored(statements.withdrawn, dropped)
 
 
 async def learn(state: Memory, statements: Statements | Failed) -> Change:
@@ -197,8 +208,8 @@ async def learn(state: Memory, statements: Statements | Failed) -> Change:
     if withdrawn:
         await forget(state, withdrawn, without(before, state.facts))
     elif corrected := without(before, state.facts):
-        outdated = [*holding(recent(), corrected, state.facts), (message(), None)]
-        await remember(outdated_turns=also_hiding(state.outdated_turns, outdated))
+        holding_it = [*holding(recent(), corrected, state.facts), (message(), None)]
+        await remember(outdated_turns=also_hiding(state.outdated_turns, holding_it))
     return change_between(before, state.facts, bool(withdrawn))
 
 
@@ -211,9 +222,8 @@ async def keep(state: Memory, facts: list[Fact]) -> None:
 async def forget(state: Memory, topics: list[str], dropped: list[Fact]) -> None:
     """Hide the turns that hold these, and the request to forget them, which names them too."""
     if topics or dropped:
-        outdated = [turn for turn in recent() if not visible([turn], state.outdated_turns)]
         named = holding(recent(), [*topics, *dropped], state.facts)
-        await hide(state, [*outdated, *named, (message(), None)])
+        await hide(state, [*outdated(state), *named, (message(), None)])
 
 
 async def hide(state: Memory, turns: Sequence[tuple[str, str | None]]) -> None:

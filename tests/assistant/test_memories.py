@@ -149,7 +149,7 @@ async def test_a_forgotten_number_leaves_the_prompts_of_another_conversation(con
 
     await conversation("ann", MODEL | forgets("the door code", [1])).say("Forget my door code")
 
-    assert await messages_shown(chat) == []
+    assert await messages_shown(chat) == ["A soup, please"]
 
 
 async def test_a_secret_is_forgotten_everywhere_when_the_same_message_corrects_a_fact(conversation):
