@@ -149,3 +149,8 @@ def test_a_correction_that_comes_too_late_is_not_shown_in_the_question_whether_t
     moves = "go_on:0 " * 6 + "go_on:1 interrupt:0 correct:0 never_mind:0"
 
     assert replay(stories_of(51240), moves)["with an effect"] == 1
+
+
+def test_a_request_that_needs_another_approval_lets_the_next_one_write_in_the_same_turn():
+    moves = "go_on:0 go_on:0 go_on:1 go_on:0 go_on:0 request:1 something_fails:2 " + "go_on:1 " * 3
+    assert replay(stories_of(53000), moves + "go_on:0 " * 4)["with a hand-over"] == 0

@@ -232,12 +232,13 @@ class Gate:
         self.check_agreement(effect.name)
         if request.maybe_withdrawn == "hold" or (request.needs_review and not is_retry):
             raise NeedsReview
-        if any(started.key not in turn.stepper.used for started in turn.started):
-            raise NeedsPerson("the rule changed during this turn")
         if not is_retry:
             if why := questions.objection(request, call.args, turn.number, turn.now) or self.terms.outdated:
                 raise NeedsPerson(f"{effect.name} was not started, since {why}")
             self._check_repeat(keyed)
+        # After the other checks, since a request that they stop may be followed by one that has an effect.
+        if any(started.key not in turn.stepper.used for started in turn.started):
+            raise NeedsPerson("the rule changed during this turn")
         if turn.kind.has_customer:
             await self._let_customer_go_first()
 

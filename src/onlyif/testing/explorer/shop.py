@@ -164,7 +164,7 @@ class ShopStory(Story):
             one.is_murky |= self.status.status == "handed_over" or some_stand
 
     def _judge_line(self, line: str, one: Item) -> None:
-        if line.startswith("All done") and not one.may_have_two_requests:
+        if "All done with" in line and not one.may_have_two_requests:
             self._judge_done(one)
         elif line.endswith("has expired."):
             # Those that were declared with `stands=True` are meant to outlast it.
