@@ -70,8 +70,8 @@ def pytest_configure(config):
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers(config):
-    """Many tests wait for a server, so one process more than there are cores keeps them all busy."""
-    return None if config.getoption("quick") else (os.cpu_count() or 1) + 1
+    """Many tests wait for a server, so two processes more than there are cores keep them all busy."""
+    return None if config.getoption("quick") else (os.cpu_count() or 1) + 2
 
 
 @pytest.hookimpl(optionalhook=True)
