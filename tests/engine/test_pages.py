@@ -78,7 +78,8 @@ def test_each_file_that_gives_no_page_is_named_unless_it_is_an_asset(tmp_path):
 
 def test_without_the_extra_a_page_is_named_with_what_to_install(tmp_path, monkeypatch):
     write_pdf(tmp_path / "terms.pdf", "At length.")
-    monkeypatch.delitem(sys.modules, "onlyif.flow.pdf", raising=False)
+    for module in ("onlyif.flow.pdf", "onlyif.flow.pdf.characters"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
     monkeypatch.setitem(sys.modules, "pdfminer.converter", None)
     [why] = read_folder(tmp_path).left_out
     assert "Run `pip install 'onlyif[documents]'`" in why
@@ -275,6 +276,40 @@ def test_a_price_that_is_set_to_the_right_ends_where_its_heading_does(tmp_path):
 def test_hebrew_in_a_pdf_is_read_from_the_right_and_its_price_from_the_left(tmp_path):
     write_pdf(tmp_path / "fees.pdf", "$19.50 DCBA", letters="מחיר")
     assert read_file(tmp_path / "fees.pdf").texts["fees"] == "מחיר $19.50"
+
+
+# "Was $50 now $30" in 12-point Helvetica: the old price runs from 27.3 to 47.4.
+@pytest.mark.parametrize(
+    ("shape", "read"),
+    [
+        ("27 3.5 m 47.5 3.5 l S", "Was ~~$50~~ now $30"),
+        ("27 3 20.5 0.7 re f", "Was ~~$50~~ now $30"),
+        ("27 3 m 47.5 3 l 27 5 m 47.5 5 l S", "Was ~~$50~~ now $30"),
+        ("0 3.5 m 24 3.5 l 24 3.5 m 47.5 3.5 l S", "~~Was $50~~ now $30"),
+        # An underline, a highlight, a border behind the text, and the line above it.
+        ("27 -1.5 m 47.5 -1.5 l S", "Was $50 now $30"),
+        ("27 -3 20.5 14 re f", "Was $50 now $30"),
+        ("0 3.5 m 300 3.5 l S", "Was $50 now $30"),
+        ("27 11 m 47.5 11 l S", "Was $50 now $30"),
+    ],
+)
+@pytest.mark.parametrize("turn", ["1 0 0 1", "0 1 -1 0"])
+@pytest.mark.parametrize("in_a_form", [False, True])
+def test_a_line_through_a_pdfs_price_marks_it_as_struck_out(tmp_path, shape, read, turn, in_a_form):
+    shown = f"ET {turn} 100 100 cm BT (Was $50 now $30) Tj ET {shape} BT"
+    write_pdf(tmp_path / "fees.pdf", shown, in_a_form=in_a_form)
+    assert read_file(tmp_path / "fees.pdf").texts["fees"] == read
+
+
+def test_each_cell_of_a_struck_row_in_a_pdf_has_its_own_mark_and_keeps_its_column(tmp_path):
+    text = pdf_text(tmp_path, drawn(HEAD, {0: "Small", 200: "$10"}) + " ET 0 765.5 m 220 765.5 l S BT")
+    assert text.splitlines()[1].split() == ["~~Small~~", "~~$10~~"]
+    assert column_of("~~$10", text) == column_of("Week", text)
+
+
+def test_a_struck_price_in_a_pdf_keeps_its_raised_cents(tmp_path):
+    shown = "($19) Tj /F1 7 Tf 4 Ts (99) Tj ET 0 3.5 m 20 3.5 l 20 6 m 28 6 l S BT"
+    assert pdf_text(tmp_path, shown) == "~~$19⁹⁹~~"
 
 
 def test_a_pdf_with_a_password_is_named(tmp_path):

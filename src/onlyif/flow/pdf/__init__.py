@@ -8,18 +8,11 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
-from pdfminer.converter import PDFLayoutAnalyzer
-from pdfminer.layout import LTChar
-from pdfminer.pdffont import PDFFont
-from pdfminer.pdfinterp import PDFPageInterpreter, PDFResourceManager, PDFTextState
-from pdfminer.pdfpage import PDFPage
-from pdfminer.utils import Matrix
-
+from onlyif.flow.pdf.characters import Page, Piece, pages
 from onlyif.flow.raised import LOWERED, RAISED, starts_with_number
 
 # As shares of the text's size: the gaps that part words, cells and paragraphs.
@@ -36,85 +29,49 @@ _RIGHTWARD_WORD = rf"[$€£₪]?[^\W{_LEFTWARD}]+%?"
 _RIGHTWARD_RUN = re.compile(rf"{_RIGHTWARD_WORD}(?:(?:[-.,:/@٫٬]+|(?<=[A-Za-z]) ){_RIGHTWARD_WORD})*")
 
 
-@dataclass(frozen=True)
-class _Piece:
-    """Its place is measured along its own direction, which is in degrees, since text may be turned."""
-
-    text: str
-    left: float
-    right: float
-    baseline: float
-    size: float
-    direction: int
-
-
 def from_pdf(path: Path) -> str:
     # An empty line ends each page.
-    rows = [_cells(line) for pieces in _pages(path) for line in [*_lines(pieces), []]]
+    rows = [_cells(line) for page in pages(path) for line in [*_lines(_pieces(page)), []]]
     return "\n".join(_on_one_grid(rows)).strip("\n")
 
 
-def _pages(path: Path) -> Iterator[list[_Piece]]:
-    resources = PDFResourceManager()
-    with path.open("rb") as file:
-        for page in PDFPage.get_pages(file):
-            pen = _Pen(resources)
-            PDFPageInterpreter(resources, pen).process_page(page)
-            yield pen.pieces
-
-
-class _Pen(PDFLayoutAnalyzer):
-    """Notes where each character is drawn. Those that follow each other and look alike make one piece."""
-
-    def __init__(self, resources: PDFResourceManager) -> None:
-        super().__init__(resources)
-        self.pieces: list[_Piece] = []
-        self._after_space = False
-        self._letter_spacing = 0.0
-
-    def render_string(self, textstate: PDFTextState, *rest: Any) -> None:
-        # Wider spacing than this sets cells apart, not the letters of a word.
-        is_within_words = 0 < textstate.charspace < 0.5 * abs(textstate.fontsize)
-        self._letter_spacing = textstate.charspace if is_within_words else 0
-        super().render_string(textstate, *rest)
-
-    def handle_undefined_char(self, font: PDFFont, cid: int) -> str:
-        # The default holds the character's code, which would be read as a number.
-        return "\ufffd"
-
-    def render_char(
-        self, matrix: Matrix, font: PDFFont, font_size: float, scaling: float, rise: float, *rest: Any
-    ) -> float:
-        advance = super().render_char(matrix, font, font_size, scaling, rise, *rest)
-        character = self.cur_item._objs.pop()
-        assert isinstance(character, LTChar)
-        a, b, c, d, x, y = matrix
-        angle = math.atan2(b, a)
-        height = d * math.cos(angle) - c * math.sin(angle)
-        if font.is_vertical():
-            angle -= math.pi / 2
-        elif font_size * scaling < 0:
-            angle += math.pi
-        cos, sin = math.cos(angle), math.sin(angle)
-        left, baseline = x * cos + y * sin, y * cos - x * sin + rise * height
-        right = left + (abs(advance) + self._letter_spacing) * math.hypot(a, b)
-        size, direction = abs(font_size * height), round(math.degrees(angle)) % 360
-        # One character may stand for several letters, which must also be in the order of the page.
-        self._add(_Piece(_turned_round(character.get_text()), left, right, baseline, size, direction))
-        return advance
-
-    def _add(self, new: _Piece) -> None:
-        if new.text.strip():
-            last = self.pieces[-1] if self.pieces else None
-            if last and _continues(last, new):
-                space = " " if self._after_space or _is_apart(last, new) else ""
-                self.pieces[-1] = replace(last, text=last.text + space + new.text, right=new.right)
+def _pieces(page: Page) -> list[Piece]:
+    """Characters that follow each other and look alike make one piece."""
+    pieces: list[Piece] = []
+    is_after_space = False
+    for character in _with_strikes_marked(page):
+        if (text := character.text).strip():
+            last = pieces[-1] if pieces else None
+            if last and _continues(last, character):
+                space = " " if is_after_space or _is_apart(last, character) else ""
+                pieces[-1] = replace(last, text=last.text + space + text, right=character.right)
             else:
-                self.pieces.append(new)
-        self._after_space = new.text.isspace()
+                pieces.append(character)
+        is_after_space = text.isspace()
+    return pieces
 
 
-def _continues(last: _Piece, new: _Piece) -> bool:
+def _with_strikes_marked(page: Page) -> list[Piece]:
+    """Markdown's mark cannot reach across cells or lines, so each gets its own."""
+
+    def are_struck_together(first: Piece, second: Piece) -> bool:
+        is_same_line = abs(first.baseline - second.baseline) <= _OTHER_LINE * max(first.size, second.size)
+        follows = first.left < second.left and _is_near(first, second)
+        return {first, second} <= page.struck and is_same_line and follows
+
+    # One character may stand for several letters, which must also be in the order of the page.
+    characters = [replace(one, text=_turned_round(one.text)) for one in page.characters]
+    inked = [(place, one) for place, one in enumerate(page.characters) if one.text.strip()]
+    for number, (place, one) in enumerate(inked):
+        if one in page.struck:
+            goes_on_from = number > 0 and are_struck_together(inked[number - 1][1], one)
+            goes_on_to = number + 1 < len(inked) and are_struck_together(one, inked[number + 1][1])
+            opening, closing = "" if goes_on_from else "~~", "" if goes_on_to else "~~"
+            characters[place] = replace(one, text=opening + characters[place].text + closing)
+    return characters
+
+
+def _continues(last: Piece, new: Piece) -> bool:
     return (
         last.direction == new.direction
         and abs(new.baseline - last.baseline) <= _HIGHER * last.size
@@ -123,15 +80,15 @@ def _continues(last: _Piece, new: _Piece) -> bool:
     )
 
 
-def _is_apart(first: _Piece, second: _Piece) -> bool:
+def _is_apart(first: Piece, second: Piece) -> bool:
     """A space, or an overlap too wide for the two to be one word."""
     gap, size = second.left - first.right, max(first.size, second.size)
     return not -0.4 * size < gap < _WORD_GAP * size
 
 
-def _lines(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
+def _lines(pieces: list[Piece]) -> Iterator[list[Piece]]:
     """From top to bottom. Large, long text founds each line, so that a raised mark finds its own."""
-    lines: list[list[_Piece]] = []
+    lines: list[list[Piece]] = []
     for piece in sorted(pieces, key=lambda one: (-round(one.size), -len(one.text))):
         near = [
             line
@@ -154,20 +111,20 @@ def _lines(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
         yield sorted(line, key=lambda one: one.left)
 
 
-def _is_copy(piece: _Piece, other: _Piece) -> bool:
+def _is_copy(piece: Piece, other: Piece) -> bool:
     distance = math.hypot(piece.left - other.left, piece.baseline - other.baseline)
     return piece.text == other.text and distance < 0.1 * piece.size
 
 
-def _is_stacked(piece: _Piece, other: _Piece) -> bool:
+def _is_stacked(piece: Piece, other: Piece) -> bool:
     size = min(piece.size, other.size)
     overlap = min(piece.right, other.right) - max(piece.left, other.left)
     return overlap > 0.3 * size and abs(piece.baseline - other.baseline) > _HIGHER * size
 
 
-def _cells(line: list[_Piece]) -> list[_Piece]:
+def _cells(line: list[Piece]) -> list[Piece]:
     """Pieces with no more than a space between them are joined."""
-    cells: list[_Piece] = []
+    cells: list[Piece] = []
     for before, piece, after in zip([None, *line], line, [*line[1:], None], strict=False):
         text = _as_drawn(piece, before, after)
         if before is None or not _is_near(before, piece):
@@ -188,11 +145,11 @@ def _turned_round(text: str) -> str:
     return _RIGHTWARD_RUN.sub(lambda run: run[0][::-1], text)[::-1]
 
 
-def _is_near(first: _Piece, second: _Piece) -> bool:
+def _is_near(first: Piece, second: Piece) -> bool:
     return second.left - first.right < _CELL_GAP * min(first.size, second.size)
 
 
-def _as_drawn(piece: _Piece, before: _Piece | None, after: _Piece | None) -> str:
+def _as_drawn(piece: Piece, before: Piece | None, after: Piece | None) -> str:
     """A PDF does not say that digits are raised. It only draws them higher than the text beside them."""
     if not starts_with_number(piece.text):
         return piece.text
@@ -206,7 +163,7 @@ def _as_drawn(piece: _Piece, before: _Piece | None, after: _Piece | None) -> str
     return piece.text
 
 
-def _grid_step(rows: list[list[_Piece]]) -> float:
+def _grid_step(rows: list[list[Piece]]) -> float:
     """Fine enough that no cell pushes the next one aside."""
     steps = [
         (following.left - cell.left) / (len(cell.text) + 2)
@@ -218,7 +175,7 @@ def _grid_step(rows: list[list[_Piece]]) -> float:
     return max(min([_COARSEST_GRID, *steps]), _FINEST_GRID)
 
 
-def _on_one_grid(rows: list[list[_Piece]]) -> Iterator[str]:
+def _on_one_grid(rows: list[list[Piece]]) -> Iterator[str]:
     cells = [cell for row in rows for cell in row]
     in_tables = [cell for row in rows if len(row) > 1 for cell in row]
     step = _grid_step(rows)
@@ -228,7 +185,7 @@ def _on_one_grid(rows: list[list[_Piece]]) -> Iterator[str]:
     lefts = Counter(round(cell.left) for cell in in_tables)
     rights = Counter(round(cell.right) for cell in in_tables)
 
-    def column(cell: _Piece, place: float) -> int:
+    def column(cell: Piece, place: float) -> int:
         return round(min(place - margins[cell.direction], _WIDEST_PAGE) / step)
 
     for row in rows:
