@@ -51,6 +51,7 @@ from rules.assistant import (
     fits,
     has_unknown_loss,
     is_simple,
+    joined,
     listed,
     means_everything,
     merged,
@@ -79,6 +80,8 @@ NOT_SAVED = "\n\n(I couldn't update my memory just now. Tell me again if I shoul
 class Memory(State):
     # Who is signed in. With nobody, the facts stay in this conversation.
     user: Annotated[str | None, Trusted] = Field(None, examples=["ann"])
+    # Nobody was signed in when the facts were told, so no user's erasure has covered them.
+    was_anonymous: Annotated[bool, Trusted, Kept] = False
     # This conversation's copy of the user's facts, and what the database held when it last looked.
     facts: Annotated[list[Fact], Trusted, Kept] = Field([], max_length=FACTS)
     last_read: Annotated[Stored | None, Trusted, Kept] = None
@@ -147,16 +150,20 @@ async def catch_up(state: Memory) -> None:
     if state.turns_since_forgetting is not None:
         await hide(state, all_but_last(recent(), state.turns_since_forgetting))
         await remember(turns_since_forgetting=None)
+    if not state.user:
+        await remember(was_anonymous=True)
     if not state.user or state.erased_on:
         return
     stored, last_read = await recall(state.user), state.last_read or Stored()
-    facts = merged(state.facts, last_read, stored)
+    facts = (
+        joined(stored.facts, state.facts) if state.was_anonymous else merged(state.facts, last_read, stored)
+    )
     if has_unknown_loss(last_read, stored):
         await hide(state, recent())
     else:
         await hide_dropped(state, without(state.facts, facts), facts)
     await keep(state, facts)
-    await remember(last_read=stored)
+    await remember(last_read=stored, was_anonymous=False)
 
 
 async def hide_dropped(state: Memory, dropped: list[Fact], kept: list[Fact]) -> None:

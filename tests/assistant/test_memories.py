@@ -80,6 +80,17 @@ async def test_facts_that_an_earlier_release_kept_in_a_conversation_join_its_use
     assert await known(old) == ["I like tea"]
 
 
+async def test_what_was_told_before_signing_in_outlasts_only_an_earlier_erasure(conversation):
+    await conversation("ann").say("forget everything")
+    visitor = simulate(assistant, DATABASE, id="visit")
+    await visitor.say("remember I keep bees")
+
+    assert await known(visitor, set={"user": "ann"}) == ["I keep bees"]
+    assert await known(conversation("ann")) == ["I keep bees"]
+    await conversation("ann").say("forget everything")
+    assert await known(visitor) == []
+
+
 @pytest.mark.parametrize("has_spoken", [True, False])
 async def test_a_conversation_that_changes_hands_gives_the_next_user_nothing(conversation, has_spoken):
     chat = conversation("ann", facts=[BEES])
