@@ -9,6 +9,7 @@ import pytest
 from onlyif import State, Step, conversation, finish
 from onlyif.engine import consulting
 from onlyif.engine.dialogue import customer, desk, events, questions, schedule, secrets, telling, withdrawing
+from onlyif.engine.execute import rehearsal
 from onlyif.engine.execute.gate import Gate
 from onlyif.engine.execute.reaching import Reaching
 from onlyif.engine.execute.replaying import Replaying
@@ -154,3 +155,45 @@ def test_a_correction_that_comes_too_late_is_not_shown_in_the_question_whether_t
 def test_a_request_that_needs_another_approval_lets_the_next_one_write_in_the_same_turn():
     moves = "go_on:0 go_on:0 go_on:1 go_on:0 go_on:0 request:1 something_fails:2 " + "go_on:1 " * 3
     assert replay(stories_of(53000), moves + "go_on:0 " * 4)["with a hand-over"] == 0
+
+
+@pytest.mark.parametrize(
+    ("seed", "moves"),
+    [
+        (
+            70061,
+            "go_on:0 " * 10
+            + "go_on:1 something_fails:0 go_on:0 chat_idly:1 "
+            + "go_on:0 " * 3
+            + "go_on:1 go_on:0",
+        ),
+        (70082, "go_on:1 go_on:0 something_fails:29 something_fails:93 chat_idly:1 go_on:1 go_on:0"),
+    ],
+)
+def test_the_judge_reads_a_line_that_follows_an_acknowledgement(seed, moves):
+    assert replay(stories_of(seed), moves)["with an effect"] == 1
+
+
+def test_an_opener_with_another_note_is_a_second_request_for_a_corrected_item():
+    moves = "go_on:0 " * 4 + "go_on:1 go_on:0 correct:1 speak_first:29 time_passes:0 " + "go_on:0 " * 3
+
+    assert replay(stories_of(70158), moves + "go_on:1 go_on:1")["with an effect"] == 1
+
+
+def test_a_held_request_whose_event_has_come_does_not_wait_past_its_deadline():
+    assert replay(stories_of(70165), "go_on:0 " * 4 + "go_on:1 object:0 go_on:0")["with a hand-over"] == 0
+
+
+def test_a_customer_who_leaves_the_chat_has_read_what_came_before():
+    moves = "go_on:0 " * 6 + "go_on:79 request:55 go_on:0 go_on:33 go_on:0 deploy:99 never_mind:0"
+
+    assert replay(stories_of(60065), moves)["effect: undo_write2"] == 0
+
+
+def test_the_judge_notices_an_effect_that_follows_a_correction(monkeypatch):
+    stages = tuple(Stage(kind, True, True, "None") for kind in ("confirm", "write", "write"))
+    begin = partial(ShopStory, Plan(stages, "closing", has_delivery=True))
+    assert replay(begin, "go_on:1 interrupt:1")["effect: write2"] == 0
+    monkeypatch.setattr(rehearsal.Rehearsal, "meets_new_effect", False)
+    with pytest.raises(AssertionError, match="Withdrawal"):
+        replay(begin, "go_on:1 interrupt:1")

@@ -1,8 +1,22 @@
-"""A no that comes while a request's effects are under way stops the next one."""
+"""A no or a correction that comes while a request's effects are under way stops the next one."""
 
 import pytest
 
-from onlyif import IdempotencyKey, State, Step, confirm, conversation, effect, finish, lookup, simulate, wait
+from onlyif import (
+    IdempotencyKey,
+    Refused,
+    State,
+    Step,
+    ask,
+    confirm,
+    conversation,
+    effect,
+    finish,
+    lookup,
+    reply,
+    simulate,
+    wait,
+)
 from onlyif.flow.calls import dump
 from onlyif.testing import UNAVAILABLE, extracted
 
@@ -95,3 +109,67 @@ async def test_a_no_during_a_wait_between_the_effects_holds_the_second():
     assert (await chat.say("no")).step.name == "withdrawal"
     await chat.event("deposit")
     assert not chat.called("charge")
+
+
+class Parcel(State):
+    items: list[str] = []
+    note: str | None = None
+
+
+@effect()
+async def unpack(item: str, key: IdempotencyKey) -> None: ...
+
+
+@effect(undo=unpack)
+async def pack(item: str, key: IdempotencyKey) -> Refused | None: ...
+
+
+@conversation(wording={"all": "Pack {items}?", "out": "{item} is out.", "note": "A note?", "done": "Packed."})
+async def parcel(state: Parcel) -> Step:
+    await confirm("all", items=state.items)
+    for item in state.items:
+        if isinstance(await pack(item), Refused):
+            return reply("out", item=item)
+    await ask("note")
+    return finish("done")
+
+
+async def packing(fake):
+    without_rope = extracted("correction", items=["lamp"])
+    chat = simulate(parcel, {"pack": fake, "unpack": None, "extract": without_rope})
+    await chat.say(set={"items": ["lamp", "rope"]})
+    return chat
+
+
+def packed(chat):
+    return [call["item"] for call in chat.called("pack")]
+
+
+@pytest.mark.parametrize(("drops_it", "effects"), [("yes", ["unpack"]), ("no", ["pack"])])
+async def test_a_correction_that_is_too_late_holds_the_next_effect(drops_it, effects):
+    def corrects(item):
+        if item == "lamp":
+            chat.inbox.append(dump(chat.message(text="Leave out the rope")))
+
+    chat = await packing(corrects)
+
+    asked = await chat.say("yes")
+
+    assert (asked.step.name, packed(chat)) == ("withdrawal", ["lamp"])
+    assert "I haven't changed it" in asked.text and "lamp and rope" in asked.text
+    assert (await chat.say(drops_it)).effects == effects
+
+
+async def test_a_refused_item_is_not_tried_again_by_the_message_that_removes_it():
+    chat = await packing(lambda item: Refused("none left") if item == "rope" else None)
+    assert (await chat.say("yes")).step.name == "out"
+
+    assert (await chat.say("Leave out the rope")).step.name == "withdrawal"
+    assert packed(chat) == ["lamp", "rope"]
+
+
+async def test_a_correction_that_is_too_late_leaves_an_open_question_in_place():
+    chat = await packing(None)
+    await chat.say("yes")
+
+    assert (await chat.say("Leave out the rope")).step.name == "note"

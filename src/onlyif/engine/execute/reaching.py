@@ -10,7 +10,7 @@ from onlyif.engine.execute import steps
 from onlyif.engine.execute.choosing import choose
 from onlyif.engine.execute.gate import Terms
 from onlyif.engine.execute.halts import NeedsAnotherYes, NeedsPerson, NeedsReview
-from onlyif.engine.execute.rehearsal import terms_for
+from onlyif.engine.execute.rehearsal import rehearse, terms_for
 from onlyif.engine.execute.run import FlowRun, Occasion
 from onlyif.engine.execute.trial import asked_without, try_yeses
 from onlyif.engine.records import Branch, Notice, Request
@@ -78,8 +78,7 @@ class Reaching:
             notices += steps.take(run, self._how_it_was_dropped())
             return True
         if (terms := await terms_for(requests, request, self.occasion)) is None:
-            requests.merge(request).take_back_correction()
-            notices.append(requests.remark("already_done"))
+            await self._refuse_correction()
             return False
         terms, dropped = await try_yeses(requests, request, self.occasion, terms)
         notices += dropped
@@ -97,6 +96,17 @@ class Reaching:
         notices += steps.take(run, instead)
         return True
 
+    async def _refuse_correction(self) -> None:
+        """It came too late. The customer hears that before any more is done with the old values."""
+        requests, request = self.requests, self.request
+        requests.merge(request).take_back_correction()
+        self.report.notices.append(requests.remark("already_done"))
+        if requests.turn.kind.has_customer:
+            marks = {mark.key for mark in request.journal.marks}
+            seen = await rehearse(requests, request, self.occasion, marks)
+            if seen.meets_new_effect:
+                questions.doubt_withdrawal(request, "hold")
+
     def _how_it_was_dropped(self) -> Step:
         request = self.request
         if effects.meant_to_stand(request, self.requests.turn.app):
@@ -110,7 +120,7 @@ class Reaching:
         try:
             step = await run.for_real()
         except NeedsReview:
-            return steps.own_question(requests, request)
+            return self._own_question_in_place_of(None)
         except NeedsAnotherYes as halt:
             asked = await asked_without(halt.yes, requests, request, self.occasion, run.gate.terms)
             if asked is None or asked.step.name != halt.yes.name:
@@ -118,8 +128,15 @@ class Reaching:
             return asked.step
         is_held = request.maybe_withdrawn and step.kind not in ("finish", "handoff")
         if is_held or (step.kind == "approval" and request.needs_review and not request.waiting):
-            return steps.own_question(requests, request)
+            return self._own_question_in_place_of(step)
         return step
+
+    def _own_question_in_place_of(self, step: Step | None) -> Step:
+        """None stands for an effect. The request goes on waiting only if the flow is still at that wait."""
+        waiting = self.request.waiting
+        if waiting and not (step and (step.kind, step.name) == (waiting.kind, waiting.name)):
+            self.requests.stop_waiting(self.request)
+        return steps.own_question(self.requests, self.request)
 
     async def _settled(self, run: FlowRun, step: Step) -> Step | None:
         """The step, or what stands in for it. None if the flow has to run again."""

@@ -26,10 +26,14 @@ class Rehearsal:
         return self.run.replaying.reached
 
     @property
+    def meets_new_effect(self) -> bool:
+        return isinstance(self.run.gate, RehearsalGate) and self.run.gate.has_met_new_effect
+
+    @property
     def goes_on_for_good(self) -> bool:
         """Whether it performs something new, or finishes with its effects standing."""
         finishes = self.step is not None and self.step.kind == "finish" and not self.step.undo
-        return finishes or getattr(self.run.gate, "has_met_new_effect", False)
+        return finishes or self.meets_new_effect
 
     @property
     def counts_on_its_own_effect(self) -> bool:

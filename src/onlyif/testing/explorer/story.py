@@ -294,7 +294,7 @@ class Story(Table):
         await self.send(self.answer(), second())
 
     async def interrupt(self) -> None:
-        """The customer says no while the back end is writing. Only a subclass can judge what follows."""
+        """The customer objects while the back end is writing. Only a subclass can judge what follows."""
         await self.go_on()
 
     async def ask_for_a_person(self) -> None:
