@@ -307,9 +307,21 @@ def test_each_cell_of_a_struck_row_in_a_pdf_has_its_own_mark_and_keeps_its_colum
     assert column_of("~~$10", text) == column_of("Week", text)
 
 
-def test_a_struck_price_in_a_pdf_keeps_its_raised_cents(tmp_path):
-    shown = "($19) Tj /F1 7 Tf 4 Ts (99) Tj ET 0 3.5 m 20 3.5 l 20 6 m 28 6 l S BT"
-    assert pdf_text(tmp_path, shown) == "~~$19⁹⁹~~"
+@pytest.mark.parametrize(
+    "lines", ["0 3.5 m 20 3.5 l 20 6 m 28 6 l", "0 3.5 m 20 3.5 l 20 3.5 m 28 3.5 l", "0 3.5 m 28 3.5 l"]
+)
+def test_a_struck_price_in_a_pdf_keeps_its_raised_cents(tmp_path, lines):
+    assert pdf_text(tmp_path, f"($19) Tj /F1 7 Tf 4 Ts (99) Tj ET {lines} S BT") == "~~$19⁹⁹~~"
+
+
+@pytest.mark.parametrize("lines", ["0 -1.5 m 18 -1.5 l 18 -1.5 m 22.5 -1.5 l", "0 -1.5 m 22.5 -1.5 l"])
+def test_an_underline_in_a_pdf_does_not_strike_out_a_lowered_digit(tmp_path, lines):
+    assert pdf_text(tmp_path, f"(CO) Tj /F1 8 Tf -4 Ts (2) Tj ET {lines} S BT") == "CO₂"
+
+
+@pytest.mark.parametrize("scale", [0.5, 5, 20])
+def test_a_strike_in_a_pdf_is_seen_at_any_size(tmp_path, scale):
+    assert pdf_text(tmp_path, f"ET {scale} 0 0 {scale} 0 0 cm BT ($50) Tj ET 0 3 20 0.8 re f BT") == "~~$50~~"
 
 
 def test_a_pdf_with_a_password_is_named(tmp_path):

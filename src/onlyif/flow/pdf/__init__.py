@@ -13,6 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from onlyif.flow.pdf.characters import Page, Piece, pages
+from onlyif.flow.pdf.strikes import struck_out
 from onlyif.flow.raised import LOWERED, RAISED, starts_with_number
 
 # As shares of the text's size: the gaps that part words, cells and paragraphs.
@@ -53,17 +54,18 @@ def _pieces(page: Page) -> list[Piece]:
 
 def _with_strikes_marked(page: Page) -> list[Piece]:
     """Markdown's mark cannot reach across cells or lines, so each gets its own."""
+    struck = struck_out(page)
 
     def are_struck_together(first: Piece, second: Piece) -> bool:
         is_same_line = abs(first.baseline - second.baseline) <= _OTHER_LINE * max(first.size, second.size)
         follows = first.left < second.left and _is_near(first, second)
-        return {first, second} <= page.struck and is_same_line and follows
+        return {first, second} <= struck and is_same_line and follows
 
     # One character may stand for several letters, which must also be in the order of the page.
     characters = [replace(one, text=_turned_round(one.text)) for one in page.characters]
     inked = [(place, one) for place, one in enumerate(page.characters) if one.text.strip()]
     for number, (place, one) in enumerate(inked):
-        if one in page.struck:
+        if one in struck:
             goes_on_from = number > 0 and are_struck_together(inked[number - 1][1], one)
             goes_on_to = number + 1 < len(inked) and are_struck_together(one, inked[number + 1][1])
             opening, closing = "" if goes_on_from else "~~", "" if goes_on_to else "~~"
