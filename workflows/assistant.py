@@ -99,9 +99,9 @@ class Memory(State):
 @conversation(wording=WORDING, extract=False)
 async def assistant(state: Memory) -> Step:
     """Answer anything, and remember what the user says about themselves."""
+    await catch_up(state)
     if not message():
         return reply("empty")
-    await catch_up(state)
     if not has_model():
         return await keep_notes(state)
 
@@ -150,20 +150,19 @@ async def catch_up(state: Memory) -> None:
     if state.turns_since_forgetting is not None:
         await hide(state, all_but_last(recent(), state.turns_since_forgetting))
         await remember(turns_since_forgetting=None)
-    if not state.user:
-        await remember(was_anonymous=True)
+    # Before the lookup, which may fail: any erasure from now on covers what was told before signing in.
+    is_signing_in = state.was_anonymous
+    await remember(was_anonymous=not state.user)
     if not state.user or state.erased_on:
         return
     stored, last_read = await recall(state.user), state.last_read or Stored()
-    facts = (
-        joined(stored.facts, state.facts) if state.was_anonymous else merged(state.facts, last_read, stored)
-    )
+    facts = joined(stored.facts, state.facts) if is_signing_in else merged(state.facts, last_read, stored)
     if has_unknown_loss(last_read, stored):
         await hide(state, recent())
     else:
         await hide_dropped(state, without(state.facts, facts), facts)
     await keep(state, facts)
-    await remember(last_read=stored, was_anonymous=False)
+    await remember(last_read=stored)
 
 
 async def hide_dropped(state: Memory, dropped: list[Fact], kept: list[Fact]) -> None:

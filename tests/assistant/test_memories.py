@@ -91,6 +91,19 @@ async def test_what_was_told_before_signing_in_outlasts_only_an_earlier_erasure(
     assert await known(visitor) == []
 
 
+@pytest.mark.parametrize(("text", "fakes"), [("", {}), ("Hello", {"recall": DOWN})])
+async def test_an_erasure_covers_what_a_sign_in_did_not_get_to_save(conversation, text, fakes):
+    visitor = simulate(assistant, DATABASE | fakes, id="visit")
+    await visitor.say("remember I keep bees")
+    await visitor.say(text, set={"user": "ann"})
+    visitor.fakes.update(DATABASE)
+
+    await conversation("ann").say("forget everything")
+
+    assert await known(visitor) == []
+    assert await known(conversation("ann")) == []
+
+
 @pytest.mark.parametrize("has_spoken", [True, False])
 async def test_a_conversation_that_changes_hands_gives_the_next_user_nothing(conversation, has_spoken):
     chat = conversation("ann", facts=[BEES])
