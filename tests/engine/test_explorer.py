@@ -197,3 +197,12 @@ def test_the_judge_notices_an_effect_that_follows_a_correction(monkeypatch):
     monkeypatch.setattr(rehearsal.Rehearsal, "meets_new_effect", False)
     with pytest.raises(AssertionError, match="Withdrawal"):
         replay(begin, "go_on:1 interrupt:1")
+
+
+def test_the_judge_notices_a_no_that_the_next_question_passes_over(monkeypatch):
+    stages = tuple(Stage(kind, True, True, "None") for kind in ("confirm", "write", "question"))
+    begin = partial(ShopStory, Plan(stages, "closing", has_delivery=True))
+    assert replay(begin, "go_on:1 interrupt:2")["effect: write1"] == 1
+    monkeypatch.setattr(questions, "was_put_before", always)
+    with pytest.raises(AssertionError, match="next question"):
+        replay(begin, "go_on:1 interrupt:2")

@@ -7,11 +7,13 @@ from onlyif import (
     Refused,
     State,
     Step,
+    approval,
     ask,
     confirm,
     conversation,
     effect,
     finish,
+    job,
     lookup,
     reply,
     simulate,
@@ -173,3 +175,88 @@ async def test_a_correction_that_is_too_late_leaves_an_open_question_in_place():
     await chat.say("yes")
 
     assert (await chat.say("Leave out the rope")).step.name == "note"
+
+
+@pytest.mark.parametrize("text", ["no", "no, wait", "stop"])
+async def test_a_no_during_the_last_effect_before_a_question_is_not_lost(text):
+    def objects(item):
+        if item == "rope":
+            chat.inbox.append(dump(chat.message(text=text)))
+
+    chat = await packing(objects)
+    chat.fakes["extract"] = extracted(confirm="no")
+    await chat.say("yes")
+
+    assert chat.decisions[-1].reply.step.name == "withdrawal"
+    assert (await chat.say("yes")).effects == ["unpack", "unpack"]
+
+
+async def test_a_no_to_a_question_that_was_read_holds_nothing():
+    chat = await packing(None)
+    chat.fakes["extract"] = extracted(confirm="no")
+    await chat.say("yes")
+
+    assert (await chat.say("no")).step.name != "withdrawal"
+
+
+@job()
+async def restock(state: Parcel) -> Step:
+    await confirm("all", items=state.items)
+    for item in state.items:
+        await pack(item)
+    return finish("done")
+
+
+@pytest.mark.parametrize(
+    ("second", "drops_it", "effects"),
+    [
+        ({"text": "no"}, "yes", ["unpack"]),
+        ({"text": "no"}, "no", ["pack"]),
+        ({"fields": {"items": ["lamp"]}}, "yes", ["unpack"]),
+    ],
+)
+async def test_whoever_confirmed_a_job_can_stop_it_between_its_effects(second, drops_it, effects):
+    def objects(item):
+        if item == "lamp":
+            chat.inbox.append(dump(chat.message(**second)))
+
+    chat = simulate(restock, {"pack": objects, "unpack": None})
+    await chat.say(set={"items": ["lamp", "rope"]})
+
+    assert ((await chat.say("yes")).step.name, packed(chat)) == ("check_withdrawal", ["lamp"])
+    assert (await chat.say(drops_it)).effects == effects
+
+
+@conversation(wording={"hire": "Hire it?", "manager": "A manager will decide.", "done": "It is yours."})
+async def approved_hire(state: Hire) -> Step:
+    await confirm("hire")
+    await reserve()
+    await approval("manager")
+    await charge(40)
+    return finish("done")
+
+
+async def asked_whether_to_drop_it():
+    chat = simulate(approved_hire, {"reserve": None, "release": None, "charge": None})
+    await chat.say()
+    await chat.say("yes")
+    assert (await chat.say("no")).step.name == "withdrawal"
+    return chat
+
+
+async def test_a_denial_ends_a_held_request_at_once():
+    chat = await asked_whether_to_drop_it()
+
+    denied = await chat.deny()
+
+    assert (denied.step.name, denied.effects) == ("undone", ["release"])
+    assert "approved" in denied.text
+
+
+async def test_an_approval_leaves_a_held_request_held():
+    chat = await asked_whether_to_drop_it()
+
+    await chat.approve()
+
+    assert not chat.called("charge")
+    assert (await chat.say("no")).effects == ["charge"]

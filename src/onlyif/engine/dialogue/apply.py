@@ -158,7 +158,7 @@ class _Application:
         # One who has not been told how far it has got may mean a mere "wait" as a no.
         is_in_the_dark = crossed_a_reply or request.schedule.failures
         if (self.verdict is False or (self.objects and is_in_the_dark)) and not names_withdrawal:
-            withdrawing.hold_if_under_way(request)
+            withdrawing.hold_if_under_way(request, self.message)
 
     def _with_values_of_twin(self, ask: Ask) -> Ask:
         """After "that is under way", a bare "another one" is a second just like it."""

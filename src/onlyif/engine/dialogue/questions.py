@@ -162,6 +162,12 @@ def cover(request: Request) -> None:
         question.delivered = False
 
 
+def was_put_before(question: Question, message: Message) -> bool:
+    """False if the message crossed the reply that first put it."""
+    is_named = message.answers == question.id
+    return is_named or (question.put_at is not None and (question.put_in or 0) <= message.seen)
+
+
 def bind(conversation: Conversation, message: Message) -> str:
     """The id of the question that a customer's message answers, whether or not its sender named one."""
     question = conversation.request.question if conversation.request else None

@@ -33,6 +33,11 @@ class Requests:
     def flow(self) -> Flow:
         return self.turn.flow_of(self.focus)
 
+    def can_be_interrupted(self, request: Request) -> bool:
+        """Whether someone may object to its next effect. In a job, that is whoever said yes to it."""
+        has_a_yes = any(yes.kind == "confirm" for yes in questions.yeses(request))
+        return self.turn.kind.has_customer or has_a_yes
+
     @property
     def is_full(self) -> bool:
         return len(self.conversation.others) >= limits.OPEN_REQUESTS

@@ -35,9 +35,10 @@ def withdraw(requests: Requests, message: Message, number: int | None, asks_for_
     return notices
 
 
-def hold_if_under_way(request: Request) -> None:
-    """After a no, one that has begun its effects, and would go on to the next unasked, asks first."""
-    is_dealt_with_otherwise = request.question or request.unsettled or questions.noes(request)
+def hold_if_under_way(request: Request, no: Message) -> None:
+    """After a no that is about no question, one that has begun its effects asks before it goes on."""
+    may_be_about_question = request.question and questions.was_put_before(request.question, no)
+    is_dealt_with_otherwise = may_be_about_question or request.unsettled or questions.noes(request)
     if request.is_open and request.effects and not is_dealt_with_otherwise:
         questions.doubt_withdrawal(request, "hold")
 

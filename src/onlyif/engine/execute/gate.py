@@ -61,6 +61,7 @@ class Gate:
 
     def __init__(self, requests: Requests, request: Request, replaying: Replaying, terms: Terms) -> None:
         self.turn, self.conversation, self.request = requests.turn, requests.conversation, request
+        self.requests = requests
         self.replaying, self.terms, self.keys = replaying, terms, Keys(requests.turn, request)
         # A guard is being judged, so the clock is the real one.
         self.is_judging = False
@@ -239,7 +240,7 @@ class Gate:
         # After the other checks, since a request that they stop may be followed by one that has an effect.
         if any(started.key not in turn.stepper.used for started in turn.started):
             raise NeedsPerson("the rule changed during this turn")
-        if turn.kind.has_customer:
+        if self.requests.can_be_interrupted(request):
             await self._let_customer_go_first()
 
     def _check_repeat(self, keyed: Keyed) -> None:

@@ -13,7 +13,7 @@ from onlyif.engine.execute.halts import NeedsAnotherYes, NeedsPerson, NeedsRevie
 from onlyif.engine.execute.rehearsal import rehearse, terms_for
 from onlyif.engine.execute.run import FlowRun, Occasion
 from onlyif.engine.execute.trial import asked_without, try_yeses
-from onlyif.engine.records import Branch, Notice, Request
+from onlyif.engine.records import Branch, Notice, Question, Request
 from onlyif.engine.respond.lines import line_of
 from onlyif.flow.calls import digest
 from onlyif.flow.step_wording import EngineStep
@@ -44,8 +44,10 @@ class Reaching:
         questions.extend(request, schedule.time_waited(request, now))
         deadline = request.schedule.deadline
         must_run = request.status == "withdrawing" or (deadline is not None and deadline.at <= now)
-        # Only a run can tell whether a correction has come too late, and the question shows the values.
-        if request.maybe_withdrawn and not (must_run or request.before_correction):
+        # Only a run can tell whether a correction has come too late, or what follows from a denial.
+        is_denied = any(no.kind == "approval" for no in questions.noes(request))
+        has_news = request.before_correction or (is_denied and request.maybe_withdrawn == "hold")
+        if request.maybe_withdrawn and not (must_run or has_news):
             return self._ask_if_withdrawn()
         if questions.is_kept(request) and not must_run:
             schedule.reached_step(request, request.schedule.missing_events, keeps_deadline=True)
@@ -101,7 +103,7 @@ class Reaching:
         requests, request = self.requests, self.request
         requests.merge(request).take_back_correction()
         self.report.notices.append(requests.remark("already_done"))
-        if requests.turn.kind.has_customer:
+        if requests.can_be_interrupted(request):
             marks = {mark.key for mark in request.journal.marks}
             seen = await rehearse(requests, request, self.occasion, marks)
             if seen.meets_new_effect:
@@ -126,7 +128,8 @@ class Reaching:
             if asked is None or asked.step.name != halt.yes.name:
                 raise NeedsPerson(f"an effect would be repeated on one yes to {halt.yes.name}") from None
             return asked.step
-        is_held = request.maybe_withdrawn and step.kind not in ("finish", "handoff")
+        ends = step.kind in ("finish", "handoff") or (step.kind == "approval" and self._no_to(run, step))
+        is_held = request.maybe_withdrawn and not ends
         if is_held or (step.kind == "approval" and request.needs_review and not request.waiting):
             return self._own_question_in_place_of(step)
         return step
@@ -155,11 +158,14 @@ class Reaching:
             await run.undo()
         return step
 
+    def _no_to(self, run: FlowRun, step: Step) -> Question | None:
+        asked = questions.described(step, line_of(step, run.flow, self.requests.turn.entry, run.state))
+        return questions.forbidding(self.request, asked, run.noes_seen)
+
     def _after_no(self, run: FlowRun, step: Step) -> Step | None:
         """A question that has had its no is not put again. None if the request is withdrawn."""
         requests, request = self.requests, self.request
-        asked = questions.described(step, line_of(step, run.flow, requests.turn.entry, run.state))
-        if (no := questions.forbidding(request, asked, run.noes_seen)) is None:
+        if (no := self._no_to(run, step)) is None:
             return step
         if step.kind == "approval":
             self.report.notices.append(requests.remark("denied"))

@@ -70,6 +70,8 @@ class ShopStory(Story):
         # The customer will object during the next write; and the item that they have objected to.
         self.interrupts = False
         self.interrupted: Item | None = None
+        # The objection was a no, and not a correction.
+        self.said_no = False
         fakes: dict[str, Any] = {
             "quote": lambda item: self.item(item).price,
             "delivered": lambda item: self.item(item).delivered,
@@ -110,7 +112,8 @@ class ShopStory(Story):
         # A no during a write that an event or an approval set off would be about the open question.
         if self.interrupts and self.sent[self.chat.input.message["id"]].kind == "say":
             self.interrupts, self.interrupted = False, one
-            self.arrives_now(self.objection() if self.random.random() < 0.6 else self._another_item())
+            self.said_no = self.random.random() < 0.6
+            self.arrives_now(self.objection() if self.said_no else self._another_item())
         price = str(amount.amount if isinstance(amount, Money) else amount)
         for earlier, stage in enumerate(self.plan.stages[:number]):
             name = {"confirm": "buy", "exact confirm": "buy", "approval": "boss"}.get(stage.kind)
@@ -293,6 +296,9 @@ class ShopStory(Story):
     async def interrupt(self) -> None:
         self.interrupts = bool(self.on_screen) and not (self.trouble or self.operator_has_written)
         await self.go_on()
+        if self.interrupted and self.said_no and self.on_screen:
+            goes_on = self.on_screen.kind == "ask" and self.interrupted.name in self.on_screen.text
+            require(not goes_on, WITHDRAWAL, "the flow asks its next question, as if no objection had come")
         self.interrupts, self.interrupted = False, None
 
     async def open(self, flow: Flow, values: dict[str, Any]) -> bool:
