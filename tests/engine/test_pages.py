@@ -286,10 +286,10 @@ def test_hebrew_in_a_pdf_is_read_from_the_right_and_its_price_from_the_left(tmp_
         ("27 3 20.5 0.7 re f", "Was ~~$50~~ now $30"),
         ("27 3 m 47.5 3 l 27 5 m 47.5 5 l S", "Was ~~$50~~ now $30"),
         ("0 3.5 m 24 3.5 l 24 3.5 m 47.5 3.5 l S", "~~Was $50~~ now $30"),
-        # An underline, a highlight, a border behind the text, and the line above it.
+        ("-15 3.5 m 300 3.5 l S", "~~Was $50 now $30~~"),
+        # An underline, a highlight, and the line above it.
         ("27 -1.5 m 47.5 -1.5 l S", "Was $50 now $30"),
         ("27 -3 20.5 14 re f", "Was $50 now $30"),
-        ("0 3.5 m 300 3.5 l S", "Was $50 now $30"),
         ("27 11 m 47.5 11 l S", "Was $50 now $30"),
     ],
 )
@@ -299,6 +299,17 @@ def test_a_line_through_a_pdfs_price_marks_it_as_struck_out(tmp_path, shape, rea
     shown = f"ET {turn} 100 100 cm BT (Was $50 now $30) Tj ET {shape} BT"
     write_pdf(tmp_path / "fees.pdf", shown, in_a_form=in_a_form)
     assert read_file(tmp_path / "fees.pdf").texts["fees"] == read
+
+
+@pytest.mark.parametrize(("right", "read"), [(20, "~~$50~~"), (300, "$50")])
+def test_a_line_behind_a_pdfs_text_strikes_it_out_only_if_it_ends_with_it(tmp_path, right, read):
+    assert pdf_text(tmp_path, f"ET 0 3.5 m {right} 3.5 l S BT ($50) Tj") == read
+
+
+@pytest.mark.parametrize("size", [18, 24, 48])
+def test_the_spaces_around_a_large_price_in_a_pdf_are_kept(tmp_path, size):
+    shown = f"(Now ) Tj /F1 {size} Tf ($40) Tj /F1 12 Tf ( 30 days) Tj"
+    assert pdf_text(tmp_path, shown) == "Now $40 30 days"
 
 
 def test_each_cell_of_a_struck_row_in_a_pdf_has_its_own_mark_and_keeps_its_column(tmp_path):

@@ -18,6 +18,8 @@ from onlyif.flow.raised import LOWERED, RAISED, starts_with_number
 
 # As shares of the text's size: the gaps that part words, cells and paragraphs.
 _WORD_GAP, _CELL_GAP, _PARAGRAPH_GAP = 0.15, 0.8, 3
+# Likewise: a little less than a space in the usual fonts.
+_NARROW_SPACE = 0.22
 # As shares of the neighbouring text's size: what counts as smaller, as higher, and as on another line.
 _SMALLER, _HIGHER, _OTHER_LINE = 0.85, 0.2, 0.65
 # In points: the least and the most that one character of the grid stands for.
@@ -85,7 +87,9 @@ def _continues(last: Piece, new: Piece) -> bool:
 def _is_apart(first: Piece, second: Piece) -> bool:
     """A space, or an overlap too wide for the two to be one word."""
     gap, size = second.left - first.right, max(first.size, second.size)
-    return not -0.4 * size < gap < _WORD_GAP * size
+    # The space may be the smaller text's.
+    word_gap = min(_WORD_GAP * size, _NARROW_SPACE * min(first.size, second.size))
+    return not -0.4 * size < gap < word_gap
 
 
 def _lines(pieces: list[Piece]) -> Iterator[list[Piece]]:

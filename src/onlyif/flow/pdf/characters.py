@@ -27,10 +27,17 @@ class Piece:
 
 
 @dataclass(frozen=True)
+class Shape:
+    box: Rect
+    # How many of the page's characters were drawn before it, and so lie under it.
+    covers: int
+
+
+@dataclass(frozen=True)
 class Page:
     # In the order in which they are drawn.
     characters: list[Piece]
-    shapes: list[Rect]
+    shapes: list[Shape]
 
 
 def pages(path: Path) -> Iterator[Page]:
@@ -46,14 +53,14 @@ class _Pen(PDFLayoutAnalyzer):
     def __init__(self, resources: PDFResourceManager) -> None:
         super().__init__(resources)
         self.characters: list[Piece] = []
-        self.shapes: list[Rect] = []
+        self.shapes: list[Shape] = []
         self._letter_spacing = 0.0
 
     def paint_path(self, *arguments: Any) -> None:
         super().paint_path(*arguments)
         drawn = self.cur_item._objs
         while drawn and isinstance(drawn[-1], LTCurve):
-            self.shapes.append(drawn.pop().bbox)
+            self.shapes.append(Shape(drawn.pop().bbox, len(self.characters)))
 
     def render_string(self, textstate: PDFTextState, *rest: Any) -> None:
         # Wider spacing than this sets cells apart, not the letters of a word.

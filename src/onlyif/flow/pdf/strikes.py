@@ -20,10 +20,12 @@ class _Line(NamedTuple):
     left: float
     right: float
     thickness: float
+    covers: int
 
 
 def struck_out(page: Page) -> set[Piece]:
     struck: set[Piece] = set()
+    order = {one: number for number, one in enumerate(page.characters)}
     for direction in (0, 90, 180, 270):
         upward = sorted((one for one in page.characters if one.direction == direction), key=_baseline)
         if not upward:
@@ -32,7 +34,10 @@ def struck_out(page: Page) -> set[Piece]:
         for line in _joined(_strokes(page, direction)):
             lowest = bisect_left(upward, line.height - reach, key=_baseline)
             highest = bisect_right(upward, line.height + reach, key=_baseline)
-            struck.update(_struck_by(line, upward[lowest:highest]))
+            crossed = _crossed(line, upward[lowest:highest])
+            # A table's border may run behind some text, and be hidden there by a cell's colour.
+            if _fits(line, crossed) or all(order[one] < line.covers for one in crossed):
+                struck.update(crossed)
     return struck
 
 
@@ -42,11 +47,12 @@ def _baseline(character: Piece) -> float:
 
 def _strokes(page: Page, direction: int) -> Iterator[_Line]:
     """The shapes that lie along text of this direction."""
-    for x0, y0, x1, y1 in page.shapes:
+    for shape in page.shapes:
+        x0, y0, x1, y1 = shape.box
         ends = [along(math.radians(direction), x, y) for x, y in ((x0, y0), (x1, y1))]
         (left, first_height), (right, second_height) = sorted(ends)
         if (thickness := abs(first_height - second_height)) <= (right - left) / 2:
-            yield _Line(round((first_height + second_height) / 2, 1), left, right, thickness)
+            yield _Line(round((first_height + second_height) / 2, 1), left, right, thickness, shape.covers)
 
 
 def _joined(strokes: Iterator[_Line]) -> list[_Line]:
@@ -62,8 +68,7 @@ def _joined(strokes: Iterator[_Line]) -> list[_Line]:
     return lines
 
 
-def _struck_by(line: _Line, nearby: list[Piece]) -> list[Piece]:
-    """A strike begins and ends with its text. A table's border that runs behind some text does not."""
+def _crossed(line: _Line, nearby: list[Piece]) -> list[Piece]:
     spanned = [one for one in nearby if line.left < (one.left + one.right) / 2 < line.right]
     crossed = [
         one
@@ -72,8 +77,15 @@ def _struck_by(line: _Line, nearby: list[Piece]) -> list[Piece]:
         and line.thickness <= _THICKEST * one.size
     ]
     size = max((one.size for one in crossed), default=0)
+    beside = [one for one in spanned if abs(line.height - one.baseline) <= _NEAR * size]
+    if any(one.size > size and one.baseline >= line.height for one in beside):
+        # It underlines larger text, and meets only a lowered digit.
+        return []
     # The line may pass under raised cents, which belong to the price all the same.
-    crossed += [one for one in spanned if one.size < size and abs(line.height - one.baseline) <= _NEAR * size]
+    return crossed + [one for one in beside if one.size < size]
+
+
+def _fits(line: _Line, crossed: list[Piece]) -> bool:
+    """Whether it begins and ends with the text."""
     begins = any(one.left - line.left < _OVERSHOOT * one.size for one in crossed)
-    ends = any(line.right - one.right < _OVERSHOOT * one.size for one in crossed)
-    return crossed if begins and ends else []
+    return begins and any(line.right - one.right < _OVERSHOOT * one.size for one in crossed)
