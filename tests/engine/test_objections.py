@@ -1,5 +1,7 @@
 """A no or a correction that comes while a request's effects are under way stops the next one."""
 
+from datetime import date, timedelta
+
 import pytest
 
 from onlyif import (
@@ -25,6 +27,7 @@ from onlyif.testing import UNAVAILABLE, extracted
 
 class Hire(State):
     needs_deposit: bool = False
+    decide_by: date | None = None
 
 
 @effect()
@@ -76,7 +79,7 @@ async def test_a_no_during_the_first_effect_holds_the_second_and_can_undo_the_fi
 
     asked = chat.decisions[-1].reply
     assert asked.step.name == "withdrawal"
-    assert "already" not in asked.text
+    assert "already" not in asked.text and "understand" not in asked.text
     await chat.event("deposit")
     assert not chat.called("charge")
     assert (await chat.say("yes")).effects == ["release"]
@@ -212,6 +215,7 @@ async def restock(state: Parcel) -> Step:
     [
         ({"text": "no"}, "yes", ["unpack"]),
         ({"text": "no"}, "no", ["pack"]),
+        ({"text": "Leave out the rope"}, "yes", ["unpack"]),
         ({"fields": {"items": ["lamp"]}}, "yes", ["unpack"]),
     ],
 )
@@ -231,14 +235,14 @@ async def test_whoever_confirmed_a_job_can_stop_it_between_its_effects(second, d
 async def approved_hire(state: Hire) -> Step:
     await confirm("hire")
     await reserve()
-    await approval("manager")
+    await approval("manager", until=state.decide_by)
     await charge(40)
     return finish("done")
 
 
 async def asked_whether_to_drop_it():
     chat = simulate(approved_hire, {"reserve": None, "release": None, "charge": None})
-    await chat.say()
+    await chat.say(set={"decide_by": chat.at.date() + timedelta(days=1)})
     await chat.say("yes")
     assert (await chat.say("no")).step.name == "withdrawal"
     return chat
@@ -253,10 +257,21 @@ async def test_a_denial_ends_a_held_request_at_once():
     assert "approved" in denied.text
 
 
-async def test_an_approval_leaves_a_held_request_held():
+@pytest.mark.parametrize("days", [0, 3])
+async def test_an_approval_leaves_a_held_request_held_and_ends_its_deadline(days):
     chat = await asked_whether_to_drop_it()
 
     await chat.approve()
+    await chat.advance(days=days)
 
     assert not chat.called("charge")
     assert (await chat.say("no")).effects == ["charge"]
+
+
+async def test_words_that_follow_a_jobs_yes_before_any_effect_bring_its_question_back():
+    chat = simulate(restock, {"pack": None, "unpack": None})
+    await chat.say(set={"items": ["lamp", "rope"]})
+
+    *_, last = await chat.send(chat.message(text="yes"), chat.message(text="Leave out the rope"))
+
+    assert (last.step.name, packed(chat)) == ("all", [])

@@ -81,6 +81,10 @@ def _not_understood(requests: Requests, unclear: Unclear) -> list[Notice]:
     if focus.is_open and not (focus.question or focus.waiting or questions.noes(focus)):
         # Nothing was asked yet, so the flow's own step says what can be typed.
         return []
+    is_asked_about_it = focus.question and focus.question.name == questions.WITHDRAWAL
+    if focus.maybe_withdrawn == "hold" and not is_asked_about_it:
+        # It was taken as an objection, and the reply asks whether to drop the request.
+        return []
     notices = [requests.remark(unclear.line, "not_understood")]
     if unclear.line == "not_understood":
         notices.append(_what_can_be_typed(requests))
@@ -144,12 +148,17 @@ class _Application:
 
     def _mind_an_objection(self) -> None:
         requests, request = self.requests, self.requests.focus
+        crossed_a_reply = self.message.seen < requests.turn.number - 1
+        is_confirmed_job = not requests.turn.kind.has_customer and requests.can_be_interrupted(request)
+        if is_confirmed_job and crossed_a_reply and self.message.text.strip() and not self.reading.acts:
+            # No model reads for a job, so words that it cannot place may be a correction.
+            self.objects = True
+            questions.take_back(request)
         about_to_act = request.unsettled or (questions.unspent(request) and not request.waiting)
         doubts_retry = self.reading.doubtful and request.unsettled
         if about_to_act and not self.asked and (self.objects or doubts_retry):
             # After an outage no question is open, and whatever message comes would set the effect off.
             self.verdict = False
-        crossed_a_reply = self.message.seen < requests.turn.number - 1
         if self.objects and crossed_a_reply:
             # It may be about a request that has since lost the focus.
             for other in requests.conversation.others:

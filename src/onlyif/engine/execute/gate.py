@@ -75,6 +75,10 @@ class Gate:
     def events_read(self) -> list[Event]:
         return [relied.event for relied in self.relied_on if relied.event]
 
+    @property
+    def approvals_read(self) -> list[Question]:
+        return [yes for relied in self.relied_on for yes in relied.yeses if yes.kind == "approval"]
+
     def is_agreed(self, wanted: Confirmed, names: tuple[str, ...] = ()) -> bool:
         return self.rely_on(questions.covering(self.request, wanted, names))
 

@@ -61,7 +61,9 @@ def _has_gone_back(run: FlowRun, step: Step) -> bool:
     request, deadline = run.request, run.request.schedule.deadline
     if deadline is None or step.kind in ("wait", "finish", "handoff"):
         return False
-    if any((event.name, event.key) == deadline.event for event in run.gate.events_read):
+    arrived = [(event.name, event.key) for event in run.gate.events_read]
+    arrived += [events.identity(approval.name, "") for approval in run.gate.approvals_read]
+    if deadline.event in arrived:
         return False
     asks_again = step.kind != "reply" and step.name in deadline.passed and not step.because
     is_above_effect = step.kind != "reply" and not run.replaying.reached.issuperset(request.standing)
