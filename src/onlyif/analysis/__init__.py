@@ -20,6 +20,8 @@ __all__ = ["Problem", "analyse", "check", "graph_of", "mermaid", "remarks_on", "
 def analyse(flow: Flow) -> Walk:
     walk = Walk(flow, Reach(flow))
     walk.run()
+    # The walk is kept for as long as a worker runs.
+    walk.logic.drop_working()
     return walk
 
 

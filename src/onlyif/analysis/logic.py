@@ -9,7 +9,7 @@ Formula = int
 NEVER, ALWAYS = 0, 1
 _LEAF = sys.maxsize
 
-# About a second's work. Hand-written flows need a few thousand.
+# About a second's work. Most flows need a few thousand, and the sample assistant a third of it.
 STEPS = 400_000
 
 
@@ -31,6 +31,10 @@ class Logic:
         self.steps += steps
         if self.steps > STEPS:
             raise TooIntricate
+
+    def drop_working(self) -> None:
+        """Free the remembered results of `choose`, most of a proof's memory. Formulas keep their meaning."""
+        self._chosen = {}
 
     def atom(self, key: Hashable = None) -> Formula:
         """Something that may be true or false; the same for the same key, and new without one."""
