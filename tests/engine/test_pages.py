@@ -301,6 +301,30 @@ def test_a_line_through_a_pdfs_price_marks_it_as_struck_out(tmp_path, shape, rea
     assert read_file(tmp_path / "fees.pdf").texts["fees"] == read
 
 
+@pytest.mark.parametrize(
+    ("annotation", "read"),
+    [
+        ({"/QuadPoints": [27, 10, 47.5, 10, 27, -3, 47.5, -3]}, "Was ~~$50~~ now $30"),
+        ({"/QuadPoints": [27, -3, 47.5, -3, 47.5, 10, 27, 10], "/F": 4}, "Was ~~$50~~ now $30"),
+        (
+            {"/QuadPoints": [0, 10, 24, 10, 0, -3, 24, -3, 75, 10, 96, 10, 75, -3, 96, -3]},
+            "~~Was~~ $50 now ~~$30~~",
+        ),
+        ({"/QuadPoints": [27, 10, 47.5, 10, 27, -3, 47.5, -3], "/F": 2}, "Was $50 now $30"),
+        ({"/QuadPoints": [27, 10, 47.5, 10, 27, -3, 47.5, -3], "/Subtype": "/Highlight"}, "Was $50 now $30"),
+        ({"/QuadPoints": [27, 10]}, "Was $50 now $30"),
+        ({}, "Was $50 now $30"),
+    ],
+)
+@pytest.mark.parametrize("rotation", [0, 90, 180])
+def test_a_strike_that_was_added_in_a_pdf_viewer_is_seen(tmp_path, annotation, read, rotation):
+    write_pdf(tmp_path / "fees.pdf", "Was $50 now $30")
+    writer = PdfWriter(clone_from=tmp_path / "fees.pdf")
+    writer.add_annotation(writer.pages[0].rotate(rotation), {"/Subtype": "/StrikeOut"} | annotation)
+    writer.write(tmp_path / "fees.pdf")
+    assert read_file(tmp_path / "fees.pdf").texts["fees"] == read
+
+
 @pytest.mark.parametrize(("right", "read"), [(20, "~~$50~~"), (300, "$50")])
 def test_a_line_behind_a_pdfs_text_strikes_it_out_only_if_it_ends_with_it(tmp_path, right, read):
     assert pdf_text(tmp_path, f"ET 0 3.5 m {right} 3.5 l S BT ($50) Tj") == read

@@ -11,7 +11,12 @@ from pdfminer.layout import LTChar, LTCurve
 from pdfminer.pdffont import PDFFont
 from pdfminer.pdfinterp import PDFPageInterpreter, PDFResourceManager, PDFTextState
 from pdfminer.pdfpage import PDFPage
-from pdfminer.utils import Matrix, Rect
+from pdfminer.pdftypes import dict_value, list_value, num_value, resolve1
+from pdfminer.psparser import LIT
+from pdfminer.utils import Matrix, Rect, apply_matrix_rect
+
+# The flags that keep an annotation off the screen: Hidden and NoView.
+_UNSEEN = 2 | 32
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,22 @@ def pages(path: Path) -> Iterator[Page]:
         for page in PDFPage.get_pages(file):
             pen = _Pen(resources)
             PDFPageInterpreter(resources, pen).process_page(page)
-            yield Page(pen.characters, pen.shapes)
+            added = [Shape(apply_matrix_rect(pen.turn, line), len(pen.characters)) for line in _strikes(page)]
+            yield Page(pen.characters, pen.shapes + added)
+
+
+def _strikes(page: PDFPage) -> Iterator[Rect]:
+    """The lines that a viewer draws for "strike out" annotations, which give four corners for each."""
+    for annotation in map(dict_value, list_value(page.annots)):
+        is_strike = resolve1(annotation.get("Subtype")) is LIT("StrikeOut")
+        if not is_strike or int(num_value(annotation.get("F"))) & _UNSEEN:
+            continue
+        corners = [num_value(number) for number in list_value(annotation.get("QuadPoints"))]
+        for start in range(0, len(corners) - 7, 8):
+            xs, ys = corners[start : start + 8 : 2], corners[start + 1 : start + 8 : 2]
+            # The first two corners lie along the text, and the line runs through the middle of all four.
+            x, y, across, up = sum(xs) / 4, sum(ys) / 4, (xs[1] - xs[0]) / 2, (ys[1] - ys[0]) / 2
+            yield x - across, y - up, x + across, y + up
 
 
 class _Pen(PDFLayoutAnalyzer):
@@ -55,6 +75,11 @@ class _Pen(PDFLayoutAnalyzer):
         self.characters: list[Piece] = []
         self.shapes: list[Shape] = []
         self._letter_spacing = 0.0
+
+    def begin_page(self, page: PDFPage, ctm: Matrix) -> None:
+        super().begin_page(page, ctm)
+        # From the file's coordinates to those of the page as it is shown, which may be rotated.
+        self.turn = ctm
 
     def paint_path(self, *arguments: Any) -> None:
         super().paint_path(*arguments)
