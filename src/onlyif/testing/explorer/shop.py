@@ -45,6 +45,8 @@ class Item:
     # By name and key: the distinct events that were accepted, and how many requests have finished on one.
     events: dict[tuple[str, str], set[str]] = field(default_factory=dict)
     finished: int = 0
+    # The events that were taken for repeats.
+    ignored: list[dict[str, Any]] = field(default_factory=list)
     approvals: set[str] = field(default_factory=set)
     is_withdrawn: bool = False
     # The business opened it, and the customer has yet to hear of it.
@@ -323,8 +325,14 @@ class ShopStory(Story):
             one = self.item(named[0])
             seen = one.events.setdefault((event["name"], event["key"]), set())
             # One that comes while an unused one is there is a repeat, whatever its data.
-            if len(seen) <= one.finished or one.is_murky:
+            # Sent once more, it is still a repeat, unless a request waits for it by now.
+            is_awaited = any(
+                (wait.name, wait.key) == (event["name"], event["key"]) for wait in self.status.waits
+            )
+            if one.is_murky or (len(seen) <= one.finished and (is_awaited or event not in one.ignored)):
                 seen.add(str(event["data"]))
+            else:
+                one.ignored.append(event)
         await super().deliver_event(event)
 
     async def hand_back(self, done: bool = False) -> None:
