@@ -275,3 +275,156 @@ async def test_words_that_follow_a_jobs_yes_before_any_effect_bring_its_question
     *_, last = await chat.send(chat.message(text="yes"), chat.message(text="Leave out the rope"))
 
     assert (last.step.name, packed(chat)) == ("all", [])
+
+
+class Delivery(State):
+    pause: str = "wait"
+    note: str | None = None
+    floor: int | None = None
+
+
+@job()
+async def deliver_hire(state: Delivery) -> Step:
+    await confirm("hire")
+    await reserve()
+    if state.pause == "wait":
+        await wait("deposit")
+    elif state.pause == "approval":
+        await approval("manager")
+    elif state.pause == "note":
+        await ask("note")
+    else:
+        await ask("floor")
+    await charge(40)
+    return finish("done")
+
+
+async def job_paused_at(pause):
+    chat = simulate(deliver_hire, {"reserve": None, "release": None, "charge": None})
+    await chat.say(set={"pause": pause})
+    await chat.say("yes")
+    return chat
+
+
+@pytest.mark.parametrize("pause", ["wait", "approval"])
+@pytest.mark.parametrize(
+    ("text", "charges"),
+    [("no, wait", 0), ("No! Wrong address", 0), ("to Lisbon instead", 0), ("thanks", 1), ("ok", 1), ("", 1)],
+)
+async def test_words_that_a_waiting_job_cannot_place_hold_its_next_effect(pause, text, charges):
+    chat = await job_paused_at(pause)
+
+    await chat.say(text)
+    await (chat.event("deposit") if pause == "wait" else chat.approve())
+
+    assert len(chat.called("charge")) == charges
+
+
+@pytest.mark.parametrize("pause", ["note", "floor"])
+@pytest.mark.parametrize("text", ["never mind", "Cancel", "no, stop"])
+async def test_a_confirmed_job_can_be_withdrawn_at_its_question(pause, text):
+    chat = await job_paused_at(pause)
+
+    assert (await chat.say(text)).effects == ["release"]
+
+
+@pytest.mark.parametrize(("pause", "texts"), [("note", ["no, wait"]), ("floor", ["no, wait", "3"])])
+async def test_an_objection_at_a_confirmed_jobs_question_brings_a_review(pause, texts):
+    chat = await job_paused_at(pause)
+
+    replies = [await chat.say(text) for text in texts]
+
+    assert replies[-1].step.name == "check_reading"
+    assert not chat.called("charge")
+
+
+@pytest.mark.parametrize("text", ["no", "Ring twice"])
+async def test_a_plain_answer_to_a_confirmed_jobs_question_holds_nothing(text):
+    chat = await job_paused_at("note")
+
+    assert (await chat.say(text)).effects == ["charge"]
+
+
+@conversation(wording={"open": "We open at nine."})
+async def hours(state: State) -> Step:
+    """Tell the opening hours."""
+    return finish("open")
+
+
+@conversation(
+    wording={"hire": "Hire it?", "deposit": "Bring the deposit.", "done": "It is yours."}, offers=[hours]
+)
+async def hire_or_hours(state: State) -> Step:
+    """Hire a boat."""
+    await confirm("hire")
+    await reserve()
+    await wait("deposit")
+    await charge(40)
+    return finish("done")
+
+
+async def waiting_for_deposit():
+    chat = simulate(hire_or_hours, {"reserve": None, "release": None, "charge": None, "extract": extracted()})
+    await chat.say()
+    await chat.say("yes")
+    return chat
+
+
+async def say_read_as(chat, text, reading):
+    chat.fakes["extract"] = reading
+    return await chat.say(text)
+
+
+@pytest.mark.parametrize(
+    ("texts", "kind", "is_asked", "charges"),
+    [
+        (["no, don't charge me"], "other", True, 0),
+        (["no, wait, bye"], "goodbye", True, 0),
+        (["no, the small boat instead"], "correction", True, 0),
+        # The reply to the first is about the hire, and so is the second.
+        (["no", "no"], "other", True, 0),
+        (["no, that is too early"], "other", True, 1),
+        (["no thanks"], "other", False, 1),
+        (["no, that was all"], "goodbye", False, 1),
+    ],
+)
+async def test_a_no_after_another_request_has_ended_reaches_the_one_that_waits(
+    texts, kind, is_asked, charges
+):
+    chat = await waiting_for_deposit()
+    told = await say_read_as(chat, "When do you open?", extracted("request", requests={"hours": {}}))
+    assert told.step.name == "open"
+
+    replies = [await say_read_as(chat, text, extracted(kind, confirm="no")) for text in texts]
+    await chat.event("deposit")
+
+    assert ((replies[-1].step.name == "withdrawal"), len(chat.called("charge"))) == (is_asked, charges)
+
+
+@pytest.mark.parametrize(("text", "charges"), [("no, don't charge me", 0), ("no, it was the blue one", 1)])
+async def test_calling_it_off_during_a_hand_over_holds_the_next_effect(text, charges):
+    chat = await waiting_for_deposit()
+    await say_read_as(chat, "A person, please", extracted("person"))
+    await say_read_as(chat, text, extracted(confirm="no"))
+
+    await chat.event("deposit")
+    await chat.hand_back()
+
+    assert len(chat.called("charge")) == charges
+
+
+@pytest.mark.parametrize(
+    ("text", "effects"),
+    [
+        ("no, don't charge me", []),
+        ("No, wait", []),
+        ("no, don't drop it", ["charge"]),
+        ("no, go on", ["charge"]),
+    ],
+)
+async def test_a_no_to_dropping_it_that_still_objects_releases_nothing(text, effects):
+    chat = await waiting_for_deposit()
+    await chat.say("no")
+    await chat.event("deposit")
+
+    assert (await say_read_as(chat, text, extracted(confirm="no"))).effects == effects

@@ -99,6 +99,13 @@ def may_object(text: str) -> bool:
     return plainly_refuses(text) or bool(calls_off and not plainly_agrees(text))
 
 
+def says_stop(text: str) -> bool:
+    """Whether it opens by calling something off: "no, wait" and "don't ship it" do, "no, that's all" not."""
+    forbids = r"(?:don't|dont|do not) (?!drop|cancel|stop|withdraw|worry)\w+"
+    stops = rf"(?:(?:no|oh|please|actually) )*(?:wait|stop|cancel|hold (?:on|off)|not yet|{forbids})\b"
+    return bool(re.match(stops, fold(text)))
+
+
 def may_withdraw(text: str) -> bool:
     """Whether words that no model has read may call a request off."""
     calls_off = r"\b(?:cancel|stop|withdraw|never ?mind|forget it|changed my mind|(?:don't|do not) want)\b"

@@ -25,7 +25,7 @@ from onlyif.engine.understand.acts import (
 )
 from onlyif.engine.understand.choices import sole_choice
 from onlyif.engine.values import root, schema_at, value_at, writable
-from onlyif.engine.words import fold, may_object, may_withdraw
+from onlyif.engine.words import fold, may_object, may_withdraw, says_stop
 from onlyif.flow.calls import jsonable
 from onlyif.flow.state import REPORTED, Attachment
 from onlyif.flow.wording import Words
@@ -63,9 +63,10 @@ def apply(requests: Requests, message: Message, reading: Reading) -> list[Notice
 
 
 def _apply_what_an_operator_was_told(requests: Requests, message: Message, reading: Reading) -> None:
-    """It gives no value, yes or request. Its files are kept, and a withdrawal holds the request."""
+    """It gives no value, yes or request. Its files are kept, and calling it off holds the request."""
     numbers = [act.number for act in reading.acts if isinstance(act, Withdraw)]
-    if not numbers and reading.how != "model" and may_withdraw(message.text):
+    objects = Verdict(False) in reading.acts and says_stop(message.text)
+    if not numbers and (objects or (reading.how != "model" and may_withdraw(message.text))):
         numbers = [None]
     for number in numbers:
         withdrawing.hold(requests, message, number)
@@ -81,7 +82,7 @@ def _not_understood(requests: Requests, unclear: Unclear) -> list[Notice]:
     if focus.is_open and not (focus.question or focus.waiting or questions.noes(focus)):
         # Nothing was asked yet, so the flow's own step says what can be typed.
         return []
-    is_asked_about_it = focus.question and focus.question.name == questions.WITHDRAWAL
+    is_asked_about_it = focus.question and focus.question.asks_whether_to_drop
     if focus.maybe_withdrawn == "hold" and not is_asked_about_it:
         # It was taken as an objection, and the reply asks whether to drop the request.
         return []
@@ -149,8 +150,9 @@ class _Application:
     def _mind_an_objection(self) -> None:
         requests, request = self.requests, self.requests.focus
         crossed_a_reply = self.message.seen < requests.turn.number - 1
-        is_confirmed_job = not requests.turn.kind.has_customer and requests.can_be_interrupted(request)
-        if is_confirmed_job and crossed_a_reply and self.message.text.strip() and not self.reading.acts:
+        expects_message = (self.asked or request.unsettled) and not crossed_a_reply
+        stops_job = self.reading.unplaced and request.is_confirmed and not expects_message
+        if stops_job:
             # No model reads for a job, so words that it cannot place may be a correction.
             self.objects = True
             questions.take_back(request)
@@ -166,8 +168,14 @@ class _Application:
         names_withdrawal = any(isinstance(act, Withdraw) for act in self.reading.acts)
         # One who has not been told how far it has got may mean a mere "wait" as a no.
         is_in_the_dark = crossed_a_reply or request.schedule.failures
-        if (self.verdict is False or (self.objects and is_in_the_dark)) and not names_withdrawal:
+        says_no = self.verdict is False or (self.objects and is_in_the_dark) or stops_job
+        if says_no and not names_withdrawal:
             withdrawing.hold_if_under_way(request, self.message)
+            is_leaving = any(isinstance(act, Goodbye) for act in self.reading.acts)
+            is_about_something_else = request.is_open or self.changes or self.asks
+            if not is_about_something_else and (says_stop(self.message.text) or not is_leaving):
+                is_correction = self.intent == "correction"
+                self.notices += withdrawing.doubt_those_waiting(requests, self.message, is_correction)
 
     def _with_values_of_twin(self, ask: Ask) -> Ask:
         """After "that is under way", a bare "another one" is a second just like it."""

@@ -16,9 +16,6 @@ from onlyif.flow.context import Confirmed
 from onlyif.flow.flows import Flow
 from onlyif.flow.steps import Step
 
-# The names of the engine's own confirmations.
-REVIEW, WITHDRAWAL = "review", "withdrawal"
-
 
 def _digest(value: Any) -> str:
     return digest(jsonable(value))
@@ -192,7 +189,7 @@ def answer(request: Request, question: Question, yes: bool, now: datetime) -> No
     """For the customer's confirmation. A no replaces a yes that no effect has used, and stays."""
     if question.spent_on or question.yes is False:
         return
-    if question.by_engine and question.name == WITHDRAWAL:
+    if question.asks_whether_to_drop:
         request.maybe_withdrawn = None
         return _remove(request, question)
     question.yes = yes

@@ -35,8 +35,7 @@ class Requests:
 
     def can_be_interrupted(self, request: Request) -> bool:
         """Whether someone may object to its next effect. In a job, that is whoever said yes to it."""
-        has_a_yes = any(yes.kind == "confirm" for yes in questions.yeses(request))
-        return self.turn.kind.has_customer or has_a_yes
+        return self.turn.kind.has_customer or request.is_confirmed
 
     @property
     def is_full(self) -> bool:

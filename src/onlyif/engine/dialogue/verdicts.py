@@ -11,7 +11,7 @@ from onlyif.flow.wording import Words
 def answer(requests: Requests, question: Question, yes: bool) -> list[Notice]:
     request = requests.focus
     questions.answer(request, question, yes, requests.turn.now)
-    if not (question.by_engine and question.name == questions.WITHDRAWAL):
+    if not question.asks_whether_to_drop:
         return []
     return [*(requests.withdraw(request) if yes else []), Notice(kind="added")]
 
@@ -39,7 +39,7 @@ def _no_to_a_covered_question(requests: Requests) -> list[Notice]:
         request = behind[0]
     question = request.question
     was_covered = question and question.put_at and not question.put_in
-    if question and question.kind == "confirm" and was_covered and question.name != questions.WITHDRAWAL:
+    if question and question.kind == "confirm" and was_covered and not question.asks_whether_to_drop:
         questions.answer(request, question, False, requests.turn.now)
     return notices
 

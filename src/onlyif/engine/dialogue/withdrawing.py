@@ -3,6 +3,7 @@
 from onlyif.engine.dialogue import attention, questions, schedule
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.records import Message, Notice, Request
+from onlyif.engine.words import says_stop, yes_or_no
 
 
 def _meant(requests: Requests, message: Message, number: int | None) -> Request | None:
@@ -41,6 +42,21 @@ def hold_if_under_way(request: Request, no: Message) -> None:
     is_dealt_with_otherwise = may_be_about_question or request.unsettled or questions.noes(request)
     if request.is_open and request.effects and not is_dealt_with_otherwise:
         questions.doubt_withdrawal(request, "hold")
+
+
+def doubt_those_waiting(requests: Requests, no: Message, is_correction: bool) -> list[Notice]:
+    """The request in focus has ended, so a no may be about one that would go on with no further word."""
+    in_mind = attention.last_spoken_of(requests.conversation, no)
+    waiting = [one for one in _withdrawable(requests) if one.waiting]
+    held = [one for one in waiting if one.number == in_mind or is_correction or says_stop(no.text)]
+    for request in held:
+        questions.doubt_withdrawal(request, "hold")
+        schedule.run_at(request, requests.turn.now)
+    # A bare no may only answer "Is there anything else?"
+    if held or not waiting or yes_or_no(no.text) is False:
+        return []
+    questions.doubt_withdrawal(waiting[0], "ask")
+    return requests.bring_forward(waiting[0])
 
 
 def hold(requests: Requests, message: Message, number: int | None) -> None:

@@ -12,7 +12,17 @@ from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.dialogue.standing import question_of
 from onlyif.engine.execute.halts import NeedsPerson
 from onlyif.engine.execute.run import FlowRun
-from onlyif.engine.records import Deadline, Line, Notice, NoticeKind, Offer, Request, Waiting
+from onlyif.engine.records import (
+    REVIEW,
+    WITHDRAWAL,
+    Deadline,
+    Line,
+    Notice,
+    NoticeKind,
+    Offer,
+    Request,
+    Waiting,
+)
 from onlyif.engine.respond.lines import line_of, notice_of
 from onlyif.engine.respond.locale import Joined, show, tag
 from onlyif.engine.values import load, schema_at, writable
@@ -133,8 +143,8 @@ def own_question(requests: Requests, request: Request) -> Step:
         ]
     shown = {"request": Words(flow.title), "values": Joined(flow, " (", *values[1:], ")") if values else ""}
     if request.maybe_withdrawn:
-        return EngineStep("confirm", questions.WITHDRAWAL, shown, because="check_withdrawal")
-    return EngineStep("confirm", questions.REVIEW, shown, because="check_reading")
+        return EngineStep("confirm", WITHDRAWAL, shown, because="check_withdrawal")
+    return EngineStep("confirm", REVIEW, shown, because="check_reading")
 
 
 def _in_words(flow: Flow, value: Any) -> Any:
@@ -151,7 +161,7 @@ def _in_words(flow: Flow, value: Any) -> Any:
 
 def _is_about_withdrawal(step: Step) -> bool:
     """A request goes on waiting while the customer is asked that."""
-    return isinstance(step, EngineStep) and step.name == questions.WITHDRAWAL
+    return isinstance(step, EngineStep) and step.name == WITHDRAWAL
 
 
 def _wait(run: FlowRun, step: Step, said: Notice) -> list[Notice]:

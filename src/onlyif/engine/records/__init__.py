@@ -27,7 +27,7 @@ from onlyif.engine.records.messages import (
     StepView,
 )
 from onlyif.engine.records.notices import Line, Notice, NoticeKind, happened
-from onlyif.engine.records.question import Question
+from onlyif.engine.records.question import REVIEW, WITHDRAWAL, Question
 from onlyif.engine.records.request import (
     Deadline,
     Form,
@@ -43,6 +43,8 @@ from onlyif.engine.records.request import (
 
 __all__ = [
     "NO_QUESTION",
+    "REVIEW",
+    "WITHDRAWAL",
     "Attention",
     "Backlog",
     "Branch",

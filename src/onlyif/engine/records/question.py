@@ -8,6 +8,9 @@ from pydantic import BaseModel
 from onlyif.engine.records.messages import Offer
 from onlyif.engine.records.notices import Line
 
+# The names of the engine's own confirmations.
+REVIEW, WITHDRAWAL = "review", "withdrawal"
+
 
 class Question(BaseModel):
     # An approval is for an operator. The others are for the customer.
@@ -56,3 +59,7 @@ class Question(BaseModel):
     spent_on: list[str] = []
     spent_in: int | None = None
     after_no: Literal["asked_what_to_change", "said_no_again"] | None = None
+
+    @property
+    def asks_whether_to_drop(self) -> bool:
+        return self.by_engine and self.name == WITHDRAWAL

@@ -170,6 +170,11 @@ class Request(Form):
         return next((one for one in current if one.yes is None), None)
 
     @property
+    def is_confirmed(self) -> bool:
+        """Whether one of its flow's own confirmations has a yes."""
+        return any(one.kind == "confirm" and one.yes and not one.by_engine for one in self.questions)
+
+    @property
     def waiting(self) -> Waiting | None:
         return self.schedule.waiting
 

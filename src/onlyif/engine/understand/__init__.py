@@ -11,7 +11,7 @@ from onlyif.engine.understand.exact import ANOTHER_ONE, CANCEL, exact
 from onlyif.engine.understand.pacing import pacing
 from onlyif.engine.understand.patterns import by_pattern
 from onlyif.engine.understand.verify import verify_against_message
-from onlyif.engine.words import ascii_digits, fold, yes_or_no
+from onlyif.engine.words import ascii_digits, fold, may_object, yes_or_no
 
 
 async def understand(turn: Turn, conversation: Conversation, message: Message) -> Reading:
@@ -28,10 +28,8 @@ async def understand(turn: Turn, conversation: Conversation, message: Message) -
             return Reading([Ask(twin.flow, another=True)])
         case _ if reading := exact(situation, ascii_digits(text)):
             return reading
-        case "job" if situation.asked_field:
-            return Reading([Values({situation.asked_field: text})])
         case "job":
-            return Reading([Withdraw()] if CANCEL.fullmatch(fold(text)) else [])
+            return _for_job(situation, text)
         case "form" if act := pacing(situation, text, may_be_report=turn.has_model):
             return Reading([act])
         case "form" if turn.has_model:
@@ -43,3 +41,14 @@ async def understand(turn: Turn, conversation: Conversation, message: Message) -
             )
         case "form":
             return by_pattern(situation, ascii_digits(text))
+
+
+def _for_job(situation: Situation, text: str) -> Reading:
+    """Any text answers a job's question, unless it comes from someone who said yes and may now object."""
+    field, is_confirmed = situation.asked_field, situation.request.is_confirmed
+    if CANCEL.fullmatch(fold(text)) and (is_confirmed or not field):
+        return Reading([Withdraw()])
+    if field:
+        may_be_objection = is_confirmed and may_object(text) and yes_or_no(text) is None
+        return Reading([Values({field: text})], doubtful=may_be_objection)
+    return Reading([], unplaced=True)

@@ -84,6 +84,8 @@ class Reading:
     lookups: list[WantedLookup] = field(default_factory=list)
     # Part of the message may have been missed.
     doubtful: bool = False
+    # No model reads for a job, and these words fitted nothing.
+    unplaced: bool = False
     # Terms by which to find the pages that answer its questions.
     search: list[str] = field(default_factory=list)
     acknowledge: Acknowledgement = "none"

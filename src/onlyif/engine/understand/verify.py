@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from onlyif.engine.prompts import CHECK_YES, CheckYesInput
 from onlyif.engine.understand.acts import Ask, Reading, Situation, Unclear, Values, Verdict
-from onlyif.engine.words import fold, is_english, plainly_agrees
+from onlyif.engine.words import fold, is_english, plainly_agrees, says_stop
 
 
 async def verify_against_message(
@@ -18,6 +18,9 @@ async def verify_against_message(
     if Verdict(True) in acts and situation.confirming and not is_plain:
         checked = await CHECK_YES(CheckYesInput(wording=situation.question_wording, message=text))
         acts = [Unclear("yes_or_no") if act == Verdict(True) and not checked.yes else act for act in acts]
+    if situation.question and situation.question.asks_whether_to_drop and says_stop(text):
+        # Here a no lets the next effect run, and "no, don't ship it" does not mean that.
+        acts = [Unclear("yes_or_no") if act == Verdict(False) else act for act in acts]
     values = [value for act in acts if isinstance(act, Values | Ask) for value in act.changes.values()]
     inferred = any(f" {fold(value)} " not in f" {fold(text)} " for value in values)
     return replace(reading, acts=acts, doubtful=inferred and (has_seen_records or bool(reading.lookups)))
