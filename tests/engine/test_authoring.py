@@ -107,6 +107,17 @@ def test_asking_whether_a_misspelt_name_was_called_is_refused():
         simulate(paying, BACK_END).called("pay_bil")
 
 
+async def test_an_overlapping_message_takes_set_as_say_does():
+    chat = simulate(seating, BACK_END)
+    [reply] = await chat.send(chat.message(set={"table": "window"}))
+    assert reply.state["table"] == "window"
+
+
+def test_a_misspelt_part_of_a_message_is_refused():
+    with pytest.raises(DefinitionError, match="A message has no 'txt'"):
+        simulate(seating, BACK_END).message(txt="yes")
+
+
 class Course(Enum):
     SOUP = "soup"
     SALAD = "salad"

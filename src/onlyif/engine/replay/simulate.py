@@ -74,12 +74,10 @@ class Simulation:
         set: Mapping[str, Any] | None = None,
         answers: str | None = None,
     ) -> Reply:
-        return await self._one(
-            text=text, attachments=list(attach), fields=jsonable(set or {}), answers=answers
-        )
+        return await self._one(text=text, attachments=list(attach), set=set, answers=answers)
 
     async def open(self, flow: str | None = None, *, set: Mapping[str, Any] | None = None) -> Reply:
-        return await self._one(kind="open", flow=flow, fields=jsonable(set or {}))
+        return await self._one(kind="open", flow=flow, set=set)
 
     async def event(self, name: str, key: object = "", data: Any = None, *, replace: bool = False) -> Reply:
         return await self._one(kind="event", name=name, key=str(key), data=jsonable(data), replace=replace)
@@ -99,7 +97,7 @@ class Simulation:
     async def hand_back(
         self, *, set: Mapping[str, Any] | None = None, by: str | None = None, done: bool = False
     ) -> Reply:
-        return await self._one(kind="hand_back", fields=jsonable(set or {}), by=by, done=done or None)
+        return await self._one(kind="hand_back", set=set, by=by, done=done or None)
 
     async def advance(self, **duration: float) -> list[Reply]:
         """`await chat.advance(days=3)` lets time pass. Gives what the deadlines and reminders said."""
@@ -111,7 +109,12 @@ class Simulation:
         self.at = end
         return [reply for reply in replies if reply.text]
 
-    def message(self, **parts: Any) -> Message:
+    def message(self, *, set: Mapping[str, Any] | None = None, **parts: Any) -> Message:
+        """One message for `send`. `set` writes fields, as in `say`."""
+        if unknown := parts.keys() - Message.model_fields.keys():
+            raise DefinitionError(f"A message has no {min(unknown)!r}. To give a value, use set= or picks=.")
+        if set:
+            parts["fields"] = jsonable(set)
         seen = self.input.conversation.get("turns", 0)
         has_missed_news = not self.sees_news or "undelivered" in self.input.conversation.get("desk", {})
         read = 0 if has_missed_news else seen
