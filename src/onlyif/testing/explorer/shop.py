@@ -215,7 +215,9 @@ class ShopStory(Story):
         repeats = any(stage.kind in ("loop", "loop of yeses") for stage in self.plan.stages)
         for wait in self.status.waits:
             one = self.items.get(wait.values.get("item", ""))
-            if one and not repeats and not self.excuses - {"a person was asked for"}:
+            # A second request for the item needs an approval of its own.
+            needs_another = repeats or (one and one.may_have_two_requests)
+            if one and not needs_another and not self.excuses - {"a person was asked for"}:
                 require(wait.name not in one.approvals, LOST, "an accepted approval is asked for again")
 
     def approved(self, seen: Shown) -> None:
