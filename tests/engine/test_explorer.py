@@ -14,6 +14,7 @@ from onlyif.engine.execute.gate import Gate
 from onlyif.engine.execute.reaching import Reaching
 from onlyif.engine.execute.replaying import Replaying
 from onlyif.engine.respond import answers
+from onlyif.engine.understand import verify
 from onlyif.flow.step_wording import EngineStep
 from onlyif.testing import explore
 from onlyif.testing.explorer.__main__ import stories_of
@@ -114,6 +115,16 @@ def test_the_judge_notices_a_yes_to_a_question_that_never_arrived(monkeypatch):
     assert replay(begin, story)["with an effect"] == 0
     monkeypatch.setattr(questions, "bind", the_open_question)
     with pytest.raises(AssertionError, match="Consent"):
+        replay(begin, story)
+
+
+def test_the_judge_notices_an_effect_on_a_no_that_meant_to_drop_it(monkeypatch):
+    stages = tuple(Stage(kind, True, True, "None") for kind in ("confirm", "write", "wait", "write"))
+    begin = partial(ShopStory, Plan(stages, "closing", has_delivery=True))
+    story = "go_on:1 go_on:0 object:0 send_event:0 object:1"
+    replay(begin, story)
+    monkeypatch.setattr(verify, "_says_no_to_dropping", nothing)
+    with pytest.raises(AssertionError, match="meant to drop it"):
         replay(begin, story)
 
 

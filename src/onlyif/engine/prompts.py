@@ -3,7 +3,7 @@
 import json
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from onlyif.flow.prompt import AnyPrompt, Prompt
 
@@ -100,6 +100,8 @@ class Extraction(BaseModel):
 class CheckYesInput(BaseModel):
     wording: str
     message: str
+    # The question was whether to drop a request, so it is a no that lets the request go ahead.
+    to_keep: bool = Field(default=False, exclude_if=lambda to_keep: not to_keep)
 
 
 class Agreed(BaseModel):

@@ -19,6 +19,8 @@ _REFUSING_WORDS = frozenset(
 )
 _THUMBS_DOWN = "[👎❌🚫⛔🙅]"
 _NO = r"(?:n|no|nope|nah|false|nao|non|nein)"
+_LEAD = r"(?:no|oh|please|actually)"
+_STOP = r"(?:wait|stop|cancel|hold (?:on|off)|not yet)"
 _POLITE = r"(?:please|thanks|thank you|and|then|also)"
 _NEGATION = r"(?:no|nope|nah|not|never|cannot|dont|\w+n't|nao|non|nein|nicht|pas)"
 NEGATION = re.compile(rf"\b{_NEGATION}\b")
@@ -99,11 +101,15 @@ def may_object(text: str) -> bool:
     return plainly_refuses(text) or bool(calls_off and not plainly_agrees(text))
 
 
+def forbids(text: str) -> bool:
+    """Whether it opens as "wait, don't ship it" does. "Don't know" and "don't drop it" forbid nothing."""
+    harmless = r"(?:drop|cancel|stop|withdraw|worry|mind|know|have|see|think|remember|understand|forget)\b"
+    return bool(re.match(rf"(?:(?:{_LEAD}|{_STOP}) )*(?:don't|dont|do not) (?!{harmless})\w", fold(text)))
+
+
 def says_stop(text: str) -> bool:
     """Whether it opens by calling something off: "no, wait" and "don't ship it" do, "no, that's all" not."""
-    forbids = r"(?:don't|dont|do not) (?!drop|cancel|stop|withdraw|worry)\w+"
-    stops = rf"(?:(?:no|oh|please|actually) )*(?:wait|stop|cancel|hold (?:on|off)|not yet|{forbids})\b"
-    return bool(re.match(stops, fold(text)))
+    return forbids(text) or bool(re.match(rf"(?:{_LEAD} )*{_STOP}\b", fold(text)))
 
 
 def may_withdraw(text: str) -> bool:

@@ -25,7 +25,7 @@ from onlyif.engine.understand.acts import (
 )
 from onlyif.engine.understand.choices import sole_choice
 from onlyif.engine.values import root, schema_at, value_at, writable
-from onlyif.engine.words import fold, may_object, may_withdraw, says_stop
+from onlyif.engine.words import fold, forbids, may_object, may_withdraw, says_stop
 from onlyif.flow.calls import jsonable
 from onlyif.flow.state import REPORTED, Attachment
 from onlyif.flow.wording import Words
@@ -65,9 +65,9 @@ def apply(requests: Requests, message: Message, reading: Reading) -> list[Notice
 def _apply_what_an_operator_was_told(requests: Requests, message: Message, reading: Reading) -> None:
     """It gives no value, yes or request. Its files are kept, and calling it off holds the request."""
     numbers = [act.number for act in reading.acts if isinstance(act, Withdraw)]
-    objects = Verdict(False) in reading.acts and says_stop(message.text)
-    if not numbers and (objects or (reading.how != "model" and may_withdraw(message.text))):
-        numbers = [None]
+    if not numbers and _may_call_off(requests.focus, message.text, reading):
+        # Nothing says which request is meant, and one that waits would go on with no further word.
+        numbers = [None, *(one.number for one in requests.conversation.open_requests if one.waiting)]
     for number in numbers:
         withdrawing.hold(requests, message, number)
     focus, merge = requests.focus, requests.merge()
@@ -75,6 +75,12 @@ def _apply_what_an_operator_was_told(requests: Requests, message: Message, readi
         merge.give({}, message.attachments)
     if merge.changed and not focus.is_open:
         lifecycle.move(focus, "active")
+
+
+def _may_call_off(request: Request, text: str, reading: Reading) -> bool:
+    if reading.how == "model":
+        return forbids(text) or (says_stop(text) and Verdict(False) in reading.acts)
+    return says_stop(text) or may_withdraw(text) or (reading.unplaced and request.is_confirmed)
 
 
 def _not_understood(requests: Requests, unclear: Unclear) -> list[Notice]:
@@ -168,14 +174,19 @@ class _Application:
         names_withdrawal = any(isinstance(act, Withdraw) for act in self.reading.acts)
         # One who has not been told how far it has got may mean a mere "wait" as a no.
         is_in_the_dark = crossed_a_reply or request.schedule.failures
-        says_no = self.verdict is False or (self.objects and is_in_the_dark) or stops_job
-        if says_no and not names_withdrawal:
+        calls_off = self.reading.is_empty and not self.asked and forbids(self.message.text)
+        says_no = self.verdict is False or (self.objects and is_in_the_dark) or stops_job or calls_off
+        if names_withdrawal:
+            return
+        if says_no:
             withdrawing.hold_if_under_way(request, self.message)
-            is_leaving = any(isinstance(act, Goodbye) for act in self.reading.acts)
-            is_about_something_else = request.is_open or self.changes or self.asks
-            if not is_about_something_else and (says_stop(self.message.text) or not is_leaving):
-                is_correction = self.intent == "correction"
-                self.notices += withdrawing.doubt_those_waiting(requests, self.message, is_correction)
+        is_correction = self.intent == "correction"
+        is_leaving = any(isinstance(act, Goodbye) for act in self.reading.acts)
+        is_about_something_else = request.is_open or self.changes or self.asks
+        if is_about_something_else or (is_leaving and not says_stop(self.message.text)):
+            return
+        if says_no or is_correction:
+            self.notices += withdrawing.doubt_those_waiting(requests, self.message, is_correction)
 
     def _with_values_of_twin(self, ask: Ask) -> Ask:
         """After "that is under way", a bare "another one" is a second just like it."""
@@ -362,6 +373,8 @@ class _Application:
                 self.notices += verdicts.answer(self.requests, self.asked, self.verdict)
             elif hedged or self.doubtful or any(isinstance(act, Unclear | NeedsTime) for act in acts):
                 questions.take_back(request)
+                if self.asked.asks_whether_to_drop and (self.objects or Unclear("yes_or_no") in acts):
+                    questions.doubt_withdrawal(request, "hold")
         elif self.verdict is False and not self.asked:
             self.notices += verdicts.no_to_nothing_open(self.requests)
         elif self.verdict and not self.asked and request.question and request.question.kind == "confirm":

@@ -96,6 +96,8 @@ class Reaching:
         if (instead := await self._settled(run, step)) is None:
             return False
         notices += steps.take(run, instead)
+        if instead.kind == "wait" and request.maybe_withdrawn:
+            self._ask_if_withdrawn()
         return True
 
     async def _refuse_correction(self) -> None:
@@ -129,7 +131,10 @@ class Reaching:
                 raise NeedsPerson(f"an effect would be repeated on one yes to {halt.yes.name}") from None
             return asked.step
         ends = step.kind in ("finish", "handoff") or (step.kind == "approval" and self._no_to(run, step))
-        is_held = request.maybe_withdrawn and not ends
+        deadline = request.schedule.deadline
+        # Waiting on past a deadline, as after a reminder, does nothing that the customer could object to.
+        waits_on = step.kind == "wait" and deadline is not None and deadline.at <= requests.turn.now
+        is_held = request.maybe_withdrawn and not (ends or waits_on)
         if is_held or (step.kind == "approval" and request.needs_review and not request.waiting):
             return self._own_question_in_place_of(step)
         return step

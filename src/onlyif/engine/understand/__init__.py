@@ -10,7 +10,8 @@ from onlyif.engine.understand.by_model import by_model
 from onlyif.engine.understand.exact import ANOTHER_ONE, CANCEL, exact
 from onlyif.engine.understand.pacing import pacing
 from onlyif.engine.understand.patterns import by_pattern
-from onlyif.engine.understand.verify import verify_against_message
+from onlyif.engine.understand.verify import verify_against_message, verify_without_model
+from onlyif.engine.values import value_at
 from onlyif.engine.words import ascii_digits, fold, may_object, yes_or_no
 
 
@@ -40,7 +41,7 @@ async def understand(turn: Turn, conversation: Conversation, message: Message) -
                 reading, situation, text, conversation.memory.has_shown_records
             )
         case "form":
-            return by_pattern(situation, ascii_digits(text))
+            return verify_without_model(by_pattern(situation, ascii_digits(text)), situation, text)
 
 
 def _for_job(situation: Situation, text: str) -> Reading:
@@ -50,5 +51,8 @@ def _for_job(situation: Situation, text: str) -> Reading:
         return Reading([Withdraw()])
     if field:
         may_be_objection = is_confirmed and may_object(text) and yes_or_no(text) is None
+        if may_be_objection and value_at(situation.request.state, field) is not None:
+            # It follows the answer, and does not replace it.
+            return Reading([], doubtful=True)
         return Reading([Values({field: text})], doubtful=may_be_objection)
     return Reading([], unplaced=True)

@@ -14,7 +14,7 @@ from onlyif.flow.calls import jsonable
 from onlyif.flow.flows import Flow
 from onlyif.flow.search import reachable
 from onlyif.flow.state import starred
-from onlyif.testing.explorer.judge import LOST, ONCE, SOMEONE_ELSE, STUCK, Shown, require
+from onlyif.testing.explorer.judge import LOST, ONCE, SOMEONE_ELSE, STUCK, WITHDRAWAL, Shown, require
 from onlyif.testing.explorer.table import Fakes as Fakes
 from onlyif.testing.explorer.table import Setting as Setting
 from onlyif.testing.explorer.table import Table
@@ -263,7 +263,21 @@ class Story(Table):
                 await self.go_on()
 
     async def object(self) -> None:
-        await self.send(self.objection())
+        is_asked_to_drop = self.on_screen and self.on_screen.name == "withdrawal"
+        if is_asked_to_drop and self.flow.extract and self.random.random() < 0.7:
+            await self._say_no_and_mean_drop_it()
+        else:
+            await self.send(self.objection())
+
+    async def _say_no_and_mean_drop_it(self) -> None:
+        self.excuses.add("a no")
+        is_alone = len(self.chat.conversation.open_requests) == 1
+        before = self.judge.carried_out.copy()
+        await self.send(self.says("No, I have gone off it", extracted(confirm="no")))
+        performed = self.judge.carried_out - before
+        undos = {getattr(one, "undo", None) for one in self.chat.deployment.app.actions.values()}
+        for name in performed.keys() - {undo.name for undo in undos if undo}:
+            require(not is_alone, WITHDRAWAL, f"{name} was performed on a no that meant to drop it")
 
     async def never_mind(self) -> None:
         await self.send(self.withdrawal())
