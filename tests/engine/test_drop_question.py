@@ -23,7 +23,7 @@ from onlyif.testing import extracted
 WORDING = {
     "order": "Send the lamps?",
     "paid": "Waiting for payment.",
-    "reminder": "Please pay.",
+    "overdue": "Please pay.",
     "note": "A note?",
     "lapsed": "It has lapsed.",
     "shipped": "Shipped.",
@@ -60,13 +60,20 @@ async def visit(state: State) -> Step:
     return finish("booked")
 
 
-@conversation(wording=WORDING, offers=[visit])
+@conversation(wording={"note": "What about?", "booked": "Call booked."}, trigger="call")
+async def call(state: Order) -> Step:
+    """Book a call."""
+    await ask("note")
+    return finish("booked")
+
+
+@conversation(wording=WORDING, offers=[visit, call])
 async def lamps(state: Order) -> Step:
     """Order lamps."""
     await confirm("order")
     await reserve()
     if await wait("paid", until=now() + timedelta(days=5)) is None:  # noqa: SIM102
-        if await wait("paid", until=now() + timedelta(days=5), because="reminder") is None:
+        if await wait("paid", until=now() + timedelta(days=5), because="overdue") is None:
             return finish("lapsed", undo=True)
     await ship()
     return finish("shipped")
@@ -78,6 +85,23 @@ async def lamps_job(state: Order) -> Step:
     await reserve()
     await ask("note")
     await wait("paid")
+    await ship()
+    return finish("shipped")
+
+
+@conversation(wording=WORDING)
+async def noted_lamps(state: Order) -> Step:
+    await confirm("order")
+    await reserve()
+    await ask("note")
+    await ship()
+    return finish("shipped")
+
+
+@conversation(wording=WORDING)
+async def unreserved_lamps(state: Order) -> Step:
+    await confirm("order")
+    await ask("note")
     await ship()
     return finish("shipped")
 
@@ -192,3 +216,54 @@ async def test_a_held_request_gets_its_reminder_and_keeps_its_last_deadline(is_p
 
     assert "Please pay." in reminded.text and reminded.step.name == "withdrawal"
     assert (len(chat.called("release")), chat.called("ship")) == (undone, [])
+
+
+@pytest.mark.parametrize("text", ["no, don't ship it", "no, wait"])
+@pytest.mark.parametrize(("flow", "asked"), [(noted_lamps, "withdrawal"), (unreserved_lamps, "order")])
+@pytest.mark.parametrize("is_behind_the_answer", [False, True])
+async def test_calling_it_off_at_a_question_for_a_value_stops_it(text, flow, asked, is_behind_the_answer):
+    chat = await reserved(flow)
+    chat.fakes["extract"] = lambda given: A_NO if text in given.message else extracted(note="Ring twice")
+
+    if is_behind_the_answer:
+        await chat.send(chat.message(text="Ring twice"), chat.message(text=text))
+    else:
+        await chat.say(text)
+    stopped = await chat.say("Ring twice")
+
+    assert (stopped.step.name, chat.called("ship")) == (asked, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "reading"),
+    [("wait, let me think", extracted("wait")), ("no, don't ring", extracted(confirm="no", note="No bell"))],
+)
+async def test_a_pause_or_a_value_at_a_question_is_no_objection(text, reading):
+    chat = await reserved(noted_lamps)
+
+    await say(chat, text, reading)
+    await say(chat, "Ring twice", extracted(note="Ring twice"))
+
+    assert len(chat.called("ship")) == 1
+
+
+async def test_forbidding_it_at_another_requests_question_holds_the_one_that_waits():
+    chat = await reserved()
+    await say(chat, "I want a call", extracted("request", requests={"call": {}}))
+
+    await say(chat, "no, don't ship it", A_NO)
+    await chat.event("paid")
+
+    assert not chat.called("ship")
+
+
+async def test_a_yes_to_the_drop_question_counts_after_a_reminder():
+    chat = await reserved()
+    await ask_for_a_visit(chat)
+    await chat.say("yes")
+    await say(chat, "never mind", extracted("cancel"))
+
+    [reminded] = await chat.advance(days=6)
+
+    assert "Please pay." in reminded.text and reminded.step.name == "withdrawal"
+    assert (await chat.say("yes")).effects == ["release"]

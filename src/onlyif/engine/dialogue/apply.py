@@ -178,6 +178,8 @@ class _Application:
         says_no = self.verdict is False or (self.objects and is_in_the_dark) or stops_job or calls_off
         if names_withdrawal:
             return
+        if self._calls_off_in_place_of_answer():
+            self.notices += withdrawing.hold_in_place_of_answer(requests, self.message)
         if says_no:
             withdrawing.hold_if_under_way(request, self.message)
         is_correction = self.intent == "correction"
@@ -187,6 +189,13 @@ class _Application:
             return
         if says_no or is_correction:
             self.notices += withdrawing.doubt_those_waiting(requests, self.message, is_correction)
+
+    def _calls_off_in_place_of_answer(self) -> bool:
+        request, text = self.requests.focus, self.message.text
+        is_asked_for_value = request.question and request.question.kind == "ask"
+        if not is_asked_for_value or self.changes or request.unsettled or questions.noes(request):
+            return False
+        return forbids(text) or (self.verdict is False and says_stop(text))
 
     def _with_values_of_twin(self, ask: Ask) -> Ask:
         """After "that is under way", a bare "another one" is a second just like it."""

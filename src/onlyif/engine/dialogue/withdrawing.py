@@ -3,7 +3,7 @@
 from onlyif.engine.dialogue import attention, questions, schedule
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.records import Message, Notice, Request
-from onlyif.engine.words import says_stop, yes_or_no
+from onlyif.engine.words import forbids, says_stop, yes_or_no
 
 
 def _meant(requests: Requests, message: Message, number: int | None) -> Request | None:
@@ -44,8 +44,21 @@ def hold_if_under_way(request: Request, no: Message) -> None:
         questions.doubt_withdrawal(request, "hold")
 
 
+def hold_in_place_of_answer(requests: Requests, no: Message) -> list[Notice]:
+    """The customer was asked for a value, and called something off. What they had agreed to must not run."""
+    request = requests.focus
+    if request.effects:
+        questions.doubt_withdrawal(request, "hold")
+    elif questions.unspent(request):
+        questions.take_back(request)
+    elif forbids(no.text):
+        # They have agreed to nothing in this request, so it may be about one that waits.
+        return doubt_those_waiting(requests, no, is_correction=False)
+    return []
+
+
 def doubt_those_waiting(requests: Requests, no: Message, is_correction: bool) -> list[Notice]:
-    """The request in focus has ended, so a no may be about one that would go on with no further word."""
+    """A no that does not fit the request in focus may be about one that would go on with no further word."""
     in_mind = attention.last_spoken_of(requests.conversation, no)
     waiting = [one for one in _withdrawable(requests) if one.waiting]
     held = [one for one in waiting if one.number == in_mind or is_correction or says_stop(no.text)]

@@ -17,7 +17,7 @@ from onlyif.engine.records import Branch, Notice, Question, Request
 from onlyif.engine.respond.lines import line_of
 from onlyif.flow.calls import digest
 from onlyif.flow.step_wording import EngineStep
-from onlyif.flow.steps import Step
+from onlyif.flow.steps import WAITING_KINDS, Step
 
 
 @dataclass
@@ -95,10 +95,19 @@ class Reaching:
         requests.merge(request).accept_correction()
         if (instead := await self._settled(run, step)) is None:
             return False
-        notices += steps.take(run, instead)
-        if instead.kind == "wait" and request.maybe_withdrawn:
-            self._ask_if_withdrawn()
+        self._take(run, instead)
         return True
+
+    def _take(self, run: FlowRun, step: Step) -> None:
+        """A drop question outlasts a move to another wait, unless the customer has passed over it."""
+        request, question = self.request, self.request.question
+        is_unanswered = bool(question and question.asks_whether_to_drop and not self.prompted)
+        news = steps.take(run, step, keeps_question=is_unanswered)
+        self.report.notices += news
+        if step.kind in WAITING_KINDS and is_unanswered and news:
+            questions.doubt_withdrawal(request, "ask")
+        if step.kind in WAITING_KINDS and request.maybe_withdrawn:
+            self._ask_if_withdrawn()
 
     async def _refuse_correction(self) -> None:
         """It came too late. The customer hears that before any more is done with the old values."""

@@ -35,7 +35,7 @@ from onlyif.flow.wording import Words
 MOST_BUTTONS = 12
 
 
-def take(run: FlowRun, step: Step) -> list[Notice]:
+def take(run: FlowRun, step: Step, keeps_question: bool = False) -> list[Notice]:
     """Make this the step at which the run's request stands. A new kind of step is added here."""
     requests, request = run.requests, run.request
     # Made first, so that a fault in the step's wording changes nothing.
@@ -50,6 +50,8 @@ def take(run: FlowRun, step: Step) -> list[Notice]:
         case "ask" | "confirm":
             return ask(run, step)
         case "approval" | "wait":
+            if not keeps_question:
+                questions.move_on(request)
             return _wait(run, step, said)
         case "finish":
             return [_finish(run, step, said)]
@@ -188,7 +190,6 @@ def _wait(run: FlowRun, step: Step, said: Notice) -> list[Notice]:
         until=clock.as_moment(step.until, turn) if step.until else None,
     )
     _set_deadline(run, step)
-    questions.move_on(request)
     schedule.wait(request, waiting, line, turn.now)
     lifecycle.want(request)
     lifecycle.move(request, "waiting")
