@@ -143,7 +143,9 @@ INVOICE_FLOW = """
 from datetime import timedelta
 from onlyif import State, Step, conversation, finish, now, wait
 
-@conversation(wording={{"invoice": "Send it.", "reminder": "Still missing.", "lapsed": "Late.", "ok": "Ok."}})
+WORDING = {{"invoice": "Send it.", "invoice_overdue": "Still missing.", "lapsed": "Late.", "ok": "Ok."}}
+
+@conversation(wording=WORDING)
 async def flow(state: State) -> Step:
     claim = "7"
 {}

@@ -19,6 +19,7 @@ from onlyif import (
     wait,
 )
 from onlyif.testing import extracted
+from tests.engine import parcel_refund
 
 WORDING = {
     "order": "Send the lamps?",
@@ -267,3 +268,16 @@ async def test_a_yes_to_the_drop_question_counts_after_a_reminder():
 
     assert "Please pay." in reminded.text and reminded.step.name == "withdrawal"
     assert (await chat.say("yes")).effects == ["release"]
+
+
+async def test_a_held_request_lapses_just_past_a_deadline_that_its_flow_tests_for_itself():
+    chat = parcel_refund.start()
+    await chat.say(set={"amount": 500})
+    await chat.say("yes")
+    await chat.approve()
+    await chat.say("no")
+
+    replies = await chat.advance(days=15)
+
+    assert replies[-1].text == "Too late."
+    assert (len(chat.called("call_off")), chat.called("pay")) == (2, [])

@@ -48,7 +48,10 @@ class Reaching:
         is_denied = any(no.kind == "approval" for no in questions.noes(request))
         has_news = request.before_correction or (is_denied and request.maybe_withdrawn == "hold")
         if request.maybe_withdrawn and not (must_run or has_news):
-            return self._ask_if_withdrawn()
+            self._ask_if_withdrawn()
+            if request.maybe_withdrawn == "hold":
+                schedule.reached_step(request, request.schedule.missing_events, keeps_deadline=True)
+            return
         if questions.is_kept(request) and not must_run:
             schedule.reached_step(request, request.schedule.missing_events, keeps_deadline=True)
             return self.report.notices.extend(filter(None, [question_of(request, "asked")]))
@@ -67,8 +70,6 @@ class Reaching:
             raise NeedsPerson(
                 f"the outcome of {min(request.unsettled.values())} is unknown, and it may be withdrawn"
             )
-        if request.maybe_withdrawn == "hold":
-            schedule.reached_step(request, request.schedule.missing_events, keeps_deadline=True)
         self.report.notices += steps.ask(self._new_run(Terms()), steps.own_question(self.requests, request))
 
     async def _run(self) -> bool:

@@ -1,7 +1,7 @@
 """The same engine with no server: fakes answer the calls, and a turn takes about a millisecond."""
 
 import inspect
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
@@ -30,6 +30,8 @@ from onlyif.flow.handoff import Utterance
 from onlyif.flow.state import Attachment
 
 _app_of = cache(App)
+# More than this is a loop in the engine, which would otherwise hang the test that met it.
+_MOST_TIMERS_AT_ONE_MOMENT = 100
 
 
 class Simulation:
@@ -102,9 +104,13 @@ class Simulation:
     async def advance(self, **duration: float) -> list[Reply]:
         """`await chat.advance(days=3)` lets time pass. Gives what the deadlines and reminders said."""
         end, replies = self.at + timedelta(**duration), []
+        fired = Counter[datetime]()
         while self.timer and self.timer.at <= end:
             timer, self.timer = self.timer, None
             self.at = max(self.at, timer.at.astimezone(self.at.tzinfo))
+            fired[self.at] += 1
+            if fired[self.at] > _MOST_TIMERS_AT_ONE_MOMENT:
+                raise RuntimeError(f"A timer keeps firing at {self.at}, so time cannot pass.")
             replies.append(await self._one(kind=timer.kind))
         self.at = end
         return [reply for reply in replies if reply.text]
