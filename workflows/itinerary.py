@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
-from activities.itinerary.publishing import admit, find_route, publish, render_files
+from activities.itinerary.publishing import admit, find_route, find_route_by_title, publish, render_files
 from activities.itinerary.reading import read_and_verify, split_book
 from activities.itinerary.stages import (
     Commission,
@@ -114,8 +114,12 @@ async def itinerary(state: Itinerary) -> Step:
     await remember(work=work, unresolved_title=None)
 
     method = method_of(context, has_model())
-    await claim(key_of(work, method))
-    route = await find_route(key_of(work, method))
+    key = key_of(work, method)
+    await claim(key)
+    if state.book is None:
+        route = await find_route_by_title(key)
+    else:
+        route = await find_route(key)
     if route is not None:
         return await deliver(route, "cached")
     if state.book is None:

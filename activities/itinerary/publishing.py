@@ -64,8 +64,15 @@ def _stored(db: Connection, key: str) -> Route | None:
     return Route.model_validate_json(stored) if stored else None
 
 
-@lookup(fresh=True)
+@lookup(pinned=True)
 async def find_route(key: str, library: Database = provided(open_library)) -> Route | None:
+    """Pinned, so that a job which has to try `publish` again does not take its own route for another's."""
+    return await library.read(lambda db: _stored(db, key))
+
+
+@lookup(fresh=True)
+async def find_route_by_title(key: str, library: Database = provided(open_library)) -> Route | None:
+    """For a job with no book. Fresh, since another job may publish the route while this one is paused."""
     return await library.read(lambda db: _stored(db, key))
 
 

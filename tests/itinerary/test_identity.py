@@ -9,8 +9,9 @@ from datetime import timedelta
 
 import pytest
 
-from activities.itinerary import stages
+from activities.itinerary import publishing, stages
 from activities.itinerary.book import Book
+from onlyif.testing import UNAVAILABLE
 from rules.itinerary import policy
 
 DRACULA = "Dracula, by Bram Stoker"
@@ -115,6 +116,38 @@ async def test_a_catalogue_work_is_cached_by_title_and_no_upload_can_stand_in(de
     assert (reply.state["decision"], reply.effects) == ("cached", [])
     page = desk.text_of(reply, "map.html")
     assert "Bordeaux" in page and "Marseille" not in page and "Buy Gold" not in page
+
+
+@pytest.mark.parametrize("sends_the_book", [False, True])
+async def test_a_paused_job_finds_the_route_that_another_published_meanwhile(
+    desk, lantern, catalogued, sends_the_book
+):
+    await desk.run(title="lantern road")
+    paused = desk.last
+    await desk.run(lantern)
+
+    reply = await paused.say(attach=[desk.file(lantern)] if sends_the_book else [])
+
+    assert reply.state["decision"] == "cached"
+
+
+async def test_a_job_whose_publishing_went_unconfirmed_finishes_with_its_own_route(desk, lantern, published):
+    job = desk.job()
+    publish = job.fakes["publish"]
+
+    async def publish_and_lose_the_response(route, key):
+        with publishing.open_library() as library:
+            await publish(route, key, library)
+        return UNAVAILABLE
+
+    job.fakes["publish"] = publish_and_lose_the_response
+    assert (await job.say(attach=[desk.file(lantern)])).step.name == "unconfirmed"
+    job.fakes["publish"] = publish
+
+    [reply] = await job.advance(minutes=2)
+
+    assert (reply.step.name, reply.state["decision"]) == ("generated", "published")
+    assert await published() == ["The Lantern Road"]
 
 
 async def test_the_title_given_to_an_untitled_text_is_not_shown_to_its_next_sender(desk, lantern):
