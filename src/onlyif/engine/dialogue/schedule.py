@@ -52,6 +52,11 @@ def reached_step(request: Request, missing_events: list[tuple[str, str]], keeps_
     schedule.due = schedule.deadline.at if schedule.deadline else None
 
 
+def stay_at_step(request: Request) -> None:
+    """It was served without running its flow, and is next due at its deadline."""
+    reached_step(request, request.schedule.missing_events, keeps_deadline=True)
+
+
 def wait(request: Request, waiting: Waiting, line: Line, now: datetime) -> None:
     schedule = request.schedule
     schedule.waiting = waiting

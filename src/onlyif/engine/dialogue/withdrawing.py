@@ -16,6 +16,11 @@ def _withdrawable(requests: Requests) -> list[Request]:
     return [one for one in requests.conversation.open_requests if one.status != "withdrawing"]
 
 
+def _hold_and_ask_now(requests: Requests, request: Request) -> None:
+    questions.doubt_withdrawal(request, "hold")
+    schedule.run_at(request, requests.turn.now)
+
+
 def withdraw(requests: Requests, message: Message, number: int | None, asks_for_more: bool) -> list[Notice]:
     if meant := _meant(requests, message, number):
         is_replaced = asks_for_more and meant is requests.focus and not questions.seeks_consent(meant)
@@ -63,8 +68,7 @@ def doubt_those_waiting(requests: Requests, no: Message, is_correction: bool) ->
     waiting = [one for one in _withdrawable(requests) if one.waiting]
     held = [one for one in waiting if one.number == in_mind or is_correction or says_stop(no.text)]
     for request in held:
-        questions.doubt_withdrawal(request, "hold")
-        schedule.run_at(request, requests.turn.now)
+        _hold_and_ask_now(requests, request)
     # A bare no may only answer "Is there anything else?"
     if held or not waiting or yes_or_no(no.text) is False:
         return []
@@ -77,5 +81,4 @@ def hold(requests: Requests, message: Message, number: int | None) -> None:
     meant = _meant(requests, message, number)
     for request in [meant] if meant else _withdrawable(requests):
         if request.status != "idle":
-            questions.doubt_withdrawal(request, "hold")
-            schedule.run_at(request, requests.turn.now)
+            _hold_and_ask_now(requests, request)

@@ -50,10 +50,10 @@ class Reaching:
         if request.maybe_withdrawn and not (must_run or has_news):
             self._ask_if_withdrawn()
             if request.maybe_withdrawn == "hold":
-                schedule.reached_step(request, request.schedule.missing_events, keeps_deadline=True)
+                schedule.stay_at_step(request)
             return
         if questions.is_kept(request) and not must_run:
-            schedule.reached_step(request, request.schedule.missing_events, keeps_deadline=True)
+            schedule.stay_at_step(request)
             return self.report.notices.extend(filter(None, [question_of(request, "asked")]))
         found = digest(request.state, request.mentions)
         while not await self._run():
@@ -116,8 +116,7 @@ class Reaching:
         requests.merge(request).take_back_correction()
         self.report.notices.append(requests.remark("already_done"))
         if requests.can_be_interrupted(request):
-            marks = {mark.key for mark in request.journal.marks}
-            seen = await rehearse(requests, request, self.occasion, marks)
+            seen = await rehearse(requests, request, self.occasion, request.journal.mark_keys)
             if seen.meets_new_effect:
                 questions.doubt_withdrawal(request, "hold")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from onlyif.engine.app import effects_of
+from onlyif.engine.dialogue import events
 from onlyif.engine.dialogue.requests import Requests
 from onlyif.engine.execute.gate import RehearsalGate, Terms
 from onlyif.engine.execute.halts import NeedsPerson, NotInTrial, passed_by
@@ -44,10 +45,8 @@ class Rehearsal:
         if step.kind in ("confirm", "approval"):
             return any(one.name == step.name and one.yes is not None for one in run.request.questions)
         if step.kind == "wait":
-            conversation = run.requests.conversation
-            return any(
-                (event.name, event.key) == (step.name.lower(), step.key) for event in conversation.events
-            )
+            awaited = events.identity(step.name, step.key)
+            return any((event.name, event.key) == awaited for event in run.requests.conversation.events)
         return step.kind == "reply" or (
             step.kind == "ask" and value_at(run.request.state, step.name) is not None
         )
@@ -66,7 +65,7 @@ async def rehearse(
 
 async def terms_for(requests: Requests, request: Request, occasion: Occasion) -> Terms | None:
     """None if a correction has come too late. NeedsPerson if the flow would deny a performed effect."""
-    marks = {mark.key for mark in request.journal.marks}
+    marks = request.journal.mark_keys
     if not (marks or request.standing):
         return Terms()
     seen = await rehearse(requests, request, occasion, marks)
@@ -96,7 +95,7 @@ async def _require_explanation(
         replace(requests, conversation=conversation.model_copy(update={"events": used})),
         request,
         occasion,
-        {mark.key for mark in request.journal.marks},
+        request.journal.mark_keys,
         state=renamed(seen.run.flow, found_state),
         questions=[one for one in request.questions if one.spent_on or _came_before(one, request)],
     )

@@ -70,6 +70,10 @@ class Journal(BaseModel):
     # None if it did not fit.
     found_state: dict[str, Any] | None = None
 
+    @property
+    def mark_keys(self) -> set[str]:
+        return {mark.key for mark in self.marks}
+
 
 class Waiting(BaseModel):
     """What a request waits for, other than its customer."""
