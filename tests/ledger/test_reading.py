@@ -166,13 +166,15 @@ async def test_follow_waits_for_a_conversation_and_gives_each_turn_once_across_r
             await bot.hand_back("c")
         await bot.reply("c", "Any word will do.")
         await bot.say("nagging", "c", set={"word": "yes"})
-        seen += [await anext(turns), await anext(turns)]
+        # That message is for the operator, so the question stays open and gets another reminder.
+        seen += [await anext(turns) for _ in range(3)]
 
     assert [(turn.number, turn.messages[0].kind, turn.delivered) for turn in seen] == [
         (1, "say", False),
         (2, "remind", True),
         (3, "operator", True),
         (4, "say", False),
+        (5, "remind", True),
     ]
     assert [(call.kind, call.input["text"]) for call in seen[2].calls] == [("delivery", "Any word will do.")]
     assert seen == (whole := await ledger.read(bot, "c")).turns
